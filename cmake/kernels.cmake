@@ -1,0 +1,97 @@
+# Generates kernels and compiles them into one libgemmsmith_<arch>.so for each architecture.
+include_guard(GLOBAL)
+include("${CMAKE_CURRENT_LIST_DIR}/compilers.cmake")
+
+# gemmsmith_add_kernels(<name> [CONFIG file] [TARGETS arch...] [OUTPUT_DIRECTORY folder]
+#                       [OPTIONS option...])
+# Adds the targets <name>_<arch>. Pass the output directory to gemmsmith_open_gpu.
+function(gemmsmith_add_kernels name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "CONFIG;OUTPUT_DIRECTORY" "TARGETS;OPTIONS")
+  cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
+  if(NOT arg_TARGETS)
+    set(arg_TARGETS ${GPU_TARGETS})
+  endif()
+  if(NOT arg_OUTPUT_DIRECTORY)
+    set(arg_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/${name}")
+  endif()
+  file(GLOB_RECURSE inputs CONFIGURE_DEPENDS
+    "${root}/configs/*.yaml" "${root}/templates/*.j2" "${root}/codegen/gemmsmith/generator/*.py")
+  if(arg_CONFIG)
+    cmake_path(ABSOLUTE_PATH arg_CONFIG)
+    list(APPEND arg_OPTIONS "--config=${arg_CONFIG}")
+    list(APPEND inputs "${arg_CONFIG}")
+  endif()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${inputs})
+
+  _gemmsmith_find_python("${root}")
+  list(JOIN arg_TARGETS "," targets)
+  execute_process(
+    COMMAND "${CMAKE_COMMAND}" -E env "PYTHONPATH=${root}/codegen:$ENV{PYTHONPATH}"
+            "${GEMMSMITH_PYTHON}" -m gemmsmith generate "--arch=${targets}"
+            "--out=${arg_OUTPUT_DIRECTORY}" ${arg_OPTIONS}
+    RESULT_VARIABLE failed ERROR_VARIABLE cause)
+  if(failed)
+    message(FATAL_ERROR "${cause}")
+  endif()
+  _gemmsmith_compile(${name} "${arg_OUTPUT_DIRECTORY}")
+endfunction()
+
+function(_gemmsmith_compile name folder)
+  cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
+  include("${folder}/manifest.cmake")
+  foreach(arch IN LISTS architectures)
+    if(GEMMSMITH_CODE_OBJECTS OR NOT DEFINED GEMMSMITH_CODE_OBJECTS)
+      _gemmsmith_add_gpu_library()
+    endif()
+    if(GEMMSMITH_SIMULATOR)
+      _gemmsmith_add_simulator_library()
+    endif()
+  endforeach()
+endfunction()
+
+# The functions below read name, folder, root, arch and the manifest from their caller.
+function(_gemmsmith_add_table suffix)
+  set(target ${name}_${arch}${suffix})
+  add_library(${target} MODULE "${folder}/${arch}/dispatch_table.cpp" ${ARGN})
+  target_compile_features(${target} PRIVATE cxx_std_20)
+  target_include_directories(${target} PRIVATE "${root}/kernels" "${root}/runtime/src")
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME gemmsmith_${arch}${suffix} LIBRARY_OUTPUT_DIRECTORY "${folder}"
+    CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  target_link_options(${target} PRIVATE "LINKER:--version-script=${root}/runtime/src/exports.map")
+  if(name STREQUAL "gemmsmith")
+    install(TARGETS ${target} LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+  endif()
+endfunction()
+
+function(_gemmsmith_add_gpu_library)
+  cmake_language(CALL _gemmsmith_${${arch}_vendor}_compiler ${${arch}_target})
+  file(GLOB_RECURSE headers "${root}/kernels/*.hpp")
+  set(objects "")
+  foreach(kernel IN LISTS ${arch}_kernels)
+    set(stem "${folder}/${arch}/${kernel}")
+    add_custom_command(OUTPUT "${stem}${suffix}"
+      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} "${compiler}" ${flags} "-I${root}/kernels"
+              "${kernel}.hip" -o "${kernel}${suffix}"
+      DEPENDS "${stem}.hip" "${compiler}" ${headers}
+      WORKING_DIRECTORY "${folder}/${arch}"
+      COMMENT "Compiling ${arch}/${kernel}" VERBATIM)
+    list(APPEND objects "${stem}${suffix}")
+  endforeach()
+  _gemmsmith_add_table("" ${objects})
+  # The table embeds the code objects with .incbin. A compiler cache cannot see through that.
+  set_property(SOURCE "${folder}/${arch}/dispatch_table.cpp" PROPERTY OBJECT_DEPENDS ${objects})
+  set_property(TARGET ${name}_${arch} PROPERTY CXX_COMPILER_LAUNCHER "")
+  target_include_directories(${name}_${arch} PRIVATE "${folder}/${arch}")
+  target_compile_definitions(${name}_${arch} PRIVATE "GEMMSMITH_SUFFIX=\"${suffix}\"")
+endfunction()
+
+function(_gemmsmith_add_simulator_library)
+  if(NOT TARGET gemmsmith_simulator)
+    add_subdirectory("${root}/runtime/simulator" "${CMAKE_BINARY_DIR}/gemmsmith_simulator")
+  endif()
+  list(TRANSFORM ${arch}_kernels REPLACE ".+" "${folder}/${arch}/\\0.hip" OUTPUT_VARIABLE sources)
+  set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "-O1;-xc++")
+  _gemmsmith_add_table(_simulator ${sources})
+  target_link_libraries(${name}_${arch}_simulator PRIVATE gemmsmith_simulator)
+endfunction()

@@ -1,0 +1,17 @@
+"""Generated GEMM kernels for AMD and NVIDIA GPUs."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gemmsmith.calls.api import Device, gemm, grouped_gemm
+
+__all__ = ["Device", "gemm", "grouped_gemm"]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports the API on first use: the generator must run without NumPy or the compiled module."""
+    if name not in __all__:
+        raise AttributeError(f"module 'gemmsmith' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module("gemmsmith.calls.api"), name)
+    return globals()[name]

@@ -1,0 +1,5 @@
+import sys
+
+from gemmsmith.cli import main
+
+sys.exit(main())

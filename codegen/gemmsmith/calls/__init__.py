@@ -1,0 +1,1 @@
+"""The Python API: from arrays and tensors to calls of the C runtime."""

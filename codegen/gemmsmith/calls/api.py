@@ -1,0 +1,33 @@
+"""The public functions."""
+
+from typing import Any
+
+from gemmsmith.calls.device import Device
+from gemmsmith.calls.prepared import Options, Prepared
+
+__all__ = ["Device", "gemm", "grouped_gemm"]
+
+
+def gemm(a: Any, b: Any, c: Any = None, **options: Any) -> Any:
+    """activation(alpha * (scale_a * a) @ (scale_b * b) + beta * c + bias), rounded once.
+
+    `a` is [M, K] and `b` is [K, N], with any strides; a third, leading axis is the batch. GPU
+    tensors run on their device and current stream. NumPy arrays run on the simulator of `arch`.
+
+    Keywords: out, out_dtype, alpha, beta, bias, activation, scale_a, scale_b, split_k, arch, atomic,
+    max_compute_units, kernel, device.
+    """
+    if isinstance(a, list | tuple):
+        raise TypeError("a must be an array or a tensor; lists of matrices go to grouped_gemm")
+    return Prepared(a, b, c, None, Options(**options)).run()
+
+
+def grouped_gemm(a: Any, b: Any, offsets: Any = None, *, c: Any = None, **options: Any) -> Any:
+    """Many GEMMs in one launch, with the keywords of `gemm`.
+
+    Either two lists of matrices, which give a list, or `offsets`, the int32 ends of the groups:
+    [T, K] x [G, K, N] -> [T, N] (ragged M), or [M, T] x [T, N] -> [G, M, N] (ragged K).
+    """
+    if isinstance(a, list | tuple) != (offsets is None):
+        raise TypeError("grouped_gemm takes either two lists of matrices, or two arrays and offsets")
+    return Prepared(a, b, c, offsets, Options(**options)).run()

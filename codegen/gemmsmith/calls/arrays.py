@@ -1,0 +1,112 @@
+"""What a call needs from an array library: NumPy's side of it, and the shared vocabulary."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import ml_dtypes  # noqa: F401  # gives NumPy the names of bfloat16 and the fp8 types
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from gemmsmith.calls.device import Device
+
+Array = Any  # a NumPy array or a PyTorch tensor
+
+# In the order of gemmsmith_dtype. NumPy and PyTorch use the same names.
+DTYPES = (
+    *("float16", "bfloat16", "float32", "int32", "int8"),
+    *("float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"),
+)
+DTYPE_CODES = {name: code for code, name in enumerate(DTYPES)}
+
+
+class View(NamedTuple):
+    """Strides count elements. A negative one stands for any that kernels cannot follow."""
+
+    address: int
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+class Arrays(Protocol):
+    """The arrays of one call."""
+
+    def view(self, array: Array, name: str, written: bool = False) -> View: ...
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Array: ...
+    def dense(self, array: Array, shape: tuple[int, ...]) -> Array:
+        """A row-major copy, broadcast to `shape`."""
+
+    def workspace(self, size: int) -> int: ...
+    def stream(self) -> int: ...
+    def finish(self) -> None: ...
+
+
+class HostArrays:
+    """NumPy arrays on a simulator, which works on them in place."""
+
+    def __init__(self) -> None:
+        self._kept: list[Array] = []
+
+    def view(self, array: Array, name: str, written: bool = False) -> View:
+        if not isinstance(array, np.ndarray):
+            raise TypeError(f"{name} must be a NumPy array like a, not {type(array).__name__}")
+        if not array.dtype.isnative or isinstance(array, np.ma.MaskedArray):
+            raise TypeError(f"{name} must be a plain array in this machine's byte order")
+        if written and not array.flags.writeable:
+            raise ValueError(f"{name} is read-only")
+        self._kept.append(array)
+        size = array.itemsize
+        strides = (stride // size if array.flags.aligned else -1 for stride in array.strides)
+        return View(array.ctypes.data, array.dtype.name, array.shape, tuple(strides))
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
+        return np.empty(shape, dtype)
+
+    def dense(self, array: Array, shape: tuple[int, ...]) -> Array:
+        return np.broadcast_to(array, shape).copy()
+
+    def workspace(self, size: int) -> int:
+        """Dirty on purpose: no kernel may rely on what it holds."""
+        return self.view(np.full(size, 0xFF, np.uint8), "workspace").address
+
+    def stream(self) -> int:
+        return 0
+
+    def finish(self) -> None:
+        pass
+
+
+class MirroredArrays(HostArrays):
+    """NumPy arrays on a GPU: each one's buffer is copied there, and back if it is written."""
+
+    def __init__(self, device: Device) -> None:
+        super().__init__()
+        self._native = device.native
+        self._shifts: dict[tuple[int, int], int] = {}
+        self._allocations: list[int] = []
+        self._downloads: list[Callable[[], None]] = []
+
+    def __del__(self) -> None:
+        for allocation in self._allocations:
+            self._native.free(allocation)
+
+    def view(self, array: Array, name: str, written: bool = False) -> View:
+        view = super().view(array, name, written)
+        owner = array
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        low, high = bounds = byte_bounds(owner)
+        if bounds not in self._shifts:
+            # The same alignment as on the host leads to the same kernel.
+            self._allocations.append(self._native.allocate(low % 256 + high - low))
+            self._shifts[bounds] = self._allocations[-1] - (low - low % 256)
+            self._native.copy(low + self._shifts[bounds], low, high - low)
+        shift = self._shifts[bounds]
+        if written:
+            self._downloads.append(lambda: self._native.copy(low, low + shift, high - low))
+        return view._replace(address=view.address + shift)
+
+    def finish(self) -> None:
+        self._native.synchronize()
+        for download in self._downloads:
+            download()

@@ -1,0 +1,65 @@
+"""A GPU or a simulator, with the kernels of its architecture."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from gemmsmith import _native, cache
+from gemmsmith.generator import hardware
+
+
+class Choice(NamedTuple):
+    """One way to run a call; see gemmsmith_choice in the C header."""
+
+    kernel: str
+    helpers: list[str]
+    split_k: int
+    packs_a: bool
+    packs_b: bool
+    workspace_bytes: int
+    modelled_microseconds: float
+
+
+class Device:
+    """`Device(0)` is the first GPU, and `Device("gfx942")` the simulator of that architecture.
+
+    `library` is a folder that `gemmsmith build` wrote. Without one, kernels are built on demand.
+    """
+
+    def __init__(self, which: int | str, library: str | os.PathLike[str] | None = None) -> None:
+        self.simulated = isinstance(which, str)
+        self.ordinal = None if isinstance(which, str) else which
+        full_name = which if isinstance(which, str) else _native.gpu_architecture(which)
+        self.architecture = hardware.architecture(full_name).name
+        self._on_demand = library is None
+        self._folder: Path | None = None
+        self._open(Path(library or cache.library(self.architecture, self.simulated)))
+
+    def __repr__(self) -> str:
+        if self.simulated:
+            return f"the {self.architecture} simulator"
+        return f"GPU {self.ordinal} ({self.architecture})"
+
+    def explain(self, call: _native.Call) -> list[Choice]:
+        """Best first."""
+        return [Choice(*row) for row in self.native.explain(call)]
+
+    def build(self, kernels: Iterable[str]) -> None:
+        """Builds kernels ahead of their calls, in parallel. A given library stays as it is."""
+        if self._on_demand:
+            self._open(cache.library(self.architecture, self.simulated, kernels))
+
+    def run(self, call: _native.Call, workspace: int, size: int, stream: int) -> None:
+        try:
+            self.native.run(call, workspace, size, stream)
+        except _native.NotBuiltError:
+            best = self.explain(call)[0]
+            self.build([best.kernel, *best.helpers])
+            self.native.run(call, workspace, size, stream)
+
+    def _open(self, folder: Path) -> None:
+        if folder != self._folder:
+            which = self.architecture if self.ordinal is None else self.ordinal
+            self.native = _native.Device(which, str(folder))
+            self._folder = folder

@@ -1,0 +1,38 @@
+"""PyTorch's side of `Arrays`. It is imported only once a tensor has been passed."""
+
+import torch
+
+from gemmsmith.calls.arrays import Array, View
+
+
+class Tensors:
+    """Temporaries come from PyTorch's allocator, which orders their reuse on the stream."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._kept: list[Array] = []
+
+    def view(self, array: Array, name: str, written: bool = False) -> View:
+        if not isinstance(array, torch.Tensor):
+            raise TypeError(f"{name} must be a tensor like a, not {type(array).__name__}")
+        if array.device != self._device:
+            raise ValueError(f"{name} is on {array.device}, but a is on {self._device}")
+        if array.is_neg():
+            raise ValueError(f"{name} is a lazily negated view; call resolve_neg() on it")
+        self._kept.append(array)
+        return View(array.data_ptr(), str(array.dtype)[6:], tuple(array.shape), array.stride())
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
+        return torch.empty(shape, dtype=getattr(torch, dtype), device=self._device)
+
+    def dense(self, array: Array, shape: tuple[int, ...]) -> Array:
+        return array.expand(shape).clone(memory_format=torch.contiguous_format)
+
+    def workspace(self, size: int) -> int:
+        return self.view(self.empty((size,), "uint8"), "workspace").address
+
+    def stream(self) -> int:
+        return torch.cuda.current_stream(self._device).cuda_stream if self._device.type == "cuda" else 0
+
+    def finish(self) -> None:
+        pass

@@ -1,0 +1,107 @@
+"""The command line. Each command's module is imported only when it runs, to keep --help quick."""
+
+import argparse
+import importlib
+import os
+import re
+import sys
+from pathlib import Path
+
+_EXAMPLES = """examples:
+  gemmsmith list --arch gfx1250
+  gemmsmith build --arch gfx942,gfx1250 --dtype f16 --layout rcr --out build
+  gemmsmith inspect --arch gfx942 --dtype bf16
+  gemmsmith explain --arch gfx942 -m 16 -n 4096 -k 14336
+  gemmsmith profile -m 512 -n 512 -k 512 --dtype bf16 --all
+"""
+
+
+def _names(text: str) -> list[str]:
+    return [name for name in re.split(r"[,;\s]+", text) if name]
+
+
+def _count(text: str) -> int:
+    if not 0 <= int(text) < 2**31:
+        raise argparse.ArgumentTypeError(f"{text} is outside 0 to {2**31 - 1}")
+    return int(text)
+
+
+def _add_selection(parser: argparse.ArgumentParser) -> None:
+    for option, text in (
+        ("--arch", "architectures, such as gfx942,gfx1250"),
+        ("--op", "only these operations: gemm, batched, grouped"),
+        ("--dtype", "only these input types: f16, bf16, f32, i8, fp8, bf8, fp8_bf8, bf8_fp8"),
+        ("--layout", "only these layouts of A, B and D, such as rcr"),
+    ):
+        required = option == "--arch"
+        parser.add_argument(option, type=_names, action="extend", required=required, help=text)
+    parser.add_argument("--config", type=Path, help="a YAML file to use instead of the defaults")
+    parser.add_argument("--atomic", action="store_true", help="add the atomic split-K kernels")
+
+
+def _add_problem(parser: argparse.ArgumentParser) -> None:
+    for size in "mnk":
+        parser.add_argument(f"-{size}", type=_count, required=True)
+    parser.add_argument("--dtype", default="f16", help="of A and B (default: f16)")
+    parser.add_argument("--out-dtype", help="of D: f16, bf16, f32 or i32")
+    parser.add_argument("--layout", default="rcr", help="of A, B and D (default: rcr)")
+    for operand in "abd":
+        parser.add_argument(f"--ld{operand}", type=_count, help=f"leading dimension of {operand.upper()}")
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--batch", type=_count, help="a strided batch of this many")
+    group.add_argument("--ragged-m", type=_count, metavar="G", help="divide M among G groups")
+    group.add_argument("--ragged-k", type=_count, metavar="G", help="divide K among G groups")
+    parser.add_argument("--split-k", type=_count, help="blocks that share one tile's K")
+    parser.add_argument("--atomic", action="store_true", help="add split-K sums atomically")
+    parser.add_argument("--arch", help="default: the GPU's, or gfx942; another one is simulated")
+    parser.add_argument("--simulator", action="store_true", help="even if there is such a GPU")
+    parser.add_argument("--library", type=Path, help="a folder from `build`; default: on demand")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="gemmsmith",
+        description="Generates, builds and checks GEMM kernels for AMD and NVIDIA GPUs.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, module: str, text: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=text, description=text)
+        added.set_defaults(module=module)
+        added.add_argument("--json", action="store_true", help="report as JSON")
+        (_add_problem if module == "problems" else _add_selection)(added)
+        return added
+
+    generate = command("generate", "kernels", "write the kernels, dispatch tables and manifest")
+    build = command("build", "kernels", "generate, and compile the libraries")
+    for writer in (generate, build):
+        writer.add_argument("--out", type=Path, default=Path("build"), help="default: build")
+    build.add_argument("--simulator", action="store_true", help="also build for the simulator")
+    command("list", "kernels", "show the kernels kept, and those pruned with the reason")
+    inspect = command("inspect", "inspect", "show each AMD kernel's resources and main loop")
+    inspect.add_argument("--out", type=Path, help="a folder to build in, or to reuse")
+    command("explain", "problems", "show which kernel a problem gets, and its runners-up")
+    profile = command("profile", "problems", "run, verify and time one problem")
+    profile.add_argument("--all", action="store_true", help="on every kernel that applies, ranked")
+    profile.add_argument("--kernel", help="on this kernel")
+    profile.add_argument("--warm-up", type=_count, default=5, help="untimed launches on a GPU")
+    profile.add_argument("--repeat", type=_count, default=50, help="timed launches on a GPU")
+    profile.add_argument("--no-verify", action="store_true", help="skip the float64 reference")
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        module = importlib.import_module(f"gemmsmith.cli.{arguments.module}")
+        return int(getattr(module, f"run_{arguments.command}")(arguments) or 0)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except (ValueError, TypeError, RuntimeError, OSError, MemoryError) as error:
+        print(f"gemmsmith: {error}", file=sys.stderr)
+        return 1

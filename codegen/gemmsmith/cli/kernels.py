@@ -1,0 +1,59 @@
+"""The commands that work on sets of kernels: generate, build and list."""
+
+import json
+from argparse import Namespace
+from itertools import groupby
+from typing import Any
+
+from gemmsmith import build
+from gemmsmith.errors import ConfigError
+from gemmsmith.generator import plan, render
+
+
+def request(arguments: Namespace) -> plan.Request:
+    if not arguments.arch:
+        raise ConfigError("--arch names no architecture")
+    return plan.Request(
+        architectures=tuple(arguments.arch),
+        config=arguments.config,
+        ops=tuple(arguments.op or ()),
+        dtypes=tuple(arguments.dtype or ()),
+        layouts=tuple(arguments.layout or ()),
+        atomic=arguments.atomic,
+    )
+
+
+def run_generate(arguments: Namespace) -> None:
+    _summarise(render.generate(request(arguments), arguments.out), arguments, "generated")
+
+
+def run_build(arguments: Namespace) -> None:
+    manifest = render.generate(request(arguments), arguments.out)
+    build.compile_folder(arguments.out, simulator=arguments.simulator)
+    _summarise(manifest, arguments, "built")
+
+
+def run_list(arguments: Namespace) -> None:
+    described = render.describe(plan.libraries(request(arguments)))
+    if arguments.json:
+        print(json.dumps(described, indent=1))
+        return
+    for name, library in described["architectures"].items():
+        print(f"{name}: {len(library['kernels'])} kernels")
+        for kernel in library["kernels"]:
+            print(f"  {kernel['name']}")
+        print(f"{name}: {len(library['pruned'])} pruned")
+        alike = groupby(library["pruned"], lambda row: (row["source"], row["entry"], row["reason"]))
+        for (source, entry, reason), rows in alike:
+            first, *others = rows
+            more = f" and {len(others)} more" if others else ""
+            print(f"  {source} entry {entry}, {first['description']}{more}: {reason}")
+
+
+def _summarise(manifest: dict[str, Any], arguments: Namespace, done: str) -> None:
+    if arguments.json:
+        print(json.dumps(manifest, indent=1))
+        return
+    for name, library in manifest["architectures"].items():
+        kept, pruned = len(library["kernels"]), len(library["pruned"])
+        print(f"{name}: {done} {kept} kernels in {arguments.out} ({pruned} pruned; see `list`)")

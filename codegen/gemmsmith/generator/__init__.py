@@ -1,0 +1,1 @@
+"""From YAML to C++: load (config, hardware), plan, then render."""

@@ -1,0 +1,156 @@
+"""The facts: architecture files and the instruction catalogue."""
+
+import functools
+import re
+from typing import Any, Literal
+
+from gemmsmith.errors import ConfigError, unknown
+from gemmsmith.generator import yaml_file
+from gemmsmith.generator.names import Dtype
+from gemmsmith.generator.yaml_file import Strict
+from gemmsmith.paths import CONFIGS
+
+SIMDS_PER_CU = 4
+CHUNK_BYTES = 16
+_OPERAND_BYTES = {"f16": 2, "bf16": 2, "short": 2, "int": 4, "float": 4, "long": 8}
+
+
+class Registers(Strict, frozen=True):
+    per_simd: int
+    per_wave: int
+    agprs: Literal["none", "optional", "required"] = "none"
+
+
+class Lds(Strict, frozen=True):
+    per_block: int
+    per_cu: int
+    read_banks: int
+    write_banks: int
+    read_phase: tuple[int, ...]
+    reserved_per_block: int = 0
+
+
+class Model(Strict, frozen=True):
+    compute_units: int
+    dies: int
+    gigahertz: float
+    gigabytes_per_second: float
+    flops_per_cycle: dict[str, int]
+
+
+class Architecture(Strict, frozen=True):
+    name: str
+    target: str
+    family: str
+    vendor: Literal["amd", "nvidia"]
+    wave_size: Literal[32, 64]
+    features: tuple[str, ...]
+    fp8: Literal["ocp", "fnuz"] | None
+    registers: Registers
+    waves_per_simd: int
+    lds: Lds
+    model: Model
+    buffer_flags: int | None = None
+
+
+class LaneLayout(Strict, frozen=True):
+    a: tuple[str, ...]
+    b: tuple[str, ...]
+    d_lane: tuple[str, ...]
+    d_index: tuple[str, ...]
+
+    def transposed(self) -> "LaneLayout":
+        """The layout with A and B exchanged, which transposes D."""
+
+        def flip(bits: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(bit.translate(str.maketrans("mn", "nm")) for bit in bits)
+
+        return LaneLayout(
+            a=flip(self.b), b=flip(self.a), d_lane=flip(self.d_lane), d_index=flip(self.d_index)
+        )
+
+
+class Instruction(Strict, frozen=True):
+    kind: Literal["mfma", "wmma", "mma", "wgmma", "fma"]
+    shape: tuple[int, int, int]
+    dtypes: tuple[str, ...]
+    feature: str
+    layout: str
+    opcode: str
+    operand: tuple[Literal["f16", "bf16", "short", "int", "float", "long"], int]
+    arguments: str = ""
+
+    @property
+    def name(self) -> str:
+        if self.kind in ("wgmma", "fma"):  # their shape follows the tile
+            return self.kind
+        return f"{self.kind}_{'x'.join(map(str, self.shape))}"
+
+    @property
+    def operand_bytes(self) -> int:
+        return _OPERAND_BYTES[self.operand[0]] * self.operand[1]
+
+
+class Catalogue(Strict, frozen=True):
+    layouts: dict[str, LaneLayout]
+    instructions: tuple[Instruction, ...]
+
+
+def weights(bits: tuple[str, ...], axis: str) -> tuple[int, ...]:
+    """What each bit adds along one axis."""
+    return tuple(int(bit[1:]) if bit[0] == axis else 0 for bit in bits)
+
+
+def coordinate(bits: tuple[str, ...], axis: str, index: int) -> int:
+    return sum(weight for bit, weight in enumerate(weights(bits, axis)) if index >> bit & 1)
+
+
+@functools.cache
+def catalogue() -> Catalogue:
+    path = CONFIGS / "instructions.yaml"
+    content = yaml_file.read(path)
+    try:
+        loaded = yaml_file.convert(content, Catalogue)
+        for instruction in loaded.instructions:
+            if instruction.layout not in loaded.layouts:
+                raise unknown("layout", instruction.layout, loaded.layouts)
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+    return loaded
+
+
+def instructions_for(architecture: Architecture, dtype: Dtype) -> list[Instruction]:
+    """Best first."""
+    return [
+        instruction
+        for instruction in catalogue().instructions
+        if instruction.feature in architecture.features and dtype.name in instruction.dtypes
+    ]
+
+
+@functools.cache
+def architecture_names() -> tuple[str, ...]:
+    names = (path.stem for path in (CONFIGS / "architectures").glob("*.yaml"))
+    return tuple(sorted(names, key=lambda name: (name[0], len(name), name)))
+
+
+@functools.cache
+def architecture(full_name: str) -> Architecture:
+    """Takes a name as tools print it, such as `gfx942:sramecc+:xnack-`."""
+    name = re.split("[:-]", full_name.strip().lower())[0].replace("sm_90a", "sm_90")
+    content = {"target": name, **_settings(name, ()), "name": name}
+    try:
+        return yaml_file.convert(content, Architecture)
+    except ConfigError as error:
+        raise ConfigError(f"{CONFIGS / 'architectures' / name}.yaml: {error}") from None
+
+
+def _settings(name: str, descendants: tuple[str, ...]) -> dict[str, Any]:
+    if name not in architecture_names():
+        raise unknown("architecture", name, architecture_names())
+    path = CONFIGS / "architectures" / f"{name}.yaml"
+    own = yaml_file.read(path)
+    if name in descendants or not isinstance(own, dict):
+        raise ConfigError(f"{path}: must be a mapping that does not extend itself")
+    parent = own.pop("extends", None)
+    return {**_settings(parent, (*descendants, name)), **own} if parent else own

@@ -1,0 +1,136 @@
+"""The plan of the wgmma pipeline: a producer warp feeds consumer warpgroups through a ring."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from gemmsmith.generator import lds
+from gemmsmith.generator.kernel import Kernel
+from gemmsmith.generator.names import ELEMENT_BYTES
+
+WARPGROUP = 4  # warps
+ROW_BYTES = 128  # the width of the copy engine's widest swizzle
+_BARRIER_BYTES = 512
+_MAX_STAGES = 12
+_BOOKKEEPING_REGISTERS = 36
+
+
+@dataclass(frozen=True)
+class HopperPlan:
+    kernel: Kernel
+    loader = "tma"
+    sums_in_agprs = False
+    producer_registers = 40
+
+    @property
+    def strips(self) -> int:
+        return self.kernel.fragments[0]
+
+    @property
+    def registers(self) -> int:
+        sums = self.kernel.sum_registers
+        return sums + self.kernel.dtype.is_fp8 * sums // self.strips + _BOOKKEEPING_REGISTERS
+
+    @property
+    def moves_registers(self) -> bool:
+        """Whether the producer must give up registers, which only a whole warpgroup can."""
+        return self.registers + 16 > self.kernel.register_limit(self.kernel.wave_count + 1)
+
+    @property
+    def register_limit(self) -> int:
+        consumers = self.kernel.wave_count // WARPGROUP
+        pool = (consumers + 1) * self.kernel.register_limit(self.kernel.wave_count + WARPGROUP)
+        return min(248, (pool - self.producer_registers) // consumers // 8 * 8)
+
+    @property
+    def threads(self) -> int:
+        return 32 * (self.kernel.wave_count + (WARPGROUP if self.moves_registers else 1))
+
+    @cached_property
+    def staging(self) -> lds.Tile:
+        return lds.staging(self.kernel)
+
+    @property
+    def box_bytes(self) -> int:
+        """A row of one box of the output, or 0 if the copy engine does not store it."""
+        if self.kernel.epilogue == "direct" or self.kernel.memory_op != "store":
+            return 0
+        return math.gcd(self.kernel.tile[1] * ELEMENT_BYTES[self.kernel.output], ROW_BYTES)
+
+    @property
+    def stages(self) -> int:
+        room = self._room - self.kernel.wave_count * self._least_warp_bytes
+        return self.kernel.stages or max(2, min(_MAX_STAGES, room // self.kernel.stage_bytes))
+
+    @property
+    def warp_bytes(self) -> int:
+        """For the epilogue: what the ring leaves, up to a warp's whole output."""
+        kernel = self.kernel
+        left = (self._room - self.stages * kernel.stage_bytes) // kernel.wave_count
+        whole = math.prod(kernel.wave_tile) * ELEMENT_BYTES[kernel.output]
+        return max(self._least_warp_bytes, min(left, whole) // 2048 * 2048)
+
+    @property
+    def barriers(self) -> int:
+        """Their offset in shared memory."""
+        return self.stages * self.kernel.stage_bytes + self.kernel.wave_count * self.warp_bytes
+
+    @property
+    def lds_bytes(self) -> int:
+        return self.barriers + _BARRIER_BYTES
+
+    @property
+    def blocks_per_cu(self) -> int:
+        return self.kernel.blocks_per_cu or 1
+
+    @property
+    def tile_cycles(self) -> float:
+        m, n, _ = self.kernel.tile
+        operand_reads = m + m // 64 * n  # rows of 128 bytes, one a cycle
+        return max(self.kernel.matrix_cycles, operand_reads) + 0.1 * operand_reads
+
+    @property
+    def _room(self) -> int:
+        return self.kernel.lds_limit - _BARRIER_BYTES
+
+    @property
+    def _least_warp_bytes(self) -> int:
+        return max(self.staging.size, 2048)
+
+
+def waves_are_warpgroups(kernel: Kernel) -> str | None:
+    if kernel.waves[0] % WARPGROUP or kernel.waves[1] != 1:
+        return "wgmma needs waves of [4, 1], [8, 1] or [12, 1]"
+    return None
+
+
+def tile_fits_wgmma(kernel: Kernel) -> str | None:
+    depth = ROW_BYTES // kernel.dtype.size
+    if kernel.tile[2] != depth or kernel.tile[1] % 16 or kernel.tile[1] > 256:
+        return f"wgmma needs a tile K of {depth} and a tile N that is a multiple of 16, up to 256"
+    return None
+
+
+def layout_fits_wgmma(kernel: Kernel) -> str | None:
+    if kernel.layout == "any":
+        return "the copy engine needs a fixed layout"
+    if kernel.dtype.size == 1 and kernel.layout != "rcr":
+        return "wgmma takes 8-bit types only in layout rcr"
+    if not kernel.k_major[1] and kernel.tile[1] % 64:
+        return f"wgmma in layout {kernel.layout} needs a tile N that is a multiple of 64"
+    return None
+
+
+def ring_is_possible(kernel: Kernel) -> str | None:
+    if math.prod(kernel.cluster) > 2:
+        return "cluster must be [1, 1], [2, 1] or [1, 2]"
+    return "the ring needs at least 2 stages" if kernel.stages == 1 else None
+
+
+RULES: tuple[Callable[[Kernel], str | None], ...] = (
+    waves_are_warpgroups,
+    tile_fits_wgmma,
+    layout_fits_wgmma,
+    ring_is_possible,
+)

@@ -1,0 +1,99 @@
+"""LDS tiles, and the search for a swizzle without bank conflicts."""
+
+import functools
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+from gemmsmith.generator import hardware
+from gemmsmith.generator.hardware import CHUNK_BYTES
+from gemmsmith.generator.kernel import Kernel
+
+Swizzle = tuple[tuple[int, int], ...]  # each (shift, mask) flips offset >> shift & mask
+_STAGED_SUMS = 1024  # of one wave in one pass of the epilogue
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Lanes that LDS serves together. Layouts are linear in the lane, so one stands for all."""
+
+    offsets: tuple[int, ...]
+    width: int
+    banks: int
+
+
+@dataclass(frozen=True)
+class Tile:
+    rows: int
+    row_bytes: int
+    swizzle: Swizzle
+
+    @property
+    def size(self) -> int:
+        return self.rows * self.row_bytes
+
+
+def tile(rows: int, row_bytes: int, *phases: Phase) -> Tile:
+    # Flipping a bit must not lead out of the tile.
+    line = math.gcd(rows * row_bytes, 4 * max(phase.banks for phase in phases))
+    return Tile(rows, row_bytes, _best_swizzle(phases, line))
+
+
+def write_lanes(kernel: Kernel, width: int) -> range:
+    """The lanes of the first phase of a write."""
+    architecture = kernel.architecture
+    return range(min(architecture.wave_size, architecture.lds.write_banks * 4 // width))
+
+
+def fragment_reads(kernel: Kernel, bits: tuple[str, ...], axis: str) -> Phase:
+    lds = kernel.architecture.lds
+    offsets = (
+        hardware.coordinate(bits, axis, lane) * kernel.row_bytes
+        + hardware.coordinate(bits, "k", lane) * CHUNK_BYTES
+        for lane in lds.read_phase
+    )
+    return Phase(tuple(offsets), CHUNK_BYTES, lds.read_banks)
+
+
+def staging(kernel: Kernel) -> Tile:
+    """One wave's tile for the shuffling epilogue."""
+    rows = kernel.instruction.shape[0]
+    row_bytes = 4 * math.gcd(kernel.wave_tile[1], _STAGED_SUMS // rows)
+    width = 4 * min(kernel.run, 4)
+    offsets = (
+        hardware.coordinate(kernel.lanes.d_lane, "m", lane) * row_bytes
+        + hardware.coordinate(kernel.lanes.d_lane, "n", lane) * 4
+        for lane in write_lanes(kernel, width)
+    )
+    return tile(rows, row_bytes, Phase(tuple(offsets), width, kernel.architecture.lds.write_banks))
+
+
+def _collisions(phases: tuple[Phase, ...], swizzle: Swizzle) -> int:
+    count = 0
+    for phase in phases:
+        slots: Counter[int] = Counter()
+        for offset in set(phase.offsets):
+            moved = offset
+            for shift, mask in swizzle:
+                moved ^= offset >> shift & mask
+            slots[moved % (4 * phase.banks) // phase.width] += 1
+        count += slots.total() - len(slots)
+    return count
+
+
+@functools.cache
+def _best_swizzle(phases: tuple[Phase, ...], line: int) -> Swizzle:
+    """Greedy. Terms read only bits above a line of banks, so a swizzle is its own inverse."""
+    terms = [
+        (shift, mask)
+        for shift in range(1, 11)
+        for mask in range(CHUNK_BYTES, line, CHUNK_BYTES)
+        if (mask & -mask) << shift >= line
+    ]
+    swizzle: Swizzle = ()
+    while terms and (left := _collisions(phases, swizzle)):
+        better = min(((*swizzle, term) for term in terms), key=lambda s: _collisions(phases, s))
+        if _collisions(phases, better) >= left:
+            break
+        swizzle = better
+    return swizzle

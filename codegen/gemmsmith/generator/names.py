@@ -1,0 +1,83 @@
+"""The vocabulary of configs and options: operations, types and layouts, as users spell them."""
+
+from dataclasses import dataclass
+from itertools import product
+
+from gemmsmith.errors import unknown
+
+ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4, "i32": 4, "i8": 1, "fp8": 1, "bf8": 1}
+OUTPUTS = ("f16", "bf16", "f32", "i32")
+OPS = ("gemm", "batched", "grouped")
+LAYOUTS = (*("".join(letters) for letters in product("rc", repeat=3)), "any")
+_SPELLINGS = {
+    **dict.fromkeys(("fp16", "half", "float16"), "f16"),
+    **dict.fromkeys(("fp32", "float", "float32"), "f32"),
+    **{"bfloat16": "bf16", "int8": "i8", "int32": "i32", "e4m3": "fp8", "e5m2": "bf8"},
+}
+
+
+@dataclass(frozen=True)
+class Dtype:
+    """The element types of A and B."""
+
+    a: str
+    b: str
+
+    @property
+    def name(self) -> str:
+        return self.a if self.a == self.b else f"{self.a}_{self.b}"
+
+    @property
+    def size(self) -> int:
+        return ELEMENT_BYTES[self.a]
+
+    @property
+    def is_fp8(self) -> bool:
+        return self.a in ("fp8", "bf8")
+
+    @property
+    def sum(self) -> str:
+        return "i32" if self.a == "i8" else "f32"
+
+    @property
+    def default_output(self) -> str:
+        return "bf16" if self.is_fp8 else "i32" if self.a == "i8" else self.a
+
+    def swapped(self) -> "Dtype":
+        return Dtype(self.b, self.a)
+
+
+DTYPES = {
+    dtype.name: dtype
+    for dtype in (
+        *(Dtype(name, name) for name in ("f16", "bf16", "f32", "i8", "fp8", "bf8")),
+        Dtype("fp8", "bf8"),
+        Dtype("bf8", "fp8"),
+    )
+}
+
+
+def spelled(kind: str, text: str, known: tuple[str, ...]) -> str:
+    """The known name that `text` means, whatever its case or dialect."""
+    name = text.strip().lower()
+    name = _SPELLINGS.get(name, name)
+    if name not in known:
+        raise unknown(kind, text, known)
+    return name
+
+
+def parse_dtype(text: str) -> Dtype:
+    return DTYPES[spelled("type", text, tuple(DTYPES))]
+
+
+def parse_op(text: str) -> str:
+    """One kernel serves plain and batched GEMM."""
+    return spelled("operation", text, OPS).replace("batched", "gemm")
+
+
+def row_major_output(dtype: Dtype, layout: str) -> tuple[Dtype, str]:
+    """The same GEMM with a row-major D: a column-major one is the transposed problem."""
+    if not layout.endswith("c"):
+        return dtype, layout
+    flip = {"r": "c", "c": "r"}
+    return dtype.swapped(), flip[layout[1]] + flip[layout[0]] + "r"

@@ -1,0 +1,180 @@
+"""Expands configs into the kernels of one architecture's library, and prunes with reasons."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+
+from gemmsmith.errors import ConfigError
+from gemmsmith.generator import config, hardware, names, rules
+from gemmsmith.generator.config import Config, Entry
+from gemmsmith.generator.hardware import Architecture, Instruction
+from gemmsmith.generator.helpers import Helper, helpers_for
+from gemmsmith.generator.kernel import Kernel
+from gemmsmith.generator.names import Dtype
+from gemmsmith.generator.rules import Plan
+
+MAX_KERNELS = 20_000  # that one config may ask for
+_WAVE_GRIDS = ((2, 2), (4, 2), (1, 4), (4, 1), (1, 2), (2, 1), (1, 1))
+_WARPGROUP_GRIDS = ((8, 1), (12, 1), (4, 1))
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to generate. An empty filter keeps everything."""
+
+    architectures: tuple[str, ...]
+    config: Path | None = None
+    ops: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
+    layouts: tuple[str, ...] = ()
+    atomic: bool = False  # adds an atomic twin of each split-K kernel
+    only: frozenset[str] | None = None  # the table lists the other kernels without their code
+
+
+@dataclass(frozen=True)
+class Pruned:
+    source: str
+    entry: int
+    description: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Library:
+    architecture: Architecture
+    plans: tuple[Plan, ...]
+    helpers: tuple[Helper, ...]
+    pruned: tuple[Pruned, ...]
+
+
+@dataclass(frozen=True)
+class _Variant:
+    """One combination of an entry's lists."""
+
+    source: str
+    number: int
+    entry: Entry
+    op: str
+    dtype: Dtype
+    layout: str
+    memory_op: str
+
+
+def libraries(request: Request) -> list[Library]:
+    configs = (config.load(request.config),) if request.config else config.defaults()
+    variants = [variant for each in configs for variant in _variants(each, request)]
+    named = {found.name: found for found in map(hardware.architecture, request.architectures)}
+    return [_library(architecture, variants, request) for architecture in named.values()]
+
+
+def _variants(source: Config, request: Request) -> Iterator[_Variant]:
+    ops = {names.parse_op(op) for op in request.ops}
+    dtypes = {names.parse_dtype(dtype) for dtype in request.dtypes} or set(names.DTYPES.values())
+    layouts = {names.spelled("layout", layout, names.LAYOUTS) for layout in request.layouts}
+    wanted = {
+        names.row_major_output(dtype, layout)
+        for dtype, layout in product(dtypes, (*(layouts or names.LAYOUTS), "any"))
+    }
+    wanted |= {(dtype, "any") for dtype, _ in wanted}
+    count = 0
+    for number, entry in enumerate(source.entries, 1):
+        memory_ops = entry.memory_ops
+        if request.atomic and "partial" in memory_ops:
+            memory_ops = (*memory_ops, "atomic")
+        for op, name, layout, memory_op in product(
+            entry.ops, entry.dtypes, entry.layouts, memory_ops
+        ):
+            if (count := count + 1) > MAX_KERNELS:
+                raise ConfigError(f"{source.path}: more than the limit of {MAX_KERNELS} kernels")
+            dtype = names.DTYPES[name]
+            if (not ops or op in ops) and names.row_major_output(dtype, layout) in wanted:
+                yield _Variant(source.path.name, number, entry, op, dtype, layout, memory_op)
+
+
+def _library(architecture: Architecture, variants: list[_Variant], request: Request) -> Library:
+    plans: dict[str, Plan] = {}
+    pruned = []
+    for variant in variants:
+        plan = _choose(architecture, variant)
+        if isinstance(plan, str):
+            tile = "x".join(map(str, variant.entry.tile))
+            description = f"{variant.op} {variant.dtype.name} {variant.layout} {tile}"
+            pruned.append(Pruned(variant.source, variant.number, description, plan))
+        else:
+            plans.setdefault(plan.kernel.name, plan)
+    if not plans:
+        reasons = dict.fromkeys(f"\n  {p.source}: entry {p.entry}: {p.reason}" for p in pruned)
+        why = "".join(list(reasons)[-10:]) or " the filters match no entry"
+        raise ConfigError(f"no kernel is left for {architecture.name}:{why}")
+    if request.config:
+        # The general kernels serve what the user's tiles cannot, in either order of operands.
+        served = {(plan.kernel.op, plan.kernel.dtype) for plan in plans.values()}
+        for variant in _variants(config.general(), Request((), atomic=request.atomic)):
+            if served & {(variant.op, variant.dtype), (variant.op, variant.dtype.swapped())}:
+                plan = _choose(architecture, variant)
+                if not isinstance(plan, str):
+                    plans.setdefault(plan.kernel.name, plan)
+    kernels = [plan.kernel for plan in plans.values()]
+    return Library(architecture, tuple(plans.values()), helpers_for(kernels), tuple(pruned))
+
+
+def _choose(architecture: Architecture, variant: _Variant) -> Plan | str:
+    """The best kernel that the entry allows, or why the closest one cannot be built."""
+    entry, dtype = variant.entry, variant.dtype
+    instructions = hardware.instructions_for(architecture, dtype)
+    if not instructions:
+        return f"{architecture.name} has no hardware support for {dtype.name}"
+    if entry.instruction:
+        available = ", ".join(instruction.name for instruction in instructions)
+        instructions = [found for found in instructions if found.name == entry.instruction]
+        if not instructions:
+            return f"{architecture.name} has no {entry.instruction} for {dtype.name}, only {available}"
+    if entry.families and architecture.family not in entry.families:
+        return f"meant for {', '.join(entry.families)}, not {architecture.family}"
+    reasons = []
+    for kernel in _candidates(architecture, variant, instructions):
+        plan = rules.plan_or_reason(kernel)
+        if not isinstance(plan, str):
+            return plan
+        reasons.append(plan)
+    # A shortage of resources is found last, so it comes from the candidate that got furthest.
+    return next((reason for reason in reasons if reason.startswith("needs")), reasons[0])
+
+
+def _candidates(
+    architecture: Architecture, variant: _Variant, instructions: list[Instruction]
+) -> Iterator[Kernel]:
+    entry = variant.entry
+    dtype, layout = names.row_major_output(variant.dtype, variant.layout)
+    for instruction in instructions:
+        is_wgmma = instruction.kind == "wgmma"
+        pipelines = [name for name in config.PIPELINES if (name == "wgmma") == is_wgmma]
+        grids = _WARPGROUP_GRIDS if is_wgmma else _WAVE_GRIDS
+        for waves, pipeline in product(
+            [entry.waves] if entry.waves else grids,
+            [entry.pipeline] if entry.pipeline else pipelines,
+        ):
+            stores = variant.memory_op == "store"
+            kernel = Kernel(
+                architecture=architecture,
+                source=variant.source,
+                op=variant.op,
+                dtype=dtype,
+                layout=layout,
+                tile=entry.tile,
+                waves=waves,
+                instruction=instruction,
+                pipeline=pipeline,
+                epilogue=entry.epilogue,
+                memory_op=variant.memory_op,
+                output=(entry.output or dtype.default_output) if stores else dtype.sum,
+                blocks_per_cu=entry.blocks_per_cu,
+                stages=entry.stages,
+                cluster=entry.cluster,
+            )
+            if layout != variant.layout:
+                m, n, k = entry.tile
+                kernel = replace(kernel, tile=(n, m, k), cluster=entry.cluster[::-1])
+                kernel = kernel if is_wgmma else replace(kernel, waves=waves[::-1])
+            yield kernel

@@ -1,0 +1,63 @@
+"""Pruning. A rule returns the reason why a kernel cannot be built, or None."""
+
+from gemmsmith.generator import hopper, staged
+from gemmsmith.generator.kernel import Kernel
+
+Plan = staged.StagedPlan | hopper.HopperPlan
+_MAX_THREADS = 1024
+
+
+def plan_or_reason(kernel: Kernel) -> Plan | str:
+    is_hopper = kernel.pipeline == "wgmma"
+    own_rules = hopper.RULES if is_hopper else staged.RULES
+    for rule in (pipeline_takes_instruction, output_suits_type, waves_divide_tile, *own_rules):
+        if reason := rule(kernel):
+            return reason
+    plan = hopper.HopperPlan(kernel) if is_hopper else staged.StagedPlan(kernel)
+    return threads_fit(plan) or lds_fits(plan) or registers_fit(plan) or plan
+
+
+def pipeline_takes_instruction(kernel: Kernel) -> str | None:
+    if (kernel.pipeline == "wgmma") != (kernel.instruction.kind == "wgmma"):
+        return f"the {kernel.pipeline} pipeline cannot use {kernel.instruction.name}"
+    return None
+
+
+def output_suits_type(kernel: Kernel) -> str | None:
+    if kernel.output == "i32" and kernel.dtype.sum != "i32":
+        return f"output i32 needs i8 inputs, not {kernel.dtype.name}"
+    return None
+
+
+def waves_divide_tile(kernel: Kernel) -> str | None:
+    if kernel.pipeline != "wgmma" and kernel.wave_count.bit_count() != 1:
+        return f"waves {list(kernel.waves)} must multiply to a power of two"
+    sizes = zip("MN", kernel.tile, kernel.waves, kernel.instruction.shape, strict=False)
+    for axis, size, waves, unit in sizes:
+        if size % (waves * unit):
+            return (
+                f"tile {axis} is {size}, but {waves} waves of {kernel.instruction.name} "
+                f"need a multiple of {waves * unit}"
+            )
+    return None
+
+
+def threads_fit(plan: Plan) -> str | None:
+    if plan.threads > _MAX_THREADS:
+        return f"needs {plan.threads} threads of {_MAX_THREADS}; use fewer waves"
+    return None
+
+
+def lds_fits(plan: Plan) -> str | None:
+    if plan.lds_bytes > plan.kernel.lds_limit:
+        return f"needs {plan.lds_bytes} bytes of LDS of {plan.kernel.lds_limit}; use a smaller tile"
+    return None
+
+
+def registers_fit(plan: Plan) -> str | None:
+    if plan.registers > plan.register_limit:
+        return (
+            f"needs about {plan.registers} registers a lane of {plan.register_limit}; "
+            "use a smaller tile or more waves"
+        )
+    return None

@@ -1,0 +1,2 @@
+# Radeon 780M.
+extends: gfx1102

@@ -1,0 +1,2 @@
+# Radeon RX 9060.
+extends: gfx1201

@@ -1,0 +1,23 @@
+# MI300X, MI325X, MI300A. This file documents the keys.
+family: cdna3
+vendor: amd
+wave_size: 64
+features: [mfma, mfma_bf16, mfma_8bit]  # see instructions.yaml
+fp8: fnuz
+buffer_flags: 0x00020000  # word 3 of a buffer descriptor
+# For each lane. With AGPRs, half of them are a second file that holds only sums.
+registers: {per_simd: 512, per_wave: 512, agprs: optional}
+waves_per_simd: 8
+lds:
+  per_block: 65536
+  per_cu: 65536
+  read_banks: 32
+  write_banks: 32
+  read_phase: [0, 1, 2, 3, 20, 21, 22, 23]  # lanes served with lane 0 in a 16-byte read
+# Published figures of the largest product. They steer the choice of kernel, never a result.
+model:
+  compute_units: 304
+  dies: 8
+  gigahertz: 2.1
+  gigabytes_per_second: 5300
+  flops_per_cycle: {f16: 2048, bf16: 2048, f32: 256, i8: 4096, fp8: 4096}  # of one compute unit

@@ -1,0 +1,77 @@
+// Selects the builtin layer, the only code that differs between vendors and the simulator.
+#pragma once
+
+#include "gemmsmith/arguments.hpp"
+
+namespace gemmsmith {
+constexpr int kWaveSize = GS_WAVE_SIZE;
+}
+
+#if defined(GS_SIMULATOR)
+#include "simulator/target.hpp"
+#elif defined(__AMDGCN__)
+#include "gemmsmith/target/amdgpu.hpp"
+#else
+#include "gemmsmith/target/cuda.hpp"
+#endif
+
+namespace gemmsmith {
+
+// The 16 bytes that one lane moves at a time.
+using Chunk = Vec<u32, 4>;
+constexpr int kChunkBytes = 16;
+
+template <class To, class From>
+GS_DEVICE To bit_cast(const From& value) {
+  static_assert(sizeof(To) == sizeof(From));
+  To result;
+  __builtin_memcpy(&result, &value, sizeof result);  // nvcc cannot __builtin_bit_cast a struct
+  return result;
+}
+
+GS_DEVICE constexpr int least(int a, int b) { return a < b ? a : b; }
+GS_DEVICE constexpr int most(int a, int b) { return a < b ? b : a; }
+GS_DEVICE constexpr int clamp(int x, int low, int high) { return least(most(x, low), high); }
+GS_DEVICE constexpr u32 ceil_div(u32 a, u32 b) { return (a + b - 1) / b; }
+
+GS_DEVICE int lane_id() { return thread_id() % kWaveSize; }
+GS_DEVICE int wave_id() { return uniform(thread_id() / kWaveSize); }
+
+GS_DEVICE char* address(const Matrix& matrix, u32 row, u32 column) {
+  return matrix.data + row * matrix.row_stride + column * matrix.column_stride;
+}
+
+GS_DEVICE Matrix from_origin(Matrix matrix, u32 row, u32 column) {
+  matrix.data = address(matrix, row, column);
+  return matrix;
+}
+
+// Bit i of a lane or register index adds the i-th weight to a coordinate.
+template <int... Weights>
+struct BitMap {
+  GS_DEVICE static constexpr int of([[maybe_unused]] int index) {
+    int sum = 0;
+    [[maybe_unused]] int bit = 0;
+    ((sum |= (index >> bit++ & 1) * Weights), ...);
+    return sum;
+  }
+};
+
+template <int Value>
+struct Constant {
+  static constexpr int value = Value;
+};
+
+// Calls `body` with a run-time index as a constant: registers cannot be indexed at run time.
+template <int End, int Begin = 0, class Body>
+GS_DEVICE void with_constant(int index, const Body& body) {
+  if constexpr (End - Begin == 1) {
+    body(Constant<Begin>{});
+  } else if (index < (Begin + End) / 2) {
+    with_constant<(Begin + End) / 2, Begin>(index, body);
+  } else {
+    with_constant<End, (Begin + End) / 2>(index, body);
+  }
+}
+
+}  // namespace gemmsmith

@@ -1,0 +1,162 @@
+// Moves a wave's sums from registers to an Output: directly, or shuffled through LDS.
+#pragma once
+
+#include "gemmsmith/output.hpp"
+
+namespace gemmsmith {
+
+// A wave holds FragmentsM x FragmentsN fragments of `Mma`, with rows `RowStep` apart.
+// `Staging` is the wave's own LDS tile, one fragment high, through which they pass in turn.
+template <class Mma, int FragmentsM, int FragmentsN, int RowStep, class Staging>
+class WaveEpilogue {
+  using Sum = typename Mma::Sum;
+  using Sums = typename Mma::Sums[FragmentsM][FragmentsN];
+  static constexpr int kRun = Mma::kRun;  // adjacent columns in a lane
+  static constexpr int kRuns = sizeof(typename Mma::Sums) / sizeof(Sum) / kRun;
+  static constexpr int kPassColumns = Staging::kRowBytes / sizeof(Sum);
+  static constexpr int kPassFragments = kPassColumns / Mma::kN;
+  static constexpr int kRowPasses = FragmentsN / kPassFragments;
+
+ public:
+  GS_DEVICE WaveEpilogue(u32 lds, int row, int column)
+      : staging_{lds}, row_(row), column_(column), lane_(pinned(lane_id())) {}
+
+  // Stores interior tiles of plain calls straight from registers, and shuffles the others.
+  template <class Out>
+  GS_DEVICE void direct(const Out& output, const Sums& sums) const {
+    if (!output.plain() || !output.template has_runs<kRun>() ||
+        row_ + (FragmentsM - 1) * RowStep + Mma::kM > output.work.rows ||
+        column_ + FragmentsN * Mma::kN > output.work.columns) {
+      return shuffled(output, sums);
+    }
+    constexpr int kSize = size_of(Out::kType);
+    const i64 stride = output.target().row_stride;
+    char* const corner = output.target().data + (row_ + Mma::D::Row::of(lane_)) * stride +
+                         (column_ + Mma::D::Column::of(lane_)) * i64{kSize};
+    GS_UNROLL
+    for (int n = 0; n < FragmentsM * FragmentsN * kRuns; ++n) {
+      const int i = n / (FragmentsN * kRuns);
+      const int j = n / kRuns % FragmentsN;
+      const int index = n % kRuns * kRun;
+      output.template store_plain<kRun>(
+          corner + (i * RowStep + Mma::D::IndexRow::of(index)) * stride +
+              (j * Mma::kN + Mma::D::IndexColumn::of(index)) * i64{kSize},
+          slice<kRun>(sums[i][j], index));
+    }
+  }
+
+  // The loop over passes stays rolled, so that the code for edges and options exists once.
+  template <class Out>
+  GS_DEVICE void shuffled(const Out& output, const Sums& sums) const {
+    constexpr int kVector = kChunkBytes / size_of(Out::kType);
+    GS_ROLLED
+    for (int pass = 0; pass < FragmentsM * kRowPasses; ++pass) {
+      const int row = row_ + pass / kRowPasses * RowStep;
+      const int column = column_ + pass % kRowPasses * kPassColumns;
+      if (row >= output.work.rows || column >= output.work.columns) continue;
+      with_constant<FragmentsM * kRowPasses>(pass, [&](auto constant) {
+        constexpr int kPass = decltype(constant)::value;
+        stage(sums[kPass / kRowPasses] + kPass % kRowPasses * kPassFragments);
+      });
+      wave_sync();
+      if (output.plain()) {
+        if (output.template has_runs<kVector>()) {
+          drain_plain<kVector>(output, row, column);
+        } else {
+          drain_plain<1>(output, row, column);
+        }
+      } else if constexpr (Out::kFinishes) {
+        drain(output, row, column);
+      }
+      wave_sync();
+    }
+  }
+
+ private:
+  template <int N>
+  GS_DEVICE static Vec<Sum, N> slice(const typename Mma::Sums& fragment, int index) {
+    Vec<Sum, N> values;
+    GS_UNROLL
+    for (int i = 0; i < N; ++i) values[i] = fragment[index + i];
+    return values;
+  }
+
+  GS_DEVICE void stage(const typename Mma::Sums* fragments) const {
+    constexpr int kWidth = least(kRun, 4);
+    GS_UNROLL
+    for (int j = 0; j < kPassFragments; ++j) {
+      typename Mma::Sums fragment = fragments[j];
+      pin_sums(fragment);
+      GS_UNROLL
+      for (int index = 0; index < kRuns * kRun; index += kWidth) {
+        lds_store(staging_.at(Mma::D::Row::of(lane_), Mma::D::Column::of(lane_) * 4,
+                              Mma::D::IndexRow::of(index),
+                              (j * Mma::kN + Mma::D::IndexColumn::of(index)) * 4),
+                  slice<kWidth>(fragment, index));
+      }
+    }
+  }
+
+  template <int N>
+  GS_DEVICE Vec<Sum, N> staged(int row, int column) const {
+    constexpr int kWidth = least(N, 4);
+    Vec<Sum, kWidth> parts[N / kWidth];
+    GS_UNROLL
+    for (int i = 0; i < N / kWidth; ++i) {
+      parts[i] = lds_load<Vec<Sum, kWidth>>(staging_.at(row, (column + i * kWidth) * 4));
+    }
+    return bit_cast<Vec<Sum, N>>(parts);
+  }
+
+  // Lanes take runs of N along the rows of the staged pass.
+  template <int N, class Out>
+  GS_DEVICE void drain_plain(const Out& output, int row, int column) const {
+    constexpr int kRowLanes = least(kPassColumns / N, kWaveSize);
+    constexpr int kRowsAtOnce = kWaveSize / kRowLanes;
+    constexpr int kBatch = clamp(Mma::kM / kRowsAtOnce, 1, 4);  // reads in flight
+    const int rows = least(Mma::kM, output.work.rows - row);
+    const i64 step = kRowsAtOnce * output.target().row_stride;
+    GS_ROLLED
+    for (int x = lane_ % kRowLanes * N; x < least(kPassColumns, output.work.columns - column);
+         x += kRowLanes * N) {
+      char* target = address(output.target(), row + lane_ / kRowLanes, column + x);
+      GS_ROLLED
+      for (int y = lane_ / kRowLanes; y < rows; y += kBatch * kRowsAtOnce) {
+        Vec<Sum, N> runs[kBatch];
+        GS_UNROLL
+        for (int i = 0; i < kBatch; ++i) runs[i] = staged<N>(y + i * kRowsAtOnce, x);
+        GS_UNROLL
+        for (int i = 0; i < kBatch; ++i, target += step) {
+          if (y + i * kRowsAtOnce < rows) output.template store_plain<N>(target, runs[i]);
+        }
+      }
+    }
+  }
+
+  template <class Out>
+  GS_DEVICE void drain(const Out& output, int row, int column) const {
+    if (output.template has_runs<4>()) {
+      drain_runs<4>(output, row, column);
+    } else {
+      drain_runs<1>(output, row, column);
+    }
+  }
+
+  template <int N, class Out>
+  GS_DEVICE void drain_runs(const Out& output, int row, int column) const {
+    const u32 end = least(Mma::kM, output.work.rows - row) * kPassColumns;
+    GS_ROLLED
+    for (u32 at = lane_ * N; at < end; at += kWaveSize * N) {
+      const int y = static_cast<int>(at / kPassColumns);
+      const int x = static_cast<int>(at % kPassColumns);
+      if (column + x < output.work.columns) {
+        output.template finish<N>(row + y, column + x, staged<N>(y, x));
+      }
+    }
+  }
+
+  Staging staging_;
+  int row_, column_, lane_;
+};
+
+}  // namespace gemmsmith

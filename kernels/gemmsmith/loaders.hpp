@@ -1,0 +1,192 @@
+// Loaders stage one operand's K tiles through registers into an LDS tile whose rows run along K.
+//
+// The last K tile, the only one that may be partial, is loaded first, so that the main loop needs
+// no masks. Rows past the edge repeat the last row; they feed only outputs that are never stored.
+#pragma once
+
+#include "gemmsmith/base.hpp"
+
+namespace gemmsmith {
+
+// How the `depth` elements of a tile's K range divide into K tiles.
+template <int K>
+struct KTiles {
+  int whole;  // tiles before the last
+  int tail;   // elements in the last
+  GS_DEVICE explicit KTiles(int depth) : whole(most(depth - 1, 0) / K), tail(depth - whole * K) {}
+};
+
+// One chunk from `count` (at least 1) elements that lie `stride` apart, filled up with zeros.
+template <class Element>
+GS_DEVICE Chunk gather(const char* first, i64 stride, int count) {
+  constexpr int kPerWord = 4 / sizeof(Element);
+  Chunk chunk{};
+  GS_UNROLL
+  for (int i = 0; i < 4 * kPerWord; ++i) {
+    const u32 element = global_load<Element>(first);
+    chunk[i / kPerWord] |= (i < count ? element : 0) << (i % kPerWord * 8 * sizeof(Element));
+    first += i + 1 < count ? stride : 0;
+  }
+  return chunk;
+}
+
+// Word `word` of row `row` of the transpose of a block whose rows are `chunks`.
+template <int ElementBytes>
+GS_DEVICE u32 transposed_word(const Chunk* chunks, int row, int word) {
+  if constexpr (ElementBytes == 4) {
+    return chunks[word][row];
+  } else {
+    u32 low;
+    u32 high;
+    if constexpr (ElementBytes == 2) {
+      low = chunks[2 * word][row / 2];
+      high = chunks[2 * word + 1][row / 2];
+    } else {
+      const auto zip = [&](int first) {
+        const u32 a = chunks[first][row / 4];
+        const u32 b = chunks[first + 1][row / 4];
+        return row % 4 < 2 ? select_bytes<0, 4, 1, 5>(a, b) : select_bytes<2, 6, 3, 7>(a, b);
+      };
+      low = zip(4 * word);
+      high = zip(4 * word + 2);
+    }
+    return row % 2 == 0 ? select_bytes<0, 1, 4, 5>(low, high) : select_bytes<2, 3, 6, 7>(low, high);
+  }
+}
+
+// 16-byte loads from an aligned operand. A thread moves blocks of BlockRows x BlockK elements:
+// one chunk along K, or several chunks along the rows, which it transposes. `Leading` adjacent
+// lanes take adjacent blocks of rows before the next lanes move along K.
+template <class Tile, class Element, int Threads, int BlockRows, int BlockK, int Leading>
+class VectorLoader {
+  static constexpr int kSize = sizeof(Element);
+  static constexpr int kK = Tile::kRowBytes / kSize;
+  static constexpr int kBlocks = Tile::kRows / BlockRows * (kK / BlockK);
+  static constexpr int kPasses = (kBlocks + Threads - 1) / Threads;
+  static constexpr int kChunks = BlockRows * BlockK * kSize / kChunkBytes;
+
+ public:
+  GS_DEVICE VectorLoader(const Matrix& matrix, int rows, int thread)
+      : data_(matrix.data), k_stride_(BlockRows == 1 ? kSize : matrix.column_stride), id_(thread) {
+    const u32 row_stride = BlockRows == 1 ? matrix.row_stride : kSize;
+    const int last_row = (rows - 1) / BlockRows * BlockRows;
+    GS_UNROLL
+    for (int i = 0; i < kPasses * kChunks; ++i) {
+      const int row = least(row_of(id_) + row_of(i / kChunks * Threads), last_row);
+      offsets_[i] = row * row_stride + k_of_chunk(i) * k_stride_;
+    }
+  }
+
+  // Loads the first `count` elements of a K tile, and zeros after them.
+  GS_DEVICE void load_partial(int tile, int count) {
+    const Buffer buffer(origin(tile), true);
+    GS_UNROLL
+    for (int i = 0; i < kPasses * kChunks; ++i) {
+      chunks_[i] = buffer.load(offsets_[i], k_of_chunk(i) < count);
+    }
+  }
+
+  // Loads a whole K tile, or nothing if it is not `live`: prefetches run past the end.
+  GS_DEVICE void load(int tile, bool live) {
+    const Buffer buffer(origin(tile), live);
+    GS_UNROLL
+    for (int i = 0; i < kPasses * kChunks; ++i) chunks_[i] = buffer.load(offsets_[i], true);
+  }
+
+  GS_DEVICE void store(Tile tile) const {
+    constexpr int kWords = BlockK * kSize / 4;
+    GS_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      if ((pass + 1) * Threads > kBlocks && id_ >= kBlocks % Threads) break;
+      GS_UNROLL
+      for (int row = 0; row < BlockRows; ++row) {
+        const u32 target = tile.at(row_of(id_), k_of(id_) * kSize, row_of(pass * Threads) + row,
+                                   k_of(pass * Threads) * kSize);
+        if constexpr (BlockRows == 1) {
+          lds_store(target, chunks_[pass]);
+        } else {
+          Vec<u32, kWords> words;
+          GS_UNROLL
+          for (int word = 0; word < kWords; ++word) {
+            words[word] = transposed_word<kSize>(chunks_ + pass * kChunks, row, word);
+          }
+          lds_store(target, words);
+        }
+      }
+    }
+  }
+
+ private:
+  GS_DEVICE static int row_of(u32 block) {
+    return static_cast<int>(block % Leading + block / (Leading * kK / BlockK) * Leading) *
+           BlockRows;
+  }
+  GS_DEVICE static int k_of(u32 block) {
+    return static_cast<int>(block / Leading % (kK / BlockK)) * BlockK;
+  }
+  GS_DEVICE int k_of_chunk(int i) const {
+    return k_of(id_) + k_of(i / kChunks * Threads) + i % kChunks;
+  }
+  GS_DEVICE char* origin(u32 tile) const { return data_ + u64{tile} * (kK * k_stride_); }
+
+  char* data_;
+  u32 k_stride_;
+  int id_;
+  u32 offsets_[kPasses * kChunks];
+  Chunk chunks_[kPasses * kChunks];
+};
+
+// Element loads with 64-bit addresses: any layout, stride and alignment.
+template <class Tile, class Element, int Threads>
+class GatherLoader {
+  static constexpr int kVector = kChunkBytes / sizeof(Element);
+  static constexpr int kRowChunks = Tile::kRowBytes / kChunkBytes;
+  static constexpr int kK = kRowChunks * kVector;
+  static constexpr int kBlocks = Tile::kRows * kRowChunks;
+  static constexpr int kPasses = (kBlocks + Threads - 1) / Threads;
+
+ public:
+  GS_DEVICE GatherLoader(const Matrix& matrix, int rows, int thread)
+      : matrix_(matrix), last_row_(rows - 1), id_(thread) {}
+
+  GS_DEVICE void load_partial(int tile, int count) {
+    GS_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      const int k = chunk_of(pass) * kVector;
+      const char* first = address(matrix_, least(row_of(pass), last_row_), tile * kK + k);
+      chunks_[pass] =
+          k < count ? gather<Element>(first, matrix_.column_stride, count - k) : Chunk{};
+    }
+  }
+
+  GS_DEVICE void load(int tile, bool live) {
+    if (live) load_partial(tile, kK);
+  }
+
+  GS_DEVICE void store(Tile tile) const {
+    GS_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      if ((pass + 1) * Threads > kBlocks && id_ >= kBlocks % Threads) break;
+      lds_store(tile.at(row_of(pass), chunk_of(pass) * kChunkBytes), chunks_[pass]);
+    }
+  }
+
+ private:
+  // Adjacent lanes follow the contiguous axis.
+  GS_DEVICE bool along_k() const { return matrix_.column_stride == sizeof(Element); }
+  GS_DEVICE int row_of(int pass) const {
+    const u32 block = id_ + pass * Threads;
+    return static_cast<int>(along_k() ? block / kRowChunks : block % Tile::kRows);
+  }
+  GS_DEVICE int chunk_of(int pass) const {
+    const u32 block = id_ + pass * Threads;
+    return static_cast<int>((along_k() ? block : block / Tile::kRows) % kRowChunks);
+  }
+
+  Matrix matrix_;
+  int last_row_;
+  int id_;
+  Chunk chunks_[kPasses];
+};
+
+}  // namespace gemmsmith

@@ -1,0 +1,190 @@
+// Tile schedulers: the only difference between plain, batched, split-K and grouped GEMM.
+#pragma once
+
+#include "gemmsmith/base.hpp"
+
+namespace gemmsmith {
+
+// One output tile and its share of K. All lanes of a block hold the same values.
+struct Work {
+  int group, split;
+  int row, column, k;        // origin
+  int rows, columns, depth;  // extent inside the problem
+};
+
+// The rows and K range that one group owns.
+struct Extent {
+  int row, rows, columns, k, depth;
+};
+
+// Numbers the blocks so that those of one die are adjacent and share tiles in its L2.
+GS_DEVICE u32 die_major(u32 block, u32 blocks, u32 dies) {
+  if (dies == 1) return block;
+  const u32 die = block % dies;
+  const u32 extra = blocks % dies;
+  return die * (blocks / dies) + (die < extra ? die : extra) + block / dies;
+}
+
+// What both schedulers share. A worker is `Cluster` blocks, and takes every `workers`-th tile.
+template <int M, int N, int K, int Cluster>
+class TileWalk {
+ protected:
+  GS_DEVICE explicit TileWalk(const Arguments& arguments)
+      : arguments_(arguments),
+        workers_(block_count() / Cluster),
+        tile_(die_major(block_id() / Cluster, workers_, arguments.dies)) {}
+
+  GS_DEVICE u32 tiles_in(const Extent& extent) const {
+    return ceil_div(extent.rows, M) * ceil_div(extent.columns, N) * arguments_.splits;
+  }
+
+  // Tiles run down a band of rows, then across; the last index is the split.
+  GS_DEVICE Work place(int group, u32 index, const Extent& extent) const {
+    const u32 tile_rows = ceil_div(extent.rows, M);
+    const u32 tile_columns = ceil_div(extent.columns, N);
+    u32 split = 0;
+    int k = 0;
+    int depth = extent.depth;
+    if (arguments_.splits > 1) {
+      split = index / (tile_rows * tile_columns);
+      index -= split * tile_rows * tile_columns;
+      const u64 share = u64{ceil_div(ceil_div(depth, K), arguments_.splits)} * K;
+      k = split * share < static_cast<u64>(depth) ? static_cast<int>(split * share) : depth;
+      depth = share < static_cast<u64>(depth - k) ? static_cast<int>(share) : depth - k;
+    }
+    const u32 band_top = index / tile_columns / arguments_.band * arguments_.band;
+    const u32 band_rows = least(arguments_.band, static_cast<int>(tile_rows - band_top));
+    const u32 in_band = index - band_top * tile_columns;
+    const int row = uniform(static_cast<int>((band_top + in_band % band_rows) * M));
+    const int column = uniform(static_cast<int>(in_band / band_rows * N));
+    return {.group = uniform(group),
+            .split = uniform(static_cast<int>(split)),
+            .row = extent.row + row,
+            .column = column,
+            .k = uniform(extent.k + k),
+            .rows = least(M, extent.rows - row),
+            .columns = least(N, extent.columns - column),
+            .depth = uniform(depth)};
+  }
+
+  GS_DEVICE Matrix strided(Operand operand, const Work& work) const {
+    Matrix matrix = arguments_.problem.operands[operand];
+    matrix.data += work.group * matrix.batch_stride;
+    return matrix;
+  }
+
+  const Arguments& arguments_;
+  u32 workers_;
+  u32 tile_;
+};
+
+// Problems of one size, a stride apart. A plain GEMM is a batch of one.
+template <int M, int N, int K, int Cluster = 1>
+class BatchScheduler : TileWalk<M, N, K, Cluster> {
+ public:
+  GS_DEVICE explicit BatchScheduler(const Arguments& arguments)
+      : TileWalk<M, N, K, Cluster>(arguments) {}
+
+  GS_DEVICE bool next(Work& work) {
+    const Problem& problem = this->arguments_.problem;
+    const Extent extent{0, problem.m, problem.n, 0, problem.k};
+    const u32 tiles = this->tiles_in(extent);
+    if (this->tile_ >= tiles * this->arguments_.groups) return false;
+    work = this->place(static_cast<int>(this->tile_ / tiles), this->tile_ % tiles, extent);
+    this->tile_ += this->workers_;
+    return true;
+  }
+
+  GS_DEVICE Matrix matrix(Operand operand, const Work& work) const {
+    return this->strided(operand, work);
+  }
+};
+
+// Groups whose sizes are known only on the device. Each lane sizes up one group, so a wave finds
+// its tile among kWaveSize groups with one vote, and no set-up kernel is needed.
+template <int M, int N, int K, int Cluster = 1>
+class GroupScheduler : TileWalk<M, N, K, Cluster> {
+ public:
+  GS_DEVICE explicit GroupScheduler(const Arguments& arguments)
+      : TileWalk<M, N, K, Cluster>(arguments) {}
+
+  GS_DEVICE bool next(Work& work) {
+    // Rows past the last offset form one more group, with an empty product.
+    const int groups = this->arguments_.groups + (is(Grouping::ragged_m) ? 1 : 0);
+    for (; first_group_ < groups; first_group_ += kWaveSize) {
+      const Extent mine = extent_of(first_group_ + lane_id());
+      const int tiles = static_cast<int>(this->tiles_in(mine));
+      const int end = first_tile_ + scan(tiles, [](int a, int b) { return a + b; });
+      const int lane = count_lanes(static_cast<u32>(end) <= this->tile_);
+      if (lane < kWaveSize) {
+        const Extent extent{from(lane, mine.row), from(lane, mine.rows), from(lane, mine.columns),
+                            from(lane, mine.k), from(lane, mine.depth)};
+        work = this->place(first_group_ + lane, this->tile_ - from(lane, end - tiles), extent);
+        this->tile_ += this->workers_;
+        return true;
+      }
+      first_tile_ = from(kWaveSize - 1, end);
+      first_row_ = from(kWaveSize - 1, mine.row + mine.rows);
+    }
+    return false;
+  }
+
+  GS_DEVICE Matrix matrix(Operand operand, const Work& work) const {
+    if (is(Grouping::list)) {
+      const Matrix& matrix = this->arguments_.list[work.group].operands[operand];
+      return {constant_load(&matrix.data), constant_load(&matrix.row_stride),
+              constant_load(&matrix.column_stride), 0};
+    }
+    const Matrix matrix = this->strided(operand, work);
+    const bool ungrouped = work.group == this->arguments_.groups && matrix.batch_stride != 0;
+    return ungrouped ? Matrix{} : matrix;
+  }
+
+ private:
+  GS_DEVICE bool is(Grouping grouping) const { return this->arguments_.grouping == grouping; }
+
+  GS_DEVICE static int from(int lane, int value) { return uniform(shuffle(value, lane)); }
+
+  // Inclusive scan over the lanes of non-negative values.
+  template <class Combine>
+  GS_DEVICE static int scan(int value, Combine combine) {
+    GS_UNROLL
+    for (int distance = 1; distance < kWaveSize; distance *= 2) {
+      const int earlier = shuffle(value, (lane_id() - distance) & (kWaveSize - 1));
+      value = combine(value, lane_id() >= distance ? earlier : 0);
+    }
+    return value;
+  }
+
+  GS_DEVICE int offset(int group, int limit) const {
+    if (group >= this->arguments_.groups) return limit;
+    return clamp(constant_load(this->arguments_.offsets + group), 0, limit);
+  }
+
+  // Offsets come unchecked from the device: they are clamped, and a decrease is an empty group.
+  GS_DEVICE Extent extent_of(int group) const {
+    const Problem& problem = this->arguments_.problem;
+    const bool exists = group < this->arguments_.groups;
+    if (is(Grouping::ragged_m)) {
+      const int end =
+          scan(most(offset(group, problem.m), first_row_), [](int a, int b) { return most(a, b); });
+      const int previous = shuffle(end, (lane_id() - 1) & (kWaveSize - 1));
+      const int row = lane_id() == 0 ? first_row_ : previous;
+      return {row, end - row, problem.n, 0, exists ? problem.k : 0};
+    }
+    if (!exists) return {};
+    if (is(Grouping::ragged_k)) {
+      const int k = group == 0 ? 0 : offset(group - 1, problem.k);
+      return {0, problem.m, problem.n, k, most(offset(group, problem.k) - k, 0)};
+    }
+    const Problem& listed = this->arguments_.list[group];
+    return {0, constant_load(&listed.m), constant_load(&listed.n), 0, constant_load(&listed.k)};
+  }
+
+  // Where the kWaveSize groups under the cursor begin.
+  int first_group_ = 0;
+  int first_tile_ = 0;
+  int first_row_ = 0;
+};
+
+}  // namespace gemmsmith

@@ -1,0 +1,152 @@
+// The builtin layer for AMD GPUs. It needs no HIP header, and tolerates one.
+#pragma once
+
+#define GS_DEVICE __attribute__((device, always_inline)) inline
+#define GS_KERNEL(threads, waves_per_simd, blocks_per_cu)                         \
+  extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads), \
+                            amdgpu_waves_per_eu(waves_per_simd))) void
+#define GS_ARGUMENTS(type) const type
+#define GS_UNROLL _Pragma("unroll")
+#define GS_ROLLED _Pragma("nounroll")
+#define GS_AMDGCN(name) __builtin_amdgcn_##name
+
+namespace gemmsmith {
+
+template <class T, int N>
+using Vec = T __attribute__((ext_vector_type(N)));
+using f16 = _Float16;
+using bf16 = __bf16;
+
+template <class T>
+using GlobalPointer = __attribute__((address_space(1))) T*;
+template <class T>
+using LdsPointer = __attribute__((address_space(3))) T*;
+template <class T>
+using ConstantPointer = const __attribute__((address_space(4))) T*;
+
+GS_DEVICE int thread_id() { return static_cast<int>(__builtin_amdgcn_workitem_id_x()); }
+GS_DEVICE u32 block_id() { return __builtin_amdgcn_workgroup_id_x(); }
+GS_DEVICE u32 block_count() {
+  // The first hidden argument, in code object versions 5 and later.
+  return *(ConstantPointer<u32>)__builtin_amdgcn_implicitarg_ptr();
+}
+GS_DEVICE void await_previous_kernel() {}
+
+// Moves a value that all lanes share to a scalar register.
+GS_DEVICE int uniform(int value) { return __builtin_amdgcn_readfirstlane(value); }
+// Stops the compiler from hoisting what derives from `value` and holding it across a main loop.
+GS_DEVICE int pinned(int value) {
+  asm volatile("" : "+v"(value));
+  return value;
+}
+// Says which register file holds the sums. Left to itself, clang 22 moves those of a large tile
+// between the two files, and to scratch, in every iteration of the main loop.
+template <class Sums>
+GS_DEVICE void pin_sums(Sums& sums) {
+#ifdef GS_SUMS_IN_AGPRS
+  asm volatile("" : "+a"(sums));
+#else
+  asm volatile("" : "+v"(sums));
+#endif
+}
+GS_DEVICE int shuffle(int value, int lane) { return __builtin_amdgcn_ds_bpermute(lane * 4, value); }
+GS_DEVICE int count_lanes(bool vote) {
+  return __builtin_popcountll(__builtin_amdgcn_ballot_w64(vote));
+}
+
+// Picks four of the eight bytes of (low, high).
+template <u32 B0, u32 B1, u32 B2, u32 B3>
+GS_DEVICE u32 select_bytes(u32 low, u32 high) {
+  return __builtin_amdgcn_perm(high, low, B0 | B1 << 8 | B2 << 16 | B3 << 24);
+}
+GS_DEVICE u32 funnel_shift(u32 low, u32 high, u32 bytes) {
+  return __builtin_amdgcn_alignbyte(high, low, bytes);
+}
+
+GS_DEVICE float from_f16(u16 bits) { return static_cast<float>(__builtin_bit_cast(f16, bits)); }
+GS_DEVICE u32 pack_f16(float low, float high) {
+  return __builtin_bit_cast(u32, __builtin_convertvector((Vec<float, 2>{low, high}), Vec<f16, 2>));
+}
+GS_DEVICE u32 pack_bf16(float low, float high) {
+  return __builtin_bit_cast(u32, __builtin_convertvector((Vec<float, 2>{low, high}), Vec<bf16, 2>));
+}
+GS_DEVICE float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
+GS_DEVICE float reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
+GS_DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+GS_DEVICE double round_even(double x) { return __builtin_rint(x); }
+
+template <class T>
+GS_DEVICE T global_load(const void* pointer) {
+  return *(GlobalPointer<const T>)pointer;
+}
+template <class T>
+GS_DEVICE void global_store(void* pointer, T value) {
+  *(GlobalPointer<T>)pointer = value;
+}
+// For memory that this kernel never writes: a uniform address then takes a scalar load.
+template <class T>
+GS_DEVICE T constant_load(const T* pointer) {
+  return *(ConstantPointer<T>)pointer;
+}
+template <class T>
+GS_DEVICE void global_add(void* pointer, T value) {
+  [[clang::atomic(no_remote_memory, no_fine_grained_memory, ignore_denormal_mode)]] {
+    __hip_atomic_fetch_add((GlobalPointer<T>)pointer, value, __ATOMIC_RELAXED, 4 /* agent */);
+  }
+}
+
+// 16-byte loads at offsets under 2 GiB from a uniform base. Those switched off return zeros.
+class Buffer {
+ public:
+  GS_DEVICE Buffer(char* base, bool live)
+      : resource_(
+            __builtin_amdgcn_make_buffer_rsrc(base, 0, live ? 0x7fffffff : 0, GS_BUFFER_FLAGS)) {}
+
+  GS_DEVICE Vec<u32, 4> load(u32 offset, bool wanted) const {
+    return __builtin_amdgcn_raw_buffer_load_b128(resource_, masked(offset, wanted), 0, 0);
+  }
+
+ private:
+  // Only the per-lane offset is range-checked on every architecture.
+  GS_DEVICE static int masked(u32 offset, bool wanted) {
+    return static_cast<int>(wanted ? offset : 0x80000000);
+  }
+
+  __amdgpu_buffer_rsrc_t resource_;
+};
+
+template <int Bytes>
+GS_DEVICE u32 allocate_lds() {
+  __attribute__((shared, aligned(1024))) char memory[Bytes];
+  return static_cast<u32>(reinterpret_cast<u64>((LdsPointer<char>)memory));
+}
+template <class T>
+GS_DEVICE T lds_load(u32 address) {
+  return *(LdsPointer<const T>)static_cast<u64>(address);
+}
+template <class T>
+GS_DEVICE void lds_store(u32 address, T value) {
+  *(LdsPointer<T>)static_cast<u64>(address) = value;
+}
+
+// s_barrier alone does not wait for LDS writes; the fences leave global loads in flight.
+GS_DEVICE void barrier() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
+}
+// Orders LDS accesses among the lanes of one wave.
+GS_DEVICE void wave_sync() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront", "local");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront", "local");
+}
+
+// The instruction scheduler is to place `Count` instructions of this kind next.
+template <int Kind, int Count>
+GS_DEVICE void schedule_next() {
+  if constexpr (Count > 0) __builtin_amdgcn_sched_group_barrier(Kind, Count, 0);
+}
+GS_DEVICE void schedule_fence() { __builtin_amdgcn_sched_barrier(0); }
+
+}  // namespace gemmsmith

@@ -1,0 +1,140 @@
+// The builtin layer for NVIDIA Hopper; amdgpu.hpp documents the functions that both have.
+#pragma once
+
+#define GS_DEVICE __device__ __forceinline__
+#define GS_KERNEL(threads, waves_per_simd, blocks_per_cu) \
+  extern "C" __global__ void __launch_bounds__(threads, blocks_per_cu)
+#define GS_ARGUMENTS(type) const __grid_constant__ type
+#define GS_UNROLL _Pragma("unroll")
+#define GS_ROLLED _Pragma("unroll 1")
+
+#include "gemmsmith/target/array.hpp"
+
+namespace gemmsmith {
+
+GS_DEVICE int thread_id() { return static_cast<int>(threadIdx.x); }
+GS_DEVICE u32 block_id() { return blockIdx.x; }
+GS_DEVICE u32 block_count() { return gridDim.x; }
+
+// Kernels start before their predecessor ends; none may touch global memory before this call.
+GS_DEVICE void await_previous_kernel() {
+  asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
+}
+
+GS_DEVICE int shuffle(int value, int lane) { return __shfl_sync(~0U, value, lane); }
+GS_DEVICE int uniform(int value) { return shuffle(value, 0); }
+GS_DEVICE int pinned(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+template <class Sums>
+GS_DEVICE void pin_sums(Sums& /*sums*/) {}
+GS_DEVICE int count_lanes(bool vote) { return __popc(__ballot_sync(~0U, vote)); }
+
+template <u32 B0, u32 B1, u32 B2, u32 B3>
+GS_DEVICE u32 select_bytes(u32 low, u32 high) {
+  return __byte_perm(low, high, B0 | B1 << 4 | B2 << 8 | B3 << 12);
+}
+GS_DEVICE u32 funnel_shift(u32 low, u32 high, u32 bytes) {
+  return __funnelshift_r(low, high, bytes * 8);
+}
+
+GS_DEVICE float from_f16(u16 bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+GS_DEVICE u32 pack_f16(float low, float high) {
+  u32 bits;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+GS_DEVICE u32 pack_bf16(float low, float high) {
+  u32 bits;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+GS_DEVICE float exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+GS_DEVICE float reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+GS_DEVICE float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
+GS_DEVICE double round_even(double x) { return rint(x); }
+
+template <class T>
+GS_DEVICE T global_load(const void* pointer) {
+  __builtin_assume(__isGlobal(pointer));
+  return *static_cast<const T*>(pointer);
+}
+template <class T>
+GS_DEVICE void global_store(void* pointer, T value) {
+  __builtin_assume(__isGlobal(pointer));
+  *static_cast<T*>(pointer) = value;
+}
+template <class T>
+GS_DEVICE T constant_load(const T* pointer) {
+  return global_load<T>(pointer);
+}
+template <class T>
+GS_DEVICE void global_add(void* pointer, T value) {
+  atomicAdd(static_cast<T*>(pointer), value);
+}
+
+class Buffer {
+ public:
+  GS_DEVICE Buffer(char* base, bool live) : base_(base), live_(live) {}
+
+  GS_DEVICE Vec<u32, 4> load(u32 offset, bool wanted) const {
+    Vec<u32, 4> v{};
+    asm volatile(
+        "{\n\t.reg .pred p;\n\tsetp.ne.b32 p, %5, 0;\n\t"
+        "@p ld.global.L1::no_allocate.L2::128B.v4.b32 {%0, %1, %2, %3}, [%4];\n\t}"
+        : "+r"(v[0]), "+r"(v[1]), "+r"(v[2]), "+r"(v[3])
+        : "l"(base_ + offset), "r"(static_cast<int>(live_ && wanted)));
+    return v;
+  }
+
+ private:
+  char* base_;
+  bool live_;
+};
+
+// The launch gives the size, since static shared memory ends at 48 KiB.
+template <int Bytes>
+GS_DEVICE u32 allocate_lds() {
+  extern __shared__ __align__(1024) char memory[];
+  return static_cast<u32>(__cvta_generic_to_shared(memory));
+}
+template <class T>
+GS_DEVICE T lds_load(u32 address) {
+  return *static_cast<const T*>(__cvta_shared_to_generic(address));
+}
+template <class T>
+GS_DEVICE void lds_store(u32 address, T value) {
+  *static_cast<T*>(__cvta_shared_to_generic(address)) = value;
+}
+// Each lane names one 16-byte row of four 8x8 blocks, and receives its mma.sync share of each.
+GS_DEVICE Vec<u32, 4> lds_load_blocks(u32 address) {
+  Vec<u32, 4> v;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])
+               : "r"(address)
+               : "memory");
+  return v;
+}
+
+GS_DEVICE void barrier() { __syncthreads(); }
+GS_DEVICE void wave_sync() { __syncwarp(); }
+
+// ptxas takes no scheduling hints.
+template <int Kind, int Count>
+GS_DEVICE void schedule_next() {}
+GS_DEVICE void schedule_fence() {}
+
+}  // namespace gemmsmith
+
+#include "gemmsmith/target/hopper.hpp"

@@ -1,0 +1,123 @@
+// One wave's share of a block tile: reads fragments from LDS and multiplies them.
+//
+// Any order of K is right if A and B agree on it, so each lane reads whole 16-byte chunks. A
+// "step" is the K range of one such read by all lanes; it may feed several instructions.
+#pragma once
+
+#include "gemmsmith/base.hpp"
+
+namespace gemmsmith {
+
+template <class Mma, class TileA, class TileB, int WavesM, int WavesN>
+class WaveTile {
+  using Operand = typename Mma::Operand;
+  static constexpr int kReads = most(sizeof(Operand) / kChunkBytes, 1);
+  static constexpr int kParts = most(kChunkBytes / sizeof(Operand), 1);
+
+ public:
+  static constexpr int kRows = TileA::kRows / WavesM;
+  static constexpr int kColumns = TileB::kRows / WavesN;
+  static constexpr int kFragmentsM = kRows / Mma::kM;
+  static constexpr int kFragmentsN = kColumns / Mma::kN;
+  static constexpr int kStepInstructions = kParts * kFragmentsM * kFragmentsN;
+
+  using Sums = typename Mma::Sums[kFragmentsM][kFragmentsN];
+
+  struct Fragment {
+    Operand parts[kParts];
+  };
+  template <int Steps>
+  struct Fragments {
+    Fragment a[Steps][kFragmentsM];
+    Fragment b[Steps][kFragmentsN];
+  };
+
+  int row, column;  // of the wave's corner in the block tile
+
+  GS_DEVICE explicit WaveTile(int thread)
+      : row(wave_id() / WavesN * kRows),
+        column(wave_id() % WavesN * kColumns),
+        lane_(thread % kWaveSize) {}
+
+  GS_DEVICE static void clear(Sums& sums) {
+    GS_UNROLL
+    for (int n = 0; n < kFragmentsM * kFragmentsN; ++n) {
+      sums[n / kFragmentsN][n % kFragmentsN] = typename Mma::Sums{};
+      pin_sums(sums[n / kFragmentsN][n % kFragmentsN]);
+    }
+  }
+
+  template <int Steps>
+  GS_DEVICE void read(Fragments<Steps>& fragments, TileA a, TileB b, int first_step) const {
+    GS_UNROLL
+    for (int step = 0; step < Steps; ++step) {
+      GS_UNROLL
+      for (int j = 0; j < kFragmentsN; ++j) {
+        fragments.b[step][j] = read<typename Mma::B>(b, column, j * Mma::kN, first_step + step);
+      }
+      GS_UNROLL
+      for (int i = 0; i < kFragmentsM; ++i) {
+        fragments.a[step][i] = read<typename Mma::A>(a, row, i * Mma::kM, first_step + step);
+      }
+    }
+  }
+
+  // Issues instructions [Begin, End) of those that the fragments feed.
+  template <int Begin, int End, int Steps>
+  GS_DEVICE static void multiply(Sums& sums, const Fragments<Steps>& fragments) {
+    GS_UNROLL
+    for (int n = Begin; n < End; ++n) {
+      const int step = n / kStepInstructions;
+      const int part = n / (kFragmentsM * kFragmentsN) % kParts;
+      const int i = n / kFragmentsN % kFragmentsM;
+      const int j = n % kFragmentsN;
+      Mma::multiply(fragments.a[step][i].parts[part], fragments.b[step][j].parts[part], sums[i][j]);
+    }
+  }
+
+ private:
+  template <class Lanes, class Tile>
+  GS_DEVICE Fragment read(Tile tile, int corner, int row_step, int step) const {
+    Chunk chunks[kReads];
+    GS_UNROLL
+    for (int i = 0; i < kReads; ++i) {
+      chunks[i] = Mma::load(tile.at(corner + Lanes::Row::of(lane_),
+                                    Lanes::Group::of(lane_) * kChunkBytes, row_step,
+                                    (step * kReads + i) * Mma::kLaneGroups * kChunkBytes));
+    }
+    return bit_cast<Fragment>(chunks);
+  }
+
+  int lane_;
+};
+
+// The kinds of instruction that AMD's scheduler tells apart.
+enum Unit : u16 {
+  kVector = 0x2,
+  kMatrix = 0x8,
+  kGlobalRead = 0x20,
+  kLdsRead = 0x100,
+  kLdsWrite = 0x200
+};
+
+template <Unit Kind, int Count>
+struct Issue {
+  // Its even share of round `Round` of `Rounds`.
+  template <int Round, int Rounds>
+  GS_DEVICE static void share() {
+    schedule_next<Kind, ceil_div(Count * (Round + 1), Rounds) - ceil_div(Count * Round, Rounds)>();
+  }
+};
+
+// Spreads the instructions since the last fence evenly over `Rounds` rounds, in the order given.
+template <int Rounds, class... Issues, int Round = 0>
+GS_DEVICE void interleave(Constant<Round> = {}) {
+  (Issues::template share<Round, Rounds>(), ...);
+  if constexpr (Round + 1 < Rounds) {
+    interleave<Rounds, Issues...>(Constant<Round + 1>{});
+  } else {
+    schedule_fence();
+  }
+}
+
+}  // namespace gemmsmith

@@ -1,0 +1,33 @@
+if(NOT GEMMSMITH_RUNTIME)
+  return()
+endif()
+
+add_library(gemmsmith_objects OBJECT
+  src/api.cpp src/call.cpp src/cost_model.cpp src/execute.cpp src/footprint.cpp src/library.cpp
+  src/plan.cpp src/select.cpp
+  src/backends/cuda.cpp src/backends/gpu.cpp src/backends/hip.cpp src/backends/simulator.cpp)
+target_compile_features(gemmsmith_objects PRIVATE cxx_std_20)
+target_compile_definitions(gemmsmith_objects PRIVATE GEMMSMITH_VERSION="${PROJECT_VERSION}")
+target_compile_options(gemmsmith_objects PRIVATE -Wall -Wextra)
+target_include_directories(gemmsmith_objects PUBLIC include PRIVATE src ../kernels)
+target_link_libraries(gemmsmith_objects PUBLIC ${CMAKE_DL_LIBS})
+set_target_properties(gemmsmith_objects PROPERTIES
+  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
+if(SKBUILD)
+  add_subdirectory(python)
+  return()
+endif()
+
+add_library(gemmsmith SHARED)
+add_library(gemmsmith::gemmsmith ALIAS gemmsmith)
+target_link_libraries(gemmsmith PRIVATE gemmsmith_objects)
+target_link_options(gemmsmith PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map")
+target_include_directories(gemmsmith INTERFACE
+  "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
+  "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+set_target_properties(gemmsmith PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${output}")
+
+install(TARGETS gemmsmith EXPORT gemmsmith)
+install(DIRECTORY include/ TYPE INCLUDE)

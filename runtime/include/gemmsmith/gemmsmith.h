@@ -1,0 +1,159 @@
+/* gemmsmith's C API. It needs no HIP or CUDA header, and every function is thread-safe.
+ *
+ *   D = activation(alpha * (scale_a * A) (scale_b * B) + beta * C + bias), rounded once
+ *
+ * A call allocates no device memory and never synchronises, so it may be captured in a graph.
+ */
+#ifndef GEMMSMITH_GEMMSMITH_H_
+#define GEMMSMITH_GEMMSMITH_H_
+
+/* NOLINTBEGIN(modernize-*, performance-enum-size): this header is C */
+#include <stddef.h>
+#include <stdint.h>
+
+#define GEMMSMITH_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum gemmsmith_status {
+  GEMMSMITH_OK = 0,
+  GEMMSMITH_INVALID_ARGUMENT, /* nothing was written */
+  GEMMSMITH_UNSUPPORTED,      /* the hardware has no such type */
+  GEMMSMITH_NOT_BUILT,        /* the message gives the command that builds what is missing */
+  GEMMSMITH_NO_DEVICE,        /* no GPU runtime, or no such GPU */
+  GEMMSMITH_FAILED            /* the GPU runtime or the simulator reported a fault */
+} gemmsmith_status;
+
+typedef enum gemmsmith_dtype {
+  GEMMSMITH_F16,
+  GEMMSMITH_BF16,
+  GEMMSMITH_F32,
+  GEMMSMITH_I32,
+  GEMMSMITH_I8,
+  GEMMSMITH_E4M3,
+  GEMMSMITH_E5M2,
+  GEMMSMITH_E4M3_FNUZ, /* gfx942's encodings */
+  GEMMSMITH_E5M2_FNUZ
+} gemmsmith_dtype;
+
+typedef enum gemmsmith_layout { GEMMSMITH_ROW_MAJOR, GEMMSMITH_COLUMN_MAJOR } gemmsmith_layout;
+
+typedef enum gemmsmith_activation {
+  GEMMSMITH_IDENTITY,
+  GEMMSMITH_RELU,
+  GEMMSMITH_GELU, /* the exact form, with erf */
+  GEMMSMITH_SILU
+} gemmsmith_activation;
+
+typedef enum gemmsmith_grouping {
+  GEMMSMITH_BATCH,    /* one problem, repeated `count` times at the batch strides */
+  GEMMSMITH_LIST,     /* `count` separate problems of the same types */
+  GEMMSMITH_RAGGED_M, /* offsets divide the rows of A, C and D; B has a batch stride */
+  GEMMSMITH_RAGGED_K  /* offsets divide K; C and D have batch strides */
+} gemmsmith_grouping;
+
+/* Strides count elements. A pointer needs only its element's alignment. */
+typedef struct gemmsmith_matrix {
+  void* data;
+  gemmsmith_dtype dtype;
+  gemmsmith_layout layout;
+  int64_t ld;
+  int64_t batch_stride;
+} gemmsmith_matrix;
+
+/* Optional: absent when `data` is null. A stride of 0 repeats one value. */
+typedef struct gemmsmith_vector {
+  const void* data;
+  gemmsmith_dtype dtype;
+  int64_t stride;
+  int64_t batch_stride;
+} gemmsmith_vector;
+
+typedef struct gemmsmith_problem {
+  int64_t m, n, k;
+  gemmsmith_matrix a;       /* m x k; not read if alpha is 0 */
+  gemmsmith_matrix b;       /* k x n; not read if alpha is 0 */
+  gemmsmith_matrix c;       /* m x n; not read if beta is 0; may be the same as d */
+  gemmsmith_matrix d;       /* m x n */
+  gemmsmith_vector bias;    /* n values */
+  gemmsmith_vector scale_a; /* m values, f32 */
+  gemmsmith_vector scale_b; /* n values, f32 */
+} gemmsmith_problem;
+
+/* Start from gemmsmith_default_call, so that fields added later get their defaults. */
+typedef struct gemmsmith_call {
+  const gemmsmith_problem* problems; /* on the host */
+  gemmsmith_grouping grouping;
+  int64_t count;
+  const int32_t* offsets; /* on the device: where each of the `count` ragged groups ends */
+  double alpha, beta;
+  gemmsmith_activation activation;
+  int split_k;           /* 0 lets the library choose */
+  int atomic;            /* add split-K sums atomically: less workspace, but no fixed order */
+  int max_compute_units; /* 0 uses all */
+  const char* kernel;    /* a kernel's name, or null to let the library choose */
+} gemmsmith_call;
+
+/* One way to run a call. The names live as long as the process. */
+typedef struct gemmsmith_choice {
+  const char* kernel;
+  const char* helpers[3]; /* the other kernels that it launches; unused slots are null */
+  int split_k;
+  int packs_a, packs_b; /* the operand is first copied into the workspace, aligned */
+  size_t workspace_bytes;
+  double modelled_microseconds; /* the cost model's estimate, not a measurement */
+} gemmsmith_choice;
+
+typedef struct gemmsmith_device gemmsmith_device;
+
+GEMMSMITH_API const char* gemmsmith_version(void);
+/* The cause of this thread's last failure. */
+GEMMSMITH_API const char* gemmsmith_last_error(void);
+
+/* The base name of a GPU's architecture, such as "gfx942"; it needs no kernel library. */
+GEMMSMITH_API gemmsmith_status gemmsmith_gpu_architecture(int ordinal, char* name, size_t capacity);
+
+/* `folder` holds libgemmsmith_<arch>.so. If it is null, the absolute folders in
+ * GEMMSMITH_LIBRARY_PATH are searched, and then that of libgemmsmith.so. */
+GEMMSMITH_API gemmsmith_status gemmsmith_open_gpu(int ordinal, const char* folder,
+                                                  gemmsmith_device** device);
+/* The simulator works on host memory, and a call on it returns when it is done. */
+GEMMSMITH_API gemmsmith_status gemmsmith_open_simulator(const char* architecture,
+                                                        const char* folder,
+                                                        gemmsmith_device** device);
+/* Unloads the device's kernels: its work must be over, and its graphs never replayed. */
+GEMMSMITH_API void gemmsmith_close(gemmsmith_device* device);
+
+/* One problem, alpha = 1 and beta = 0. */
+GEMMSMITH_API gemmsmith_call gemmsmith_default_call(const gemmsmith_problem* problems);
+
+/* Checks a call without running it, so it also answers "is this supported?". */
+GEMMSMITH_API gemmsmith_status gemmsmith_workspace_size(gemmsmith_device* device,
+                                                        const gemmsmith_call* call, size_t* bytes);
+
+/* The workspace needs no clearing, and serves one call at a time. With none, the fastest way that
+ * needs none is taken; lists and a split_k above 1 always need one. */
+GEMMSMITH_API gemmsmith_status gemmsmith_run(gemmsmith_device* device, const gemmsmith_call* call,
+                                             void* workspace, size_t workspace_bytes, void* stream);
+
+/* Each kernel that can serve the call, best first. `count` holds the capacity, then the number. */
+GEMMSMITH_API gemmsmith_status gemmsmith_explain(gemmsmith_device* device,
+                                                 const gemmsmith_call* call,
+                                                 gemmsmith_choice* choices, size_t* count);
+
+/* For programs that have no GPU runtime of their own. These do synchronise. */
+GEMMSMITH_API gemmsmith_status gemmsmith_allocate(gemmsmith_device* device, size_t bytes,
+                                                  void** memory);
+GEMMSMITH_API gemmsmith_status gemmsmith_free(gemmsmith_device* device, void* memory);
+GEMMSMITH_API gemmsmith_status gemmsmith_copy(gemmsmith_device* device, void* target,
+                                              const void* source, size_t bytes);
+GEMMSMITH_API gemmsmith_status gemmsmith_synchronize(gemmsmith_device* device);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*, performance-enum-size) */
+
+#endif /* GEMMSMITH_GEMMSMITH_H_ */

@@ -1,0 +1,52 @@
+// The element formats of matrix instructions, and their product.
+#pragma once
+
+#include <cstring>
+#include <string_view>
+
+#include "table.hpp"
+
+namespace gemmsmith::simulator {
+
+class Format {
+ public:
+  // Takes AMD's and PTX's names; "fp8" and "bf8" mean the architecture's own encoding.
+  Format(std::string_view name, Fp8 encoding);
+
+  int bytes() const { return bytes_; }
+  bool is_integer() const { return integer_; }
+
+  // A float holds every input exactly, and the sum of one instruction's int8 products too.
+  float decode(const void* elements, int index) const {
+    const char* source = static_cast<const char*>(elements) + i64{index} * bytes_;
+    if (bytes_ == 1) return values_[static_cast<u8>(*source)];
+    if (bytes_ == 2) return values_[read<u16>(source)];
+    return read<float>(source);
+  }
+
+  // Adds a product to one element of an accumulator.
+  void accumulate(void* sums, int index, float product) const {
+    if (integer_) {
+      static_cast<u32*>(sums)[index] += static_cast<u32>(static_cast<int>(product));
+    } else {
+      static_cast<float*>(sums)[index] += product;
+    }
+  }
+
+ private:
+  template <class T>
+  static T read(const char* source) {
+    T value;
+    std::memcpy(&value, source, sizeof value);
+    return value;
+  }
+
+  int bytes_ = 1;
+  bool integer_ = false;
+  const float* values_ = nullptr;  // by bit pattern
+};
+
+// d[m][n] = a[m][k] * b[k][n], where m is a multiple of 4 and n of 8.
+void product(const float* a, const float* b, float* d, int m, int n, int k);
+
+}  // namespace gemmsmith::simulator

@@ -1,0 +1,160 @@
+// MFMA, WMMA and mma.sync. The lane layouts are written here from the hardware's description, apart
+// from the catalogue that kernels are generated from, so that a wrong entry in either one fails.
+#include <algorithm>
+#include <regex>
+#include <span>
+
+#include "simulator/formats.hpp"
+#include "simulator/machine.hpp"
+
+namespace gemmsmith::simulator {
+namespace {
+
+struct Place {
+  int lane, index;
+};
+
+// AMD deals out `position` in runs to the groups of `width` lanes, in turn.
+Place dealt(int line, int position, int width, int groups, int run) {
+  return {line + width * (position / run % groups), position % run + run * (position / run / groups)};
+}
+
+struct Instruction {
+  int m, n, k;
+  Format a, b;
+  std::vector<int> constants;
+  bool upper_half_repeats = false;
+  // By lane, then register: the element's offset in a[m][k], b[k][n] and d[m][n].
+  std::vector<int> a_offsets{}, b_offsets{}, d_offsets{};
+
+  template <class A, class B, class D>
+  void lay_out(int lanes, A a_place, B b_place, D d_place) {
+    const auto invert = [](int rows, int columns, int holders, auto place) {
+      std::vector<int> offsets(static_cast<size_t>(rows) * columns);
+      for (int at = 0; at < rows * columns; ++at) {
+        const auto [holder, index] = place(at / columns, at % columns);
+        offsets.at(holder * (rows * columns / holders) + index) = at;
+      }
+      return offsets;
+    };
+    const int input_lanes = upper_half_repeats ? lanes / 2 : lanes;
+    a_offsets = invert(m, k, input_lanes, a_place);
+    b_offsets = invert(k, n, input_lanes, b_place);
+    d_offsets = invert(m, n, lanes, d_place);
+  }
+};
+
+Instruction amd_instruction(const std::string& opcode, const std::vector<int>& given) {
+  static const std::regex pattern(
+      R"((mfma|wmma)_(scale_)?[fi]32_(\d+)x\d+x(\d+)_?([a-z0-9]+)(?:_(fp8|bf8))?(_1k|_w32|_w32_gfx12)?)");
+  std::smatch parts;
+  if (!std::regex_match(opcode, parts, pattern)) fault("unknown instruction ", opcode);
+  const int size = std::stoi(parts[3]);
+  const int depth = std::stoi(parts[4]);
+  const bool mfma = parts[1] == "mfma";
+  const bool scaled = parts[2].matched;
+  const bool gfx11 = parts[7] == "_w32";
+  const bool gfx1250 = !mfma && !parts[7].matched;
+  const auto format = [&](int operand) {
+    const std::string named = operand == 1 && parts[6].matched ? parts[6] : parts[5];
+    return Format(scaled ? (given.at(operand) ? "bf8" : "fp8") : named,
+                  machine->simulation.table->fp8);
+  };
+  Instruction found{size, size, depth, format(0), format(1), {}, gfx11};
+
+  // The only constants modelled: no negation, clamp or broadcast, signed integers, unit scales.
+  if (scaled) {
+    found.constants = {given.at(0) & 1, given.at(1) & 1, 0, 127, 0, 127};
+  } else if (found.a.is_integer() && !mfma) {
+    found.constants = gfx1250 ? std::vector{1, 1, 0, 0} : std::vector{1, 1, 0};
+  } else {
+    found.constants.resize(mfma ? 3 : !gfx1250 ? 0 : found.a.bytes() == 1 ? 3 : 5);
+  }
+
+  const int lanes = mfma ? 64 : 32;
+  if (lanes != machine->simulation.table->wave_size) fault(opcode, " needs waves of ", lanes);
+  const int groups = gfx11 ? 1 : lanes / size;
+  const int run = gfx11 ? depth : std::min(depth / groups, 16 / found.a.bytes());
+  const int d_run = mfma ? 4 : gfx11 ? 1 : 8;
+  found.lay_out(
+      lanes, [=](int i, int k) { return dealt(i, k, size, groups, run); },
+      [=](int k, int j) { return dealt(j, k, size, groups, run); },
+      [=](int i, int j) { return dealt(j, i, size, lanes / size, d_run); });
+  return found;
+}
+
+// From the PTX manual's figures for m16n8k16 and m16n8k32.
+Instruction ptx_instruction(const std::string& opcode) {
+  static const std::regex pattern(
+      R"(mma\.sync\.aligned\.m16n8k(\d+)\.row\.col\.[fs]32\.(\w+)\.(\w+)\.[fs]32)");
+  std::smatch parts;
+  if (!std::regex_match(opcode, parts, pattern)) fault("unknown instruction ", opcode);
+  Instruction found{16, 8, std::stoi(parts[1]), {parts[2].str(), Fp8::ocp}, {parts[3].str(), Fp8::ocp}, {}};
+  const int word = 4 / found.a.bytes();
+  found.lay_out(
+      32,
+      [=](int i, int k) {
+        return Place{i % 8 * 4 + k / word % 4, (k / word / 4 * 2 + i / 8) * word + k % word};
+      },
+      [=](int k, int j) { return Place{j * 4 + k / word % 4, k / word / 4 * word + k % word}; },
+      [](int i, int j) { return Place{i % 8 * 4 + j / 2, i / 8 * 2 + j % 2}; });
+  return found;
+}
+
+const Instruction& look_up(const char* opcode, const int* constants, int count) {
+  // An opcode is a literal, so its address identifies it; constants may choose the formats.
+  static thread_local std::multimap<const char*, Instruction> known;
+  const std::span given(constants, count);
+  for (auto [at, end] = known.equal_range(opcode); at != end; ++at) {
+    if (std::ranges::equal(at->second.constants, given)) return at->second;
+  }
+  const std::string name = opcode;
+  Instruction found = name.starts_with("mma.") ? ptx_instruction(name)
+                                               : amd_instruction(name, {given.begin(), given.end()});
+  if (!std::ranges::equal(found.constants, given)) fault(opcode, " has unexpected constants");
+  return known.emplace(opcode, std::move(found))->second;
+}
+
+void unpack(const Wave& wave, int operand, const Instruction& instruction, float* matrix) {
+  const Format format = operand == 0 ? instruction.a : instruction.b;
+  const std::vector<int>& offsets = operand == 0 ? instruction.a_offsets : instruction.b_offsets;
+  const size_t lanes = wave.lanes.size() / (instruction.upper_half_repeats ? 2 : 1);
+  const int count = static_cast<int>(offsets.size() / lanes);
+  const int* offset = offsets.data();
+  for (size_t l = 0; l < lanes; ++l) {
+    const void* elements = wave.lanes[l].inputs[operand];
+    for (int i = 0; i < count; ++i) matrix[*offset++] = format.decode(elements, i);
+    if (instruction.upper_half_repeats &&
+        std::memcmp(elements, wave.lanes[l + lanes].inputs[operand], static_cast<size_t>(count) * format.bytes()) != 0) {
+      fault("lanes 16 to 31 must repeat the WMMA operands of lanes 0 to 15");
+    }
+  }
+}
+
+// Not inlined: its arrays would spread every lane's stack over more cache lines.
+[[gnu::noinline]] void execute(const Wave& wave, const Instruction& instruction) {
+  float a[2048];
+  float b[2048];
+  float d[1024];
+  unpack(wave, 0, instruction, a);
+  unpack(wave, 1, instruction, b);
+  product(a, b, d, instruction.m, instruction.n, instruction.k);
+  const Format format = instruction.a;
+  const int count = static_cast<int>(instruction.d_offsets.size() / wave.lanes.size());
+  const int* offset = instruction.d_offsets.data();
+  for (const Lane& each : wave.lanes) {
+    for (int i = 0; i < count; ++i) format.accumulate(each.output, i, d[*offset++]);
+  }
+}
+
+}  // namespace
+
+void multiply(const char* opcode, const void* a, const void* b, void* sums, const int* constants,
+              int count) {
+  lane->inputs[0] = a;
+  lane->inputs[1] = b;
+  lane->output = sums;
+  collective({opcode}, [=](const Wave& wave) { execute(wave, look_up(opcode, constants, count)); });
+}
+
+}  // namespace gemmsmith::simulator

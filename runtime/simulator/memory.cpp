@@ -1,0 +1,143 @@
+// Checks every access to global memory and to LDS.
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "simulator/machine.hpp"
+
+namespace gemmsmith::simulator {
+namespace {
+
+void check_global(const Ranges& ranges, const void* pointer, u32 bytes, const char* access) {
+  if (!ranges.contain(static_cast<const char*>(pointer), bytes)) {
+    fault("global ", access, " out of bounds: ", bytes, " bytes at ", pointer);
+  }
+  if ((std::bit_cast<u64>(pointer) & (std::min(bytes & -bytes, 16U) - 1)) != 0) {
+    fault("misaligned global ", access, ": ", bytes, " bytes at ", pointer);
+  }
+}
+
+}  // namespace
+
+Ranges::Ranges(const Simulation& simulation, bool writable) {
+  std::vector<std::pair<const char*, const char*>> all;
+  for (u64 i = 0; i < simulation.region_count; ++i) {
+    const Region& region = simulation.regions[i];
+    if (region.begin != region.end && (region.writable || !writable)) {
+      all.emplace_back(region.begin, region.end);
+    }
+  }
+  std::ranges::sort(all);
+  for (const auto& [begin, end] : all) {
+    if (ranges_.empty() || begin >= ranges_.back().second) ranges_.emplace_back(begin, end);
+    ranges_.back().second = std::max(ranges_.back().second, end);
+  }
+}
+
+bool Ranges::contain(const char* begin, u64 bytes) const {
+  const auto range = std::ranges::upper_bound(ranges_, begin, {}, [](auto r) { return r.second; });
+  return range != ranges_.end() && range->first <= begin && begin + bytes <= range->second;
+}
+
+void Lds::allocate(u32 bytes, int waves) {
+  data_.resize(bytes);
+  words_.assign(bytes / 4, {});
+  read_at_.resize(std::max(read_at_.size(), words_.size() * waves));
+}
+
+void Lds::check_range(u32 address, u32 bytes) const {
+  if (u64{address} + bytes > data_.size()) {
+    fault("LDS access out of bounds: ", bytes, " bytes at ", address, " of ", data_.size());
+  }
+  if ((address & (std::min(bytes, 16U) - 1)) != 0 || bytes % 4 != 0) {
+    fault("misaligned LDS access: ", bytes, " bytes at ", address);
+  }
+}
+
+char* Lds::read(const Wave& wave, u32 address, u32 bytes) {
+  check_range(address, bytes);
+  u32* const read_at = &read_at_[wave.id * words_.size()];
+  for (u32 i = address / 4; i < (address + bytes) / 4; ++i) {
+    Word& word = words_[i];
+    if (word.state != State::written) {
+      fault(word.state == State::unwritten ? "read of unwritten LDS at "
+                                           : "read of LDS with a copy still in flight at ",
+            4 * i);
+    }
+    if (word.written_at > wave.clock[word.writer]) {
+      fault("LDS race at ", 4 * i, ": wave ", wave.id, " reads what wave ", int{word.writer},
+            " wrote, with no barrier between");
+    }
+    word.readers |= 1U << wave.id;
+    read_at[i] = wave.clock[wave.id];
+  }
+  return &data_[address];
+}
+
+char* Lds::write(const Wave& wave, u32 address, u32 bytes) {
+  check_range(address, bytes);
+  for (u32 i = address / 4; i < (address + bytes) / 4; ++i) {
+    Word& word = words_[i];
+    const auto race = [&](int other, const char* did) {
+      fault("LDS race at ", 4 * i, ": wave ", wave.id, " overwrites what wave ", other, did,
+            ", with no barrier between");
+    };
+    if (word.state == State::in_flight) fault("write to LDS with a copy still in flight at ", 4 * i);
+    if (word.written_at > wave.clock[word.writer]) race(word.writer, " wrote");
+    for (u32 readers = word.readers; readers != 0; readers &= readers - 1) {
+      const int reader = std::countr_zero(readers);
+      if (read_at_[reader * words_.size() + i] > wave.clock[reader]) race(reader, " read");
+    }
+    word = {0, wave.clock[wave.id], static_cast<u8>(wave.id), State::written};
+  }
+  return &data_[address];
+}
+
+void Lds::claim(const Wave& wave, u32 address, u32 bytes) {
+  write(wave, address, bytes);
+  for (u32 i = address / 4; i < (address + bytes) / 4; ++i) words_[i].state = State::in_flight;
+}
+
+char* Lds::land(u32 address, u32 bytes) {
+  for (u32 i = address / 4; i < (address + bytes) / 4; ++i) words_[i].state = State::written;
+  return &data_[address];
+}
+
+const void* global_read(const void* pointer, u32 bytes) {
+  check_global(machine->readable, pointer, bytes, "read");
+  return pointer;
+}
+
+void* global_write(void* pointer, u32 bytes) {
+  check_global(machine->writable, pointer, bytes, "write");
+  return pointer;
+}
+
+void allocate_lds(u32 bytes) {
+  Lds& lds = lane->wave->block->lds;
+  if (!lds.allocated()) lds.allocate(bytes, static_cast<int>(machine->waves.size()));
+}
+
+const void* lds_read(u32 address, u32 bytes) {
+  return lane->wave->block->lds.read(*lane->wave, address, bytes);
+}
+
+void* lds_write(u32 address, u32 bytes) {
+  return lane->wave->block->lds.write(*lane->wave, address, bytes);
+}
+
+// ldmatrix.x4: lane 8b + r names row r of block b, and lane l gets word l % 4 of each row l / 4.
+void lds_load_blocks(u32 address, u32* words) {
+  lane->inputs[0] = lds_read(address, 16);
+  lane->output = words;
+  collective({"ldmatrix"}, [](Wave& wave) {
+    for (const Lane& each : wave.lanes) {
+      for (int block = 0; block < 4; ++block) {
+        const auto* row = static_cast<const u32*>(wave.lanes[8 * block + each.index / 4].inputs[0]);
+        std::memcpy(static_cast<u32*>(each.output) + block, row + each.index % 4, 4);
+      }
+    }
+  });
+}
+
+}  // namespace gemmsmith::simulator

@@ -1,0 +1,192 @@
+// The builtin layer of the simulator: it replaces kernels/gemmsmith/target, and nothing else.
+#pragma once
+
+#define GS_DEVICE inline
+#define GS_KERNEL(threads, waves_per_simd, blocks_per_cu) extern "C" void
+#define GS_ARGUMENTS(type) const type&
+#define GS_UNROLL
+#define GS_ROLLED
+#define GS_AMDGCN(name) simulator::MatrixBuiltin{#name}
+
+#include "gemmsmith/target/array.hpp"
+#include "simulator/builtins.hpp"
+
+namespace gemmsmith {
+
+using simulator::block_count;
+using simulator::block_id;
+using simulator::cluster_barrier;
+using simulator::count_lanes;
+using simulator::from_f16;
+using simulator::mbarrier_init;
+using simulator::mbarrier_wait;
+using simulator::shuffle;
+using simulator::thread_id;
+using simulator::uniform;
+using simulator::wave_sync;
+using simulator::wgmma_commit;
+
+using f16 = u16;
+using bf16 = u16;
+
+// These only instruct a compiler or a cache.
+inline void await_previous_kernel() {}
+inline int pinned(int value) { return value; }
+template <class Sums>
+void pin_sums(Sums& /*sums*/) {}
+template <class Sum>
+void hold_register(Sum& /*sum*/) {}
+template <int Kind, int Count>
+void schedule_next() {}
+inline void schedule_fence() {}
+template <int Registers>
+void shrink_registers() {}
+template <int Registers>
+void grow_registers() {}
+inline void tma_prefetch_map(const TensorMap& /*map*/) {}
+// Fences between proxies are not modelled; compute-sanitizer and the GPU tests cover them.
+inline void async_fence() {}
+inline void wgmma_fence() {}
+
+template <u32... Bytes>
+u32 select_bytes(u32 low, u32 high) {
+  u32 word = 0;
+  ((word = word >> 8 | static_cast<u32>((u64{high} << 32 | low) >> 8 * Bytes) << 24), ...);
+  return word;
+}
+inline u32 funnel_shift(u32 low, u32 high, u32 bytes) {
+  return (u64{high} << 32 | low) >> 8 * bytes;
+}
+inline u32 pack_f16(float low, float high) {
+  return simulator::to_f16(low) | u32{simulator::to_f16(high)} << 16;
+}
+inline u32 pack_bf16(float low, float high) {
+  return simulator::to_bf16(low) | u32{simulator::to_bf16(high)} << 16;
+}
+inline float exp2(float x) { return __builtin_exp2f(x); }
+inline float reciprocal(float x) { return 1 / x; }
+inline float multiply_add(float a, float b, float c) {
+  return static_cast<float>(static_cast<double>(a) * b + c);
+}
+inline double round_even(double x) { return __builtin_rint(x); }
+
+template <class T>
+T read_bytes(const void* source) {
+  T value;
+  __builtin_memcpy(&value, source, sizeof value);
+  return value;
+}
+template <class T>
+T global_load(const void* pointer) {
+  return read_bytes<T>(simulator::global_read(pointer, sizeof(T)));
+}
+template <class T>
+void global_store(void* pointer, T value) {
+  __builtin_memcpy(simulator::global_write(pointer, sizeof value), &value, sizeof value);
+}
+template <class T>
+T constant_load(const T* pointer) {
+  return global_load<T>(static_cast<const void*>(pointer));
+}
+template <class T>
+void global_add(void* pointer, T value) {
+  global_store<T>(pointer, global_load<T>(pointer) + value);
+}
+
+class Buffer {
+ public:
+  Buffer(char* base, bool live) : base_(base), live_(live) {}
+
+  // As on AMD hardware, an offset of 2 GiB or more is out of range and reads zeros.
+  Vec<u32, 4> load(u32 offset, bool wanted) const {
+    const bool in_range = live_ && wanted && offset < 0x7ffffff0;
+    return in_range ? global_load<Vec<u32, 4>>(base_ + offset) : Vec<u32, 4>{};
+  }
+
+ private:
+  char* base_;
+  bool live_;
+};
+
+template <int Bytes>
+u32 allocate_lds() {
+  simulator::allocate_lds(Bytes);
+  return 0;
+}
+template <class T>
+T lds_load(u32 address) {
+  return read_bytes<T>(simulator::lds_read(address, sizeof(T)));
+}
+template <class T>
+void lds_store(u32 address, T value) {
+  __builtin_memcpy(simulator::lds_write(address, sizeof value), &value, sizeof value);
+}
+inline Vec<u32, 4> lds_load_blocks(u32 address) {
+  Vec<u32, 4> words;
+  simulator::lds_load_blocks(address, words.elements);
+  return words;
+}
+inline void barrier(int line = __builtin_LINE()) { simulator::barrier(line); }
+
+inline void mbarrier_arrive(u32 barrier, int rank = -1) {
+  simulator::mbarrier_arrive(barrier, rank, 0);
+}
+inline void mbarrier_arrive_expecting(u32 barrier, u32 bytes) {
+  simulator::mbarrier_arrive(barrier, -1, bytes);
+}
+template <int Blocks>
+void tma_load(u32 target, const TensorMap& map, Vec<int, 4> at, u32 barrier) {
+  simulator::tma_load(target, map, at.elements, barrier, Blocks);
+}
+inline void tma_store(const TensorMap& map, Vec<int, 4> at, u32 source) {
+  simulator::tma_store(map, at.elements, source);
+}
+template <int Pending>
+void tma_store_wait() {
+  simulator::tma_store_wait(Pending);
+}
+template <int Pending>
+void wgmma_wait() {
+  simulator::wgmma_wait(Pending);
+}
+
+namespace simulator {
+
+// Stands in for any __builtin_amdgcn matrix instruction. They differ in where their constants go,
+// so the arguments are sorted by kind: the named ones are a, b and c, and literals are constants.
+struct MatrixBuiltin {
+  const char* opcode;
+  const void* inputs[2] = {};
+  int constants[8] = {};
+  int input_count = 0, constant_count = 0;
+
+  template <class... Parameters>
+  auto operator()(Parameters&&... arguments) {
+    return sort(static_cast<Parameters&&>(arguments)...);
+  }
+
+  template <class Input, class... Rest>
+  auto sort(const Input& input, Rest&&... rest) {
+    inputs[input_count++] = &input;
+    return sort(static_cast<Rest&&>(rest)...);
+  }
+  template <class... Rest>
+  auto sort(int&& constant, Rest&&... rest) {
+    constants[constant_count++] = constant;
+    return sort(static_cast<Rest&&>(rest)...);
+  }
+  template <class... Rest>
+  auto sort(bool&& constant, Rest&&... rest) {
+    return sort(int{constant}, static_cast<Rest&&>(rest)...);
+  }
+  template <class Sum, int N, class... Rest>
+  Vec<Sum, N> sort(Vec<Sum, N>& c, Rest&&... rest) {
+    ((constants[constant_count++] = rest), ...);
+    Vec<Sum, N> d = c;
+    multiply(opcode, inputs[0], inputs[1], &d, constants, constant_count);
+    return d;
+  }
+};
+
+}  // namespace simulator
+}  // namespace gemmsmith

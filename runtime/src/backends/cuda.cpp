@@ -1,0 +1,114 @@
+// The CUDA driver. Work goes to the device's primary context, which the CUDA runtime also uses.
+#include <bit>
+
+#include "backends/cuda_driver.hpp"
+#include "backends/gpu.hpp"
+
+namespace gemmsmith {
+namespace {
+
+class CudaBackend final : public GpuBackend {
+ public:
+  CudaBackend(const VendorLibrary& driver, int ordinal)
+      : GpuBackend(driver, {"cuModuleLoadData", "cuModuleUnload", "cuModuleGetFunction",
+                            "cuOccupancyMaxActiveBlocksPerMultiprocessor", "cuMemsetD8Async",
+                            "cuMemAlloc_v2", "cuMemFree_v2", "cuCtxSynchronize"}),
+        error_string_(driver, "cuGetErrorString"),
+        get_context_(driver, "cuCtxGetCurrent"),
+        set_context_(driver, "cuCtxSetCurrent"),
+        set_attribute_(driver, "cuFuncSetAttribute"),
+        launch_(driver, "cuLaunchKernelEx"),
+        encode_(driver, "cuTensorMapEncodeTiled"),
+        copy_(driver, "cuMemcpy") {
+    int device = 0;
+    if (VendorFunction<u32>(driver, "cuInit").call(0) != 0 ||
+        VendorFunction<int*, int>(driver, "cuDeviceGet").call(&device, ordinal) != 0) {
+      fail(GEMMSMITH_NO_DEVICE, "CUDA has no device ", ordinal,
+           "; check nvidia-smi and CUDA_VISIBLE_DEVICES");
+    }
+    const auto attribute = [&](int which) {
+      int value = 0;
+      invoke(VendorFunction<int*, int, int>(driver, "cuDeviceGetAttribute"), &value, which, device);
+      return value;
+    };
+    architecture_ = "sm_" + std::to_string(attribute(cuda::kCapabilityMajor)) +
+                    std::to_string(attribute(cuda::kCapabilityMinor));
+    compute_units_ = attribute(cuda::kMultiprocessorCount);
+    // Never released: memory from `allocate` must outlive this object.
+    invoke(VendorFunction<void**, int>(driver, "cuDevicePrimaryCtxRetain"), &context_, device);
+  }
+  ~CudaBackend() override { unload_all(); }
+
+  std::intptr_t enter() override {
+    void* previous = nullptr;
+    invoke(get_context_, &previous);
+    if (previous != context_) invoke(set_context_, context_);
+    return std::bit_cast<std::intptr_t>(previous);
+  }
+  void leave(std::intptr_t previous) noexcept override {
+    if (std::bit_cast<void*>(previous) != context_) set_context_.call(std::bit_cast<void*>(previous));
+  }
+
+  // Every kernel may start while its predecessor ends; see await_previous_kernel.
+  void launch(const Submission& submission, const Kernel& kernel, u32 blocks,
+              const void* arguments) override {
+    const u32 cluster = kernel.cluster[0] * kernel.cluster[1];
+    const cuda::LaunchAttribute attributes[] = {{cuda::kProgrammaticSerialization, {1}},
+                                                {cuda::kClusterDimension, {cluster, 1, 1}}};
+    const cuda::LaunchConfig config{.grid = {blocks, 1, 1},
+                                    .block = {static_cast<u32>(kernel.threads), 1, 1},
+                                    .shared_bytes = static_cast<u32>(kernel.lds_bytes),
+                                    .stream = submission.stream,
+                                    .attributes = attributes,
+                                    .attribute_count = cluster > 1 ? 2U : 1U};
+    invoke(launch_, &config, loaded(kernel).function, &arguments, nullptr);
+  }
+
+  TensorMap tensor_map(const TensorShape& shape) override {
+    const u32 size = shape.element_bytes;
+    const u32 box[] = {shape.box[0], shape.box[1], 1, 1};
+    const u32 steps[] = {1, 1, 1, 1};
+    TensorMap map;
+    invoke(encode_, &map, cuda::kUint8 + std::countr_zero(size), 4, shape.base, shape.extents,
+           shape.strides, box, steps, 0, cuda::kSwizzle32 + std::countr_zero(box[0] * size / 32),
+           cuda::kPromote256, 0);
+    return map;
+  }
+
+  void copy(void* target, const void* source, size_t bytes) override {
+    invoke(copy_, target, source, bytes);
+    synchronize();  // a copy from pageable memory may return before it has landed
+  }
+
+ private:
+  std::string describe(int error) const override {
+    const char* text = nullptr;
+    error_string_.call(error, &text);
+    return text ? text : "error " + std::to_string(error);
+  }
+
+  int prepare(void* function, const Kernel& kernel) override {
+    invoke(set_attribute_, function, cuda::kMaxDynamicSharedBytes, kernel.lds_bytes);
+    return kernel.lds_bytes;
+  }
+
+  void* context_ = nullptr;
+  VendorFunction<int, const char**> error_string_;
+  VendorFunction<void**> get_context_;
+  VendorFunction<void*> set_context_;
+  VendorFunction<void*, int, int> set_attribute_;
+  VendorFunction<const cuda::LaunchConfig*, void*, const void**, void**> launch_;
+  VendorFunction<TensorMap*, int, u32, void*, const u64*, const u64*, const u32*, const u32*, int,
+                 int, int, int>
+      encode_;
+  VendorFunction<void*, const void*, size_t> copy_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> open_cuda(int ordinal, bool only_if_loaded) {
+  const VendorLibrary driver({"libcuda.so.1"}, only_if_loaded);
+  return driver ? std::make_unique<CudaBackend>(driver, ordinal) : nullptr;
+}
+
+}  // namespace gemmsmith

@@ -1,0 +1,30 @@
+// The few parts of cuda.h that the CUDA back end needs. A test compares them with the real header.
+#pragma once
+
+namespace gemmsmith::cuda {
+
+constexpr int kMultiprocessorCount = 16;  // CUdevice_attribute
+constexpr int kCapabilityMajor = 75;
+constexpr int kCapabilityMinor = 76;
+constexpr int kMaxDynamicSharedBytes = 8;  // CUfunction_attribute
+constexpr int kClusterDimension = 4;       // CUlaunchAttributeID
+constexpr int kProgrammaticSerialization = 6;
+constexpr int kUint8 = 0;  // CUtensorMapDataType; then 16 and 32 bits
+constexpr int kSwizzle32 = 1;  // CUtensorMapSwizzle; then 64 and 128 bytes
+constexpr int kPromote256 = 3;  // CUtensorMapL2promotion
+
+struct LaunchAttribute {
+  int id;
+  alignas(8) unsigned value[16];
+};
+
+struct LaunchConfig {
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned shared_bytes;
+  void* stream;
+  const LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
+
+}  // namespace gemmsmith::cuda

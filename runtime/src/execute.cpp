@@ -1,0 +1,208 @@
+#include "execute.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <utility>
+
+#include "error.hpp"
+
+namespace gemmsmith {
+namespace {
+
+constexpr i64 kMaxTiles = (i64{1} << 31) - 1;
+
+// The four dimensions that hopper/tma.hpp describes.
+TensorShape windowed(const Matrix& matrix, bool by_rows, i64 rows, i64 columns, int batch,
+                     int element_bytes, u32 box_bytes, u32 box_lines) {
+  const u64 stride = by_rows ? matrix.row_stride : matrix.column_stride;
+  const bool batched = matrix.batch_stride != 0;
+  return {.base = std::bit_cast<char*>(std::bit_cast<u64>(matrix.data) - box_lines * stride),
+          .element_bytes = element_bytes,
+          .extents = {static_cast<u64>(by_rows ? columns : rows), box_lines,
+                      static_cast<u64>(by_rows ? rows : columns) + 1,
+                      static_cast<u64>(batched ? batch : 1)},
+          .strides = {stride, stride, batched ? matrix.batch_stride : stride},
+          .box = {box_bytes / element_bytes, box_lines}};
+}
+
+class Execution {
+ public:
+  Execution(gemmsmith_device& device, const Call& call, const Plan& plan, std::span<char> workspace,
+            void* stream)
+      : backend_(*device.backend),
+        call_(call),
+        plan_(plan),
+        layout_(call, plan),
+        helpers_(device.library, call, plan),
+        submission_{device.library.table(), call, workspace, stream},
+        compute_units_(device.compute_units_for(call)),
+        base_(workspace.data() + (-std::bit_cast<u64>(workspace.data()) % WorkspaceLayout::kAlignment)) {
+    require(std::ssize(workspace) >= layout_.bytes, "the workspace has ", workspace.size(),
+            " bytes, but this call needs ", layout_.bytes, "; see gemmsmith_workspace_size");
+    for (const Kernel* kernel : {plan.kernel, helpers_.uploader, helpers_.packer, helpers_.reducer}) {
+      if (kernel != nullptr && kernel->code.image == nullptr && kernel->code.entry == nullptr) {
+        fail(GEMMSMITH_NOT_BUILT, kernel->name, " was not built. Run: ",
+             device.library.build_command());
+      }
+    }
+    const Table& table = device.library.table();
+    // A partitioned GPU has fewer dies, of the same size.
+    const int dies = std::max(1, device.compute_units * table.dies / table.compute_units);
+    arguments_ = {.problem = call.problems()[0],
+                  .list = nullptr,
+                  .offsets = call.offsets,
+                  .grouping = call.grouping,
+                  .groups = call.groups,
+                  .splits = plan.splits,
+                  .partials = plan.partials(),
+                  .split_stride = layout_.split_stride,
+                  .band = 1,
+                  .dies = std::min(dies, table.dies),
+                  .epilogue = call.epilogue};
+  }
+
+  void run() {
+    const u32 gemm_blocks = plan_.kernel ? blocks(*plan_.kernel, plan_.splits) : 0;
+    const u32 reduce_blocks = helpers_.reducer ? blocks(*helpers_.reducer, 1) : 0;
+    if (helpers_.uploader) {
+      upload();
+    } else {
+      place_partials(arguments_.problem, 0);
+    }
+    if (helpers_.packer) pack();
+    if (plan_.kernel) multiply(*plan_.kernel, gemm_blocks);
+    if (helpers_.reducer) {
+      arguments_.splits = arguments_.band = arguments_.dies = 1;
+      arguments_.epilogue.plain = false;
+      backend_.launch(submission_, *helpers_.reducer, reduce_blocks, &arguments_);
+    }
+  }
+
+ private:
+  // Kernels are persistent: the grid is what fits on the GPU at once, or the tiles if fewer.
+  u32 blocks(const Kernel& kernel, int splits) {
+    const i64 cluster = i64{kernel.cluster[0]} * kernel.cluster[1];
+    i64 tiles = 0;
+    for (const Problem& problem : call_.problems()) {
+      const i64 rows = divide_up(problem.m, i64{kernel.tile[0]} * kernel.cluster[0]);
+      const i64 columns = divide_up(problem.n, i64{kernel.tile[1]} * kernel.cluster[1]);
+      tiles += columns * (call_.grouping == Grouping::ragged_m
+                              ? std::min<i64>(rows + call_.groups, problem.m)
+                              : rows * call_.batch());
+    }
+    require(tiles <= kMaxTiles / splits, "this call has more than the limit of ", kMaxTiles, " tiles");
+    const i64 resident = i64{compute_units_} * backend_.blocks_per_cu(kernel) / cluster;
+    return std::min(tiles * splits, std::max<i64>(resident, 1)) * cluster;
+  }
+
+  void place_partials(Problem& problem, i64 offset) const {
+    if (plan_.partials() == 0) return;
+    const i64 row_bytes = WorkspaceLayout::partial_row_bytes(problem);
+    problem.operands[kPartial] = {base_ + layout_.partials + offset, row_bytes, 4,
+                                  call_.grouping == Grouping::ragged_m ? 0 : problem.m * row_bytes};
+  }
+
+  void upload() {
+    UploadArguments batch{.target = reinterpret_cast<Problem*>(base_ + layout_.list), .count = 0, .problems = {}};
+    arguments_.list = batch.target;
+    i64 partial_offset = 0;
+    for (const Problem& problem : call_.problems()) {
+      place_partials(batch.problems[batch.count++] = problem, partial_offset);
+      partial_offset += WorkspaceLayout::partial_bytes(call_, problem);
+      if (batch.count == UploadArguments::kCapacity || &problem == &call_.problems().back()) {
+        backend_.launch(submission_, *helpers_.uploader, 1, &batch);
+        batch.target += std::exchange(batch.count, 0);
+      }
+    }
+  }
+
+  // Copies inputs into the workspace, and points the problem at the copies.
+  void pack() {
+    const Kernel& packer = *helpers_.packer;
+    PackArguments pack{};
+    i64 needed[2] = {};
+    for (const Operand operand : {kA, kB}) {
+      if (!plan_.packs[operand]) continue;
+      const bool k_major = plan_.kernel->k_major[operand];
+      const auto oriented = [&](Matrix matrix) {
+        if (!k_major) std::swap(matrix.row_stride, matrix.column_stride);
+        return matrix;
+      };
+      const PackedInput packed(call_, operand, k_major);
+      Matrix& matrix = arguments_.problem.operands[operand];
+      const Matrix target{base_ + layout_.packed[operand], packed.stride, size_of(packer.a),
+                          packed.batch > 1 ? packed.lines * packed.stride : 0};
+      pack.jobs[operand] = {oriented(matrix), target, static_cast<int>(packed.batch),
+                            static_cast<int>(packed.lines), static_cast<int>(packed.length)};
+      matrix = oriented(target);
+      needed[operand] = divide_up(packed.bytes(), i64{16} * packer.threads);
+    }
+    const i64 total = needed[kA] + needed[kB];
+    const i64 grid = std::min(total, i64{compute_units_} * backend_.blocks_per_cu(packer));
+    pack.first_job_blocks = divide_up(needed[kA] * grid, total);
+    backend_.launch(submission_, packer, pack.first_job_blocks + divide_up(needed[kB] * grid, total), &pack);
+  }
+
+  void multiply(const Kernel& kernel, u32 grid) {
+    if (kernel.memory_op == MemoryOp::atomic) {
+      backend_.clear(submission_, {base_ + layout_.partials, static_cast<size_t>(layout_.split_stride)});
+    }
+    arguments_.epilogue.plain &= kernel.output == call_.epilogue.d_type;
+    // The tiles that one die works on together should cover a square.
+    const double side = std::sqrt(1.0 * grid / arguments_.dies * kernel.tile[0] * kernel.tile[1]);
+    arguments_.band = std::max(1, static_cast<int>(std::lround(side / (kernel.tile[0] * kernel.cluster[0]))));
+    if (kernel.loader != Loader::tma) return backend_.launch(submission_, kernel, grid, &arguments_);
+
+    const Problem& problem = arguments_.problem;
+    const int output_bytes = size_of(kernel.output);
+    const Matrix& d = problem.operands[kD];
+    TensorArguments tensors{.common = arguments_,
+                            .stores_boxes = kernel.box_bytes > 0 && arguments_.epilogue.plain &&
+                                            arguments_.epilogue.aligned &&
+                                            i64{problem.n} * output_bytes % 16 == 0,
+                            .a = input_map(kernel, kA, problem.m),
+                            .b = input_map(kernel, kB, problem.n),
+                            .d = {}};
+    if (tensors.stores_boxes) {
+      tensors.d = backend_.tensor_map(windowed(d, true, problem.m, problem.n, call_.groups,
+                                               output_bytes, kernel.box_bytes, 16));
+    }
+    backend_.launch(submission_, kernel, grid, &tensors);
+  }
+
+  TensorMap input_map(const Kernel& kernel, Operand operand, int rows) {
+    const bool k_major = kernel.k_major[operand];
+    const int sharers = kernel.cluster[1 - operand];
+    return backend_.tensor_map(windowed(arguments_.problem.operands[operand], k_major, rows,
+                                        arguments_.problem.k, call_.groups, size_of(kernel.a), 128,
+                                        kernel.tile[k_major ? operand : 2] / sharers));
+  }
+
+  Backend& backend_;
+  const Call& call_;
+  const Plan& plan_;
+  WorkspaceLayout layout_;
+  Helpers helpers_;
+  Submission submission_;
+  int compute_units_;
+  char* base_;
+  Arguments arguments_{};
+};
+
+}  // namespace
+
+Helpers::Helpers(const Library& library, const Call& call, const Plan& plan)
+    : uploader(call.grouping == Grouping::list ? &library.uploader() : nullptr),
+      packer(plan.packs[kA] || plan.packs[kB] ? &library.packer(call.elements[kA]) : nullptr),
+      reducer(plan.reduces() ? &library.reducer(call.grouping != Grouping::batch, call.elements[kA])
+                             : nullptr) {}
+
+void execute(gemmsmith_device& device, const Call& call, const Plan& plan, std::span<char> workspace,
+             void* stream) {
+  Execution execution(device, call, plan, workspace, stream);
+  const CurrentDevice current(*device.backend);
+  execution.run();
+}
+
+}  // namespace gemmsmith

@@ -1,0 +1,41 @@
+// Finds and loads the kernel library of one architecture.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "table.hpp"
+
+namespace gemmsmith {
+
+// "GFX942:sramecc+:xnack-" and "gfx1250-strict" name gfx942 and gfx1250.
+std::string base_architecture(std::string_view full_name);
+
+class Library {
+ public:
+  Library(const std::string& architecture, bool simulated, const char* folder);
+
+  const Table& table() const { return *table_; }
+  std::span<const Kernel* const> gemms(bool grouped, Element a, Element b) const {
+    return gemms_[grouped][static_cast<int>(a)][static_cast<int>(b)];
+  }
+  const Kernel& reducer(bool grouped, Element input) const;
+  const Kernel& packer(Element input) const;
+  const Kernel& uploader() const;
+
+  // The command that builds this library in full.
+  const std::string& build_command() const { return build_command_; }
+
+ private:
+  const Kernel& helper(Role role, bool grouped, Element element) const;
+
+  static constexpr int kElements = static_cast<int>(Element::bf8) + 1;
+  const Table* table_;
+  std::string build_command_;
+  std::vector<const Kernel*> gemms_[2][kElements][kElements];
+  std::vector<const Kernel*> helpers_;
+};
+
+}  // namespace gemmsmith

@@ -1,0 +1,47 @@
+// One way to run a call, and where it keeps its temporaries in the workspace.
+#pragma once
+
+#include "call.hpp"
+
+namespace gemmsmith {
+
+struct Plan {
+  const Kernel* kernel = nullptr;  // null if there is no product, and the reduction does it all
+  int splits = 1;
+  bool packs[2] = {false, false};
+  double cycles = 0;
+
+  bool reduces() const { return kernel == nullptr || kernel->memory_op != MemoryOp::store; }
+  // Slices of the workspace that hold sums.
+  int partials() const {
+    if (kernel == nullptr || kernel->memory_op == MemoryOp::store) return 0;
+    return kernel->memory_op == MemoryOp::atomic ? 1 : splits;
+  }
+};
+
+// An input as `pack` lays it out: `batch` times `lines` lines of `length` elements.
+struct PackedInput {
+  PackedInput(const Call& call, Operand operand, bool k_major);
+  i64 bytes() const { return batch * lines * stride; }
+
+  i64 batch, lines, length, stride;
+};
+
+// The workspace, as offsets from its first 256-byte boundary.
+struct WorkspaceLayout {
+  static constexpr i64 kAlignment = 256;
+
+  WorkspaceLayout(const Call& call, const Plan& plan);
+
+  // Rows of partial sums are padded, so that they are always written in whole chunks.
+  static i64 partial_row_bytes(const Problem& problem) { return round_up(problem.n, 4) * 4; }
+  static i64 partial_bytes(const Call& call, const Problem& problem);
+
+  i64 list = 0;
+  i64 packed[2] = {};
+  i64 partials = 0;
+  i64 split_stride = 0;
+  i64 bytes = 0;  // with the room to align any pointer
+};
+
+}  // namespace gemmsmith

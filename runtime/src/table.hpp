@@ -1,0 +1,102 @@
+// The one symbol that a libgemmsmith_<arch>.so exports. Every generated table includes this file,
+// so it includes no standard header.
+#pragma once
+
+#include "gemmsmith/arguments.hpp"
+
+namespace gemmsmith {
+
+// Raise it with any change to this file or to arguments.hpp.
+constexpr int kTableVersion = 1;
+
+enum class Role : u8 { gemm, reduce, pack, upload };
+enum class Element : u8 { f16, bf16, f32, i32, i8, fp8, bf8 };
+enum class Fp8 : u8 { none, ocp, fnuz };
+enum class Loader : u8 { gather, vector, tma };
+
+// Both are null for a kernel that is listed but not built.
+struct Code {
+  const u8* image = nullptr;
+  void (*entry)(const void* arguments) = nullptr;  // for the simulator
+};
+
+struct Kernel {
+  const char* name;
+  Code code;
+  Role role;
+  bool grouped;
+  int threads;
+  int tile[3];
+  Element a;
+  Element b = Element::f16;
+  Type output = Type::f32;
+  MemoryOp memory_op = MemoryOp::store;
+  Loader loader = Loader::gather;
+  bool k_major[2] = {true, true};
+  int cluster[2] = {1, 1};
+  int box_bytes = 0;  // a row of the boxes in which the copy engine stores D
+  int lds_bytes = 0;
+  int stages = 1;
+  int blocks_per_cu = 1;  // an estimate, for the cost model
+  int tile_cycles = 0;    // likewise: one K tile on a busy compute unit
+};
+
+// What a tensor map describes; see hopper/tma.hpp.
+struct TensorShape {
+  char* base;
+  int element_bytes;
+  u64 extents[4];
+  u64 strides[3];  // in bytes, of all but the first dimension
+  u32 box[2];
+};
+
+// Memory that a simulated kernel may touch.
+struct Region {
+  const char* begin;
+  const char* end;
+  bool writable;
+};
+
+struct Simulation {
+  const struct Table* table;
+  const Kernel* kernel;
+  u32 blocks;
+  const void* arguments;
+  const Region* regions;
+  u64 region_count;
+};
+
+struct Table {
+  int version;
+  const char* architecture;
+  Fp8 fp8;
+  int wave_size;
+  int compute_units;
+  int dies;
+  double gigahertz;
+  double gigabytes_per_second;
+  const Kernel* kernels;
+  int kernel_count;
+  const char* (*simulate)(const Simulation&);  // returns the first fault, or null
+};
+
+}  // namespace gemmsmith
+
+#ifdef GS_SIMULATOR
+namespace gemmsmith::simulator {
+const char* run(const Simulation& simulation);
+}
+#define GEMMSMITH_SIMULATE simulator::run
+#define GEMMSMITH_EMBED(name) extern "C" void name(const void* arguments);
+#define GEMMSMITH_CODE(name) {.entry = name}
+#else
+#define GEMMSMITH_SIMULATE nullptr
+#define GEMMSMITH_EMBED(name)                                                           \
+  asm(".pushsection .rodata\n.balign 64\n" #name ": .incbin \"" #name GEMMSMITH_SUFFIX \
+      "\"\n.popsection");                                                               \
+  extern "C" __attribute__((visibility("hidden"))) const unsigned char name[];
+#define GEMMSMITH_CODE(name) {.image = name}
+#endif
+
+#define GEMMSMITH_EXPORT_TABLE(table) \
+  extern "C" __attribute__((visibility("default"))) const void* gemmsmith_table() { return &(table); }
