@@ -51,10 +51,11 @@ def expected(
     left, right = (np.asarray(x, np.float64) if alpha else np.zeros(x.shape) for x in (a, b))
     factor = alpha * _floats(scale_a, 1) * _floats(scale_b, 1)
     shift = _floats(bias, 0)
-    if shift.ndim == 2 and offsets is not None and b.ndim == 3:
-        shift = np.vstack([shift, 0 * shift[:1]])[_groups_of_rows(offsets, a.shape[0])]
-    elif shift.ndim == 2:
-        shift = shift[0] if len(shift) == 1 else shift[:, None]
+    if shift.ndim == 2 and len(shift) != 1:  # a row for each group
+        if offsets is not None and b.ndim == 3:
+            shift = np.pad(shift, ((0, 1), (0, 0)))[_groups_of_rows(offsets, a.shape[0])]
+        else:
+            shift = shift[:, None]
     addend = beta * _floats(c if beta else None, 0)
     exact = factor * product(left, right, offsets) + addend + shift
     # Each addition may round once, or truncate, which is twice the unit roundoff.

@@ -142,9 +142,8 @@ struct Machine {
   std::string fault;
 };
 
-// The initial-exec model spares a call on every access, and two pointers fit its small reserve.
-extern constinit thread_local Machine* machine [[gnu::tls_model("initial-exec")]];
-extern constinit thread_local Lane* lane [[gnu::tls_model("initial-exec")]];
+extern constinit thread_local Machine* machine;
+extern constinit thread_local Lane* lane;
 
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fault(Parts... parts) {

@@ -115,6 +115,8 @@ def tile_fits_wgmma(kernel: Kernel) -> str | None:
 def layout_fits_wgmma(kernel: Kernel) -> str | None:
     if kernel.layout == "any":
         return "the copy engine needs a fixed layout"
+    if kernel.op == "grouped" and kernel.layout == "ccr":
+        return "only lists can be grouped in layout ccr, and wgmma takes no lists"
     if kernel.dtype.size == 1 and kernel.layout != "rcr":
         return "wgmma takes 8-bit types only in layout rcr"
     if not kernel.k_major[1] and kernel.tile[1] % 64:

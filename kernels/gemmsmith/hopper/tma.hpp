@@ -20,11 +20,11 @@ GS_DEVICE Vec<int, 4> window(const Matrix& matrix, int group, int row, int rows,
 template <int M, int N, int ClusterM, int ClusterN>
 GS_DEVICE Work own_part(Work work) {
   const int rank = static_cast<int>(block_id() % (ClusterM * ClusterN));
-  const int row = least(rank % ClusterM * M, work.rows);
+  const int row = rank % ClusterM * M;
   const int column = rank / ClusterM * N;
   work.row += row;
   work.column += column;
-  work.rows = least(work.rows - row, M);
+  work.rows = clamp(work.rows - row, 0, M);
   work.columns = clamp(work.columns - column, 0, N);
   return work;
 }

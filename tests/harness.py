@@ -1,0 +1,158 @@
+"""Devices, guarded arrays and exact checks, shared by all tests."""
+
+import functools
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gemmsmith
+from gemmsmith import _native, reference
+from gemmsmith.generator import hardware, names
+
+ROOT = Path(__file__).parents[1]
+GUARD_BYTES = 256
+# One of each pipeline family and wave size.
+REPRESENTATIVES = ("gfx942", "gfx1100", "gfx1250", "sm_90")
+
+
+@dataclass
+class Run:
+    architectures: tuple = ()
+    full: bool = False
+    library: Path | None = None
+
+
+RUN = Run()
+
+
+def configure(architectures, full, library):
+    given = architectures.split(",") if architectures else ()
+    RUN.architectures = tuple(hardware.architecture(name).name for name in given)
+    RUN.full, RUN.library = full, library
+
+
+@functools.cache
+def gpu():
+    try:
+        return _native.gpu_architecture(0)
+    except _native.NoDeviceError:
+        return None
+
+
+def case_architectures():
+    local = [gpu()] if gpu() in hardware.architecture_names() else []
+    return RUN.architectures or tuple(dict.fromkeys([*local, *REPRESENTATIVES]))
+
+
+def needs(*architectures):
+    """For tests of fixed architectures, which `--arch` may leave out."""
+    left_out = RUN.architectures and not set(architectures) <= set(RUN.architectures)
+    return pytest.mark.skipif(bool(left_out), reason=f"needs {', '.join(architectures)}")
+
+
+@functools.cache
+def device(architecture, library=None):
+    """The GPU if it has this architecture, else the simulator."""
+    return gemmsmith.Device(0 if gpu() == architecture else architecture, library or RUN.library)
+
+
+def cli(*arguments, **options):
+    command = [sys.executable, "-m", "gemmsmith", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def dtype_on(device, name):
+    return reference.numpy_dtype(name, hardware.architecture(device.architecture).fp8)
+
+
+def supported_dtypes(device):
+    architecture = hardware.architecture(device.architecture)
+    return [name for name, each in names.DTYPES.items() if hardware.instructions_for(architecture, each)]
+
+
+def guarded(shape, dtype, order="r", pad=0, offset=0):
+    """A matrix or batch with NaN (or a large integer) around it, between its lines and in it."""
+    *batch, lines, length = shape if order == "r" else (*shape[:-2], shape[-1], shape[-2])
+    size = np.dtype(dtype).itemsize
+    count = int(np.prod(batch)) * lines * (length + pad)
+    raw = np.empty((count + offset) * size + 3 * GUARD_BYTES, np.uint8)
+    start = -raw.ctypes.data % GUARD_BYTES + GUARD_BYTES + offset * size
+    raw.view(dtype)[...] = np.iinfo(dtype).max if np.dtype(dtype).kind == "i" else np.nan
+    array = raw[start : start + count * size].view(dtype).reshape(*batch, lines, length + pad)
+    return array[..., :length] if order == "r" else array[..., :length].mT
+
+
+def integers(random, shape, dtype, **placement):
+    """Small enough for every type, and for every sum, to be exact."""
+    array = guarded(shape, dtype, **placement)
+    array[...] = random.integers(-3, 4, shape)
+    return array
+
+
+def assert_written_only(out, before):
+    """Nothing changed in the buffer around `out`."""
+    if out.size:
+        result = out.copy()
+        out[...] = before[1]
+        np.testing.assert_array_equal(_buffer(out), before[0], "a write outside the output")
+        out[...] = result
+
+
+def snapshot(out):
+    return _buffer(out).copy(), out.copy()
+
+
+def _buffer(array):
+    return array.base.view(np.uint8)
+
+
+def assert_exact(result, exact):
+    expected = reference.rounded(np.asarray(exact, np.float64), result.dtype)
+    assert result.shape == expected.shape
+    assert not np.isnan(expected.astype(np.float64)).any()
+    np.testing.assert_array_equal(result.astype(np.float64), expected.astype(np.float64))
+
+
+def operands(device, m, n, k, dtype="f16", layout="rcr", output=None, *, batch=None, rows=None, depths=None,
+             pad=0, offset=0, seed=0):
+    """a, b, out and offsets. `rows` or `depths` are the offsets of a problem ragged in M or K."""
+    random = np.random.default_rng(seed)
+    types = names.DTYPES[dtype]
+    ends = rows if depths is None else depths
+    leading = [() if batch is None else (batch,)] * 3
+    if ends is not None:
+        leading[1 if depths is None else 2] = (len(ends),)
+    place = {"pad": pad, "offset": offset}
+    a = integers(random, (*leading[0], m, k), dtype_on(device, types.a), order=layout[0], **place)
+    b = integers(random, (*leading[1], k, n), dtype_on(device, types.b), order=layout[1], **place)
+    out = guarded((*leading[2], m, n), dtype_on(device, output or types.default_output), layout[2], **place)
+    return a, b, out, None if ends is None else np.array(ends, np.int32)
+
+
+def run(device, a, b, offsets=None, **options):
+    if offsets is None:
+        return gemmsmith.gemm(a, b, device=device, **options)
+    return gemmsmith.grouped_gemm(a, b, offsets, device=device, **options)
+
+
+def check(device, a, b, out, offsets=None, **options):
+    """Runs one call, and compares every element with the float64 result, exactly."""
+    mathematical = ("c", "alpha", "beta", "bias", "activation", "scale_a", "scale_b")
+    exact, _ = reference.expected(a, b, offsets, **{k: v for k, v in options.items() if k in mathematical})
+    before = snapshot(out)
+    assert run(device, a, b, offsets, out=out, **options) is out
+    assert_exact(out, exact)
+    assert_written_only(out, before)
+
+
+def check_list(device, problems, **options):
+    a, b, outs = ([problem[i] for problem in problems] for i in range(3))
+    before = [snapshot(out) for out in outs]
+    gemmsmith.grouped_gemm(a, b, out=outs, device=device, **options)
+    for left, right, out, earlier in zip(a, b, outs, before, strict=True):
+        assert_exact(out, reference.expected(left, right)[0])
+        assert_written_only(out, earlier)

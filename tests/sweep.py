@@ -1,0 +1,86 @@
+"""Checks one kernel on shapes derived from its tile."""
+
+import harness
+import numpy as np
+
+from gemmsmith.generator import names
+
+
+def check_kernel(device, kernel):
+    """`kernel` is its entry in the manifest."""
+    sweep = Sweep(device, kernel)
+    sweep.pipeline_tails()
+    for layout in ("rcr", "crc", "ccr") if kernel["layout"] == "any" else (kernel["layout"],):
+        if layout[2] == "c" and "_" in kernel["dtype"]:
+            layout = "crr"  # the transposed problem belongs to the kernel of the swapped types
+        (sweep.grouped if kernel["op"] == "grouped" else sweep.dense)(layout)
+
+
+class Sweep:
+    def __init__(self, device, kernel):
+        self.device, self.kernel = device, kernel
+        self.m, self.n = (size * blocks for size, blocks in zip(kernel["tile"], kernel["cluster"], strict=False))
+        self.k = kernel["tile"][2]
+        self.dtype = names.DTYPES[kernel["dtype"]]
+        self.stores = kernel["memory_op"] == "store"
+        # One compute unit makes each block take several tiles.
+        self.options = {"kernel": kernel["name"], "split_k": 1 if self.stores else 3, "max_compute_units": 1}
+
+    def operands(self, m, n, k, layout, output=None, **placement):
+        output = output or (self.kernel["output"] if self.stores else None)
+        return harness.operands(self.device, m, n, k, self.dtype.name, layout, output, **placement)
+
+    def check(self, operands, **options):
+        harness.check(self.device, *operands, **(self.options | options))
+
+    def ragged_axes(self, layout):
+        """A vector kernel needs the ragged axis to be the strided one."""
+        general = self.kernel["layout"] == "any"
+        return general or layout[0] == "r", general or layout[:2] == "cr"
+
+    def pipeline_tails(self):
+        layout = self.kernel["layout"].replace("any", "rcr")
+        by_rows, by_depth = self.ragged_axes(layout)
+        grouped = self.kernel["op"] == "grouped"
+        for tiles in range(2 * max(self.kernel["stages"], 2) + 2):
+            for k in {max(1, tiles * self.k + extra) for extra in (-1, 0, 1)}:
+                grouping = {}
+                if grouped and (by_rows or by_depth):
+                    grouping = {"rows": [16]} if by_rows else {"depths": [k]}
+                a, b, *rest = self.operands(16, 16, k, layout, self.dtype.sum, **grouping)
+                a[...] = b[...] = 1
+                if grouping or not grouped:
+                    self.check((a, b, *rest))
+                elif k % 16 == 0:  # a list is never packed, so its K must be whole chunks
+                    harness.check_list(self.device, [(a, b, *rest)], **self.options)
+
+    def dense(self, layout):
+        m, n, k = self.m, self.n, self.k
+        self.check(self.operands(2 * m, n, 3 * k, layout))
+        self.check(self.operands(m + 16, 2 * n - 16, 2 * k + 16, layout, pad=16))
+        self.check(self.operands(m - 1, n + 1, k + 1, layout, pad=3, offset=1))
+        self.check(self.operands(1, 1, 1, layout))
+        self.check(self.operands(48, 32, 2 * k, layout, batch=5))
+        for pad in (0, 1):
+            self.with_addend(self.operands(m + 16, n, k, layout, pad=pad), layout)
+
+    def grouped(self, layout):
+        m, n, k = self.m, self.n, self.k
+        by_rows, by_depth = self.ragged_axes(layout)
+        if by_rows:
+            rows = [5, 5, m + 12, 2 * m + 12, 2 * m + 13]
+            self.check(self.operands(2 * m + 20, n + 16, k + 16, layout, rows=rows, pad=16))
+            self.with_addend(self.operands(40, n - 1, k, layout, rows=[7, 33], offset=1), layout)
+        if by_depth:
+            depths = [0, 3, 2 * k + 4, 2 * k + 4, 3 * k + 4]
+            self.check(self.operands(m + 16, n, 3 * k + 9, layout, depths=depths, pad=16))
+            self.with_addend(self.operands(31, 33, k, layout, self.dtype.sum, depths=[9, k]), layout)
+        if self.kernel["pipeline"] != "wgmma":
+            sizes = ((m + 16, 16, 2 * k), (0, 16, 16), (16, n + 16, k + 16), (16, 16, 0))
+            problems = [self.operands(*size, layout, pad=16) for size in sizes]
+            harness.check_list(self.device, problems, **self.options)
+
+    def with_addend(self, operands, layout):
+        out = operands[2]
+        c = harness.integers(np.random.default_rng(1), out.shape, out.dtype, order=layout[2])
+        self.check(operands, c=c, alpha=2, beta=-3)
