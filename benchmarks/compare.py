@@ -6,13 +6,13 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-import measure
-import peers
 import torch
-import workloads
 from tabulate import tabulate
 
 import gemmsmith
+import measure
+import peers
+import workloads
 
 
 def common_options(description: str | None) -> argparse.ArgumentParser:
@@ -29,7 +29,9 @@ def chosen(arguments: argparse.Namespace) -> list[workloads.Workload]:
     return [each for each in drawn or workloads.fixed() if each.suite in arguments.suite]
 
 
-def race(workload: workloads.Workload, device: gemmsmith.Device, with_triton: bool) -> dict[str, Any]:
+def race(
+    workload: workloads.Workload, device: gemmsmith.Device, with_triton: bool
+) -> dict[str, Any]:
     sets = measure.input_sets(workload)
     expected = measure.exact(sets[0])
     contenders = {"ours": peers.ours(device=device)}
@@ -41,7 +43,11 @@ def race(workload: workloads.Workload, device: gemmsmith.Device, with_triton: bo
         except (RuntimeError, ArithmeticError) as error:
             print(f"{workload}: {name} is left out: {str(error).splitlines()[0]}")
     del expected
-    times = dict(zip(contenders, measure.microseconds(workload, sets, list(contenders.values())), strict=True))
+    times = dict(
+        zip(
+            contenders, measure.microseconds(workload, sets, list(contenders.values())), strict=True
+        )
+    )
     best = min(set(times) - {"ours"}, key=times.__getitem__, default="ours")
     return {
         "suite": workload.suite,
@@ -51,7 +57,11 @@ def race(workload: workloads.Workload, device: gemmsmith.Device, with_triton: bo
         "TB/s": workload.bytes / times["ours"] / 1e6,
         "best peer": best,
         "vs best": times[best] / times["ours"],
-        **{f"vs {name}": times[name] / times["ours"] for name in ("pytorch", "loop") if name in times},
+        **{
+            f"vs {name}": times[name] / times["ours"]
+            for name in ("pytorch", "loop")
+            if name in times
+        },
         "error / peer's": errors["ours"] / errors[best] if errors[best] else 1,
     }
 
@@ -60,7 +70,9 @@ def summary(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     suites = []
     for suite in dict.fromkeys(row["suite"] for row in rows):
         own = [row for row in rows if row["suite"] == suite]
-        keys = [key for key in ("vs best", "vs pytorch", "vs loop") if any(key in row for row in own)]
+        keys = [
+            key for key in ("vs best", "vs pytorch", "vs loop") if any(key in row for row in own)
+        ]
         means = {key: geometric_mean(row[key] for row in own if key in row) for key in keys}
         suites.append({"suite": suite, "worst row": min(row["vs best"] for row in own), **means})
     return suites
@@ -74,7 +86,9 @@ def draw(rows: list[dict[str, Any]], path: Path) -> None:
         own = {index: row["vs best"] for index, row in enumerate(rows) if row["suite"] == suite}
         axes.barh(list(own), list(own.values()), label=suite)
     axes.set_yticks(range(len(rows)), [row["problem"] for row in rows], fontsize=7)
-    axes.set(ylim=(len(rows), -1), xlabel=f"speed against the best peer, {torch.cuda.get_device_name()}")
+    axes.set(
+        ylim=(len(rows), -1), xlabel=f"speed against the best peer, {torch.cuda.get_device_name()}"
+    )
     axes.axvline(1, color="black", linewidth=0.8)
     axes.legend()
     figure.savefig(path, dpi=110)
@@ -82,7 +96,9 @@ def draw(rows: list[dict[str, Any]], path: Path) -> None:
 
 def main() -> None:
     parser = common_options(__doc__)
-    parser.add_argument("--no-triton", action="store_true", help="skip the peer that is slow to tune")
+    parser.add_argument(
+        "--no-triton", action="store_true", help="skip the peer that is slow to tune"
+    )
     parser.add_argument("--chart", type=Path, default=Path("benchmark.png"))
     arguments = parser.parse_args()
     device = gemmsmith.Device(0, arguments.library)

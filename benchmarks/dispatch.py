@@ -4,18 +4,20 @@ import json
 from statistics import mean
 from typing import Any
 
-import compare
-import measure
-import peers
 import torch
-import workloads
 from tabulate import tabulate
 
+import compare
 import gemmsmith
+import measure
+import peers
+import workloads
 from gemmsmith.calls.prepared import Options, Prepared
 
 
-def candidates(workload: workloads.Workload, device: gemmsmith.Device, most: int) -> list[dict[str, Any]]:
+def candidates(
+    workload: workloads.Workload, device: gemmsmith.Device, most: int
+) -> list[dict[str, Any]]:
     """The default choice first."""
     sets = measure.input_sets(workload)
     x = sets[0]
@@ -26,13 +28,18 @@ def candidates(workload: workloads.Workload, device: gemmsmith.Device, most: int
     ways = [(choice.kernel, choice.split_k) for choice in choices]
     for kernel, splits in [way for way in ways if way[1] > 1][:4]:
         ways += [(kernel, other) for other in (splits // 2, splits * 2) if other > 1]
-    contenders = [peers.ours(device=device, kernel=kernel, split_k=splits) for kernel, splits in ways]
+    contenders = [
+        peers.ours(device=device, kernel=kernel, split_k=splits) for kernel, splits in ways
+    ]
     expected = measure.exact(x)
     for contender in contenders:
         measure.relative_error(contender(x), expected)
     del expected
     times = measure.microseconds(workload, sets, contenders, rounds=3)
-    return [{"kernel": kernel, "split_k": splits, "us": us} for (kernel, splits), us in zip(ways, times, strict=True)]
+    return [
+        {"kernel": kernel, "split_k": splits, "us": us}
+        for (kernel, splits), us in zip(ways, times, strict=True)
+    ]
 
 
 def main() -> None:
@@ -44,13 +51,17 @@ def main() -> None:
     for workload in compare.chosen(arguments):
         results[str(workload)] = timed = candidates(workload, device, arguments.most)
         best = min(timed, key=lambda each: each["us"])
-        rows.append({"problem": str(workload), "default / best": best["us"] / timed[0]["us"], **best})
+        rows.append(
+            {"problem": str(workload), "default / best": best["us"] / timed[0]["us"], **best}
+        )
         if arguments.json:
             arguments.json.write_text(json.dumps(results))
         torch.cuda.empty_cache()
     print(tabulate(rows, headers="keys", floatfmt=".2f"))
     shares = [row["default / best"] for row in rows]
-    print(f"The default choice has {mean(shares):.1%} of the best speed, and {min(shares):.1%} at worst.")
+    print(
+        f"The default choice has {mean(shares):.1%} of the best speed, and {min(shares):.1%} at worst."
+    )
 
 
 if __name__ == "__main__":

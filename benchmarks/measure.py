@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable
 
 import torch
+
 from workloads import Inputs, Workload
 
 Contender = Callable[[Inputs], torch.Tensor]
@@ -14,7 +15,10 @@ _GRAPH_MICROSECONDS = 600  # at least, so that the graph's own launch does not c
 
 def input_sets(workload: Workload) -> list[Inputs]:
     cache = torch.cuda.get_device_properties(0).L2_cache_size
-    return [workload.inputs() for _ in range(min(64, math.ceil(_CACHE_MULTIPLE * cache / workload.bytes)))]
+    return [
+        workload.inputs()
+        for _ in range(min(64, math.ceil(_CACHE_MULTIPLE * cache / workload.bytes)))
+    ]
 
 
 def exact(inputs: Inputs) -> torch.Tensor:
@@ -33,7 +37,9 @@ def relative_error(result: torch.Tensor, expected: torch.Tensor) -> float:
     bound = 0
     if result.is_floating_point():
         noise = 1e-4 if result.dtype == torch.float32 else 4e-3
-        bound = torch.finfo(result.dtype).eps * expected.abs() + noise * expected.square().mean().sqrt()
+        bound = (
+            torch.finfo(result.dtype).eps * expected.abs() + noise * expected.square().mean().sqrt()
+        )
     if not (difference <= bound).all():
         raise ArithmeticError(f"{int((~(difference <= bound)).sum())} wrong elements")
     return float(difference.norm() / expected.norm())
@@ -67,4 +73,6 @@ def microseconds(
                 end.record()
                 spans[index].append((start, end))
     torch.cuda.synchronize()
-    return [statistics.median(a.elapsed_time(b) for a, b in each[1:]) * 1000 / calls for each in spans]
+    return [
+        statistics.median(a.elapsed_time(b) for a, b in each[1:]) * 1000 / calls for each in spans
+    ]

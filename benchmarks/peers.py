@@ -3,10 +3,10 @@
 from typing import Any
 
 import torch
-from measure import Contender
-from workloads import Inputs, Workload
 
 import gemmsmith
+from measure import Contender
+from workloads import Inputs, Workload
 
 
 def ours(**options: Any) -> Contender:
@@ -16,7 +16,11 @@ def ours(**options: Any) -> Contender:
         if x.offsets is not None:
             return gemmsmith.grouped_gemm(x.a, x.b, x.offsets, **options)
         # The same work as _scaled_mm, which reads two scales.
-        scales = {"scale_a": one, "scale_b": one} if x.a.is_floating_point() and x.a.itemsize == 1 else {}
+        scales = (
+            {"scale_a": one, "scale_b": one}
+            if x.a.is_floating_point() and x.a.itemsize == 1
+            else {}
+        )
         return gemmsmith.gemm(x.a, x.b, **scales, **options)
 
     return call

@@ -20,12 +20,17 @@ _TILES = (  # M, N, K, warps, stages
 def _closest(configs, arguments, **_):
     """The four largest tiles that the problem fills at least half of, which keeps tuning short."""
     sizes = {"BM": arguments["m"], "BN": arguments["n"]}
-    fits = [c for c in configs if all(c.kwargs[key] < 2 * max(size, 16) for key, size in sizes.items())]
+    fits = [
+        c for c in configs if all(c.kwargs[key] < 2 * max(size, 16) for key, size in sizes.items())
+    ]
     return fits[-4:]
 
 
 @triton.autotune(
-    [triton.Config({"BM": m, "BN": n, "BK": k}, num_warps=w, num_stages=s) for m, n, k, w, s in _TILES],
+    [
+        triton.Config({"BM": m, "BN": n, "BK": k}, num_warps=w, num_stages=s)
+        for m, n, k, w, s in _TILES
+    ],
     key=["m", "n", "k", "a_row", "b_row"],
     prune_configs_by={"early_config_prune": _closest},
 )

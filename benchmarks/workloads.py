@@ -72,9 +72,13 @@ class Workload:
     def inputs(self) -> Inputs:
         batch = (self.count,) if self.op == "batched" else ()
         a = self._matrix(batch, self.m, self.k, self.layout[0])
-        b = self._matrix((self.count,) if self.op == "grouped_m" else batch, self.k, self.n, self.layout[1])
+        b = self._matrix(
+            (self.count,) if self.op == "grouped_m" else batch, self.k, self.n, self.layout[1]
+        )
         ends = self.ends()
-        return Inputs(a, b, torch.tensor(ends, dtype=torch.int32, device="cuda") if ends else None, ends)
+        return Inputs(
+            a, b, torch.tensor(ends, dtype=torch.int32, device="cuda") if ends else None, ends
+        )
 
     def _matrix(self, batch: tuple[int, ...], rows: int, columns: int, order: str) -> torch.Tensor:
         shape = (*batch, rows, columns) if order == "r" else (*batch, columns, rows)
@@ -116,5 +120,7 @@ def fresh(seed: int) -> list[Workload]:
         m = max(moved(base.m, 16), 24 if base.dtype == "i8" else 1)
         sizes = (m, moved(base.n, 64), moved(base.k, 64))
         count = moved(base.count, 1) if base.count > 1 else 1
-        workloads.append(Workload(base.suite, base.op, base.dtype, draw.choice(layouts), count, *sizes))
+        workloads.append(
+            Workload(base.suite, base.op, base.dtype, draw.choice(layouts), count, *sizes)
+        )
     return workloads

@@ -1,13 +1,18 @@
 import os
 from pathlib import Path
 
-import harness
 import pytest
 from hypothesis import HealthCheck, settings
 
+import harness
+
 os.environ.setdefault("GEMMSMITH_CACHE", str(Path(__file__).parents[1] / "build" / "cache"))
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
@@ -19,7 +24,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    harness.configure(config.getoption("arch"), config.getoption("full"), config.getoption("library"))
+    harness.configure(
+        config.getoption("arch"), config.getoption("full"), config.getoption("library")
+    )
 
 
 def pytest_generate_tests(metafunc):
@@ -28,7 +35,9 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_report_header():
-    return f"kernels run on: {harness.gpu() or 'no GPU'}, and on the simulator for other architectures"
+    return (
+        f"kernels run on: {harness.gpu() or 'no GPU'}, and on the simulator for other architectures"
+    )
 
 
 @pytest.fixture(scope="session")
@@ -39,6 +48,8 @@ def device(request):
 @pytest.fixture(autouse=True)
 def _skip_largest(request):
     if request.node.get_closest_marker("full"):
-        on_gpu = "device" in request.fixturenames and not request.getfixturevalue("device").simulated
+        on_gpu = (
+            "device" in request.fixturenames and not request.getfixturevalue("device").simulated
+        )
         if not (on_gpu or request.config.getoption("full")):
             pytest.skip("runs with --full, or on a GPU")

@@ -71,7 +71,9 @@ def dtype_on(device, name):
 
 def supported_dtypes(device):
     architecture = hardware.architecture(device.architecture)
-    return [name for name, each in names.DTYPES.items() if hardware.instructions_for(architecture, each)]
+    return [
+        name for name, each in names.DTYPES.items() if hardware.instructions_for(architecture, each)
+    ]
 
 
 def guarded(shape, dtype, order="r", pad=0, offset=0):
@@ -117,8 +119,22 @@ def assert_exact(result, exact):
     np.testing.assert_array_equal(result.astype(np.float64), expected.astype(np.float64))
 
 
-def operands(device, m, n, k, dtype="f16", layout="rcr", output=None, *, batch=None, rows=None, depths=None,
-             pad=0, offset=0, seed=0):
+def operands(
+    device,
+    m,
+    n,
+    k,
+    dtype="f16",
+    layout="rcr",
+    output=None,
+    *,
+    batch=None,
+    rows=None,
+    depths=None,
+    pad=0,
+    offset=0,
+    seed=0,
+):
     """a, b, out and offsets. `rows` or `depths` are the offsets of a problem ragged in M or K."""
     random = np.random.default_rng(seed)
     types = names.DTYPES[dtype]
@@ -129,7 +145,9 @@ def operands(device, m, n, k, dtype="f16", layout="rcr", output=None, *, batch=N
     place = {"pad": pad, "offset": offset}
     a = integers(random, (*leading[0], m, k), dtype_on(device, types.a), order=layout[0], **place)
     b = integers(random, (*leading[1], k, n), dtype_on(device, types.b), order=layout[1], **place)
-    out = guarded((*leading[2], m, n), dtype_on(device, output or types.default_output), layout[2], **place)
+    out = guarded(
+        (*leading[2], m, n), dtype_on(device, output or types.default_output), layout[2], **place
+    )
     return a, b, out, None if ends is None else np.array(ends, np.int32)
 
 
@@ -142,7 +160,9 @@ def run(device, a, b, offsets=None, **options):
 def check(device, a, b, out, offsets=None, **options):
     """Runs one call, and compares every element with the float64 result, exactly."""
     mathematical = ("c", "alpha", "beta", "bias", "activation", "scale_a", "scale_b")
-    exact, _ = reference.expected(a, b, offsets, **{k: v for k, v in options.items() if k in mathematical})
+    exact, _ = reference.expected(
+        a, b, offsets, **{k: v for k, v in options.items() if k in mathematical}
+    )
     before = snapshot(out)
     assert run(device, a, b, offsets, out=out, **options) is out
     assert_exact(out, exact)

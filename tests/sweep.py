@@ -1,8 +1,8 @@
 """Checks one kernel on shapes derived from its tile."""
 
-import harness
 import numpy as np
 
+import harness
 from gemmsmith.generator import names
 
 
@@ -19,12 +19,18 @@ def check_kernel(device, kernel):
 class Sweep:
     def __init__(self, device, kernel):
         self.device, self.kernel = device, kernel
-        self.m, self.n = (size * blocks for size, blocks in zip(kernel["tile"], kernel["cluster"], strict=False))
+        self.m, self.n = (
+            size * blocks for size, blocks in zip(kernel["tile"], kernel["cluster"], strict=False)
+        )
         self.k = kernel["tile"][2]
         self.dtype = names.DTYPES[kernel["dtype"]]
         self.stores = kernel["memory_op"] == "store"
         # One compute unit makes each block take several tiles.
-        self.options = {"kernel": kernel["name"], "split_k": 1 if self.stores else 3, "max_compute_units": 1}
+        self.options = {
+            "kernel": kernel["name"],
+            "split_k": 1 if self.stores else 3,
+            "max_compute_units": 1,
+        }
 
     def operands(self, m, n, k, layout, output=None, **placement):
         output = output or (self.kernel["output"] if self.stores else None)
@@ -74,7 +80,9 @@ class Sweep:
         if by_depth:
             depths = [0, 3, 2 * k + 4, 2 * k + 4, 3 * k + 4]
             self.check(self.operands(m + 16, n, 3 * k + 9, layout, depths=depths, pad=16))
-            self.with_addend(self.operands(31, 33, k, layout, self.dtype.sum, depths=[9, k]), layout)
+            self.with_addend(
+                self.operands(31, 33, k, layout, self.dtype.sum, depths=[9, k]), layout
+            )
         if self.kernel["pipeline"] != "wgmma":
             sizes = ((m + 16, 16, 2 * k), (0, 16, 16), (16, n + 16, k + 16), (16, 16, 0))
             problems = [self.operands(*size, layout, pad=16) for size in sizes]

@@ -4,17 +4,17 @@ import ctypes
 import itertools
 import mmap
 
-import harness
 import ml_dtypes
 import numpy as np
 import pytest
-from harness import assert_exact, check, operands
 from numpy.lib.stride_tricks import as_strided
 
 import gemmsmith
+import harness
 from gemmsmith import reference
 from gemmsmith.calls.prepared import Options, Prepared
 from gemmsmith.generator import hardware
+from harness import assert_exact, check, operands
 
 BF16 = ml_dtypes.bfloat16
 LAYOUTS = ["".join(letters) for letters in itertools.product("rc", repeat=3)]
@@ -71,7 +71,9 @@ def test_k_of_zero(device, split_k):
 
 
 @pytest.mark.parametrize("split_k", SPLITS)
-@pytest.mark.parametrize("grouping", [{}, {"batch": 2}, {"rows": [9, 40]}, {"depths": [9, 64]}], ids=str)
+@pytest.mark.parametrize(
+    "grouping", [{}, {"batch": 2}, {"rows": [9, 40]}, {"depths": [9, 64]}], ids=str
+)
 def test_unread_operands(device, grouping, split_k):
     a, b, out, offsets = operands(device, 40, 24, 64, **grouping)
     c = np.full_like(out, np.nan)
@@ -100,7 +102,12 @@ def test_bad_device_offsets(device, axis, layout, ends):
 
 @pytest.mark.parametrize(
     ("layout", "size"),
-    [("ccr", (128, 128, 133)), ("ccr", (128, 1024, 3)), ("ccr", (1024, 128, 1)), ("rcr", (512, 1025, 513))],
+    [
+        ("ccr", (128, 128, 133)),
+        ("ccr", (128, 1024, 3)),
+        ("ccr", (1024, 128, 1)),
+        ("rcr", (512, 1025, 513)),
+    ],
     ids=str,
 )
 def test_odd_sizes(device, layout, size):
@@ -108,7 +115,9 @@ def test_odd_sizes(device, layout, size):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("grouping", [{"batch": 3}, {"rows": [5, 30, 37]}, {"depths": [5, 30, 43]}], ids=str)
+@pytest.mark.parametrize(
+    "grouping", [{"batch": 3}, {"rows": [5, 30, 37]}, {"depths": [5, 30, 43]}], ids=str
+)
 def test_padding_holds_nan(device, layout, grouping):
     for pad in (3, 5):  # one of them aligns each leading dimension
         check(device, *operands(device, 37, 35, 43, "bf16", layout, pad=pad, **grouping))
@@ -151,7 +160,9 @@ def ending_at_an_unmapped_page(source, order):
     pages = -(-source.nbytes // mmap.PAGESIZE)
     memory = np.frombuffer(mmap.mmap(-1, (pages + 1) * mmap.PAGESIZE), np.uint8)
     end = pages * mmap.PAGESIZE
-    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + end), mmap.PAGESIZE, 0) == 0
+    assert (
+        ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + end), mmap.PAGESIZE, 0) == 0
+    )
     flat = np.frombuffer(memory.base, source.dtype, source.size, end - source.nbytes)
     array = flat.reshape(source.shape, order="C" if order == "r" else "F")
     array[...] = source
@@ -165,7 +176,9 @@ def test_reading_past_the_end(device, layout, size):
     a, b, out = map(ending_at_an_unmapped_page, operands(device, size, size, size)[:3], layout)
     for kernel in on_every_kernel(device, a, b, out):
         out[...] = np.nan
-        assert_exact(gemmsmith.gemm(a, b, out=out, device=device, kernel=kernel), reference.expected(a, b)[0])
+        assert_exact(
+            gemmsmith.gemm(a, b, out=out, device=device, kernel=kernel), reference.expected(a, b)[0]
+        )
 
 
 def spread(array, axis, stride):
@@ -216,7 +229,9 @@ def test_grid_limits(device, dtype, size, batch):
 
 
 @pytest.mark.parametrize("atomic", [False, True])
-@pytest.mark.parametrize("size", [(70, 136, 512), pytest.param((546, 9728, 2560), marks=pytest.mark.full)], ids=str)
+@pytest.mark.parametrize(
+    "size", [(70, 136, 512), pytest.param((546, 9728, 2560), marks=pytest.mark.full)], ids=str
+)
 def test_dirty_output_and_workspace(device, size, atomic):
     check(device, *operands(device, *size, "bf16"), split_k=4, atomic=atomic)
 
@@ -227,7 +242,8 @@ def test_split_k_rounds_once_and_repeats(device):
     random = np.random.default_rng(0)
     a[...], b[...] = random.normal(size=a.shape), random.normal(size=b.shape)
     first, *others = (
-        gemmsmith.gemm(a, b, split_k=16, device=device).tobytes() for _ in range(2 if device.simulated else 20)
+        gemmsmith.gemm(a, b, split_k=16, device=device).tobytes()
+        for _ in range(2 if device.simulated else 20)
     )
     assert set(others) == {first}
 
@@ -237,7 +253,9 @@ def test_the_other_fp8_encoding_is_refused_by_name(device):
     for encoding in {"ocp", "fnuz"} - {own}:
         for name in ("fp8", "bf8"):
             ones = np.ones((16, 16), reference.numpy_dtype(name, encoding))
-            with pytest.raises(TypeError, match=f"fnuz.*{device.architecture}|{device.architecture}.*f(nuz|p8)"):
+            with pytest.raises(
+                TypeError, match=f"fnuz.*{device.architecture}|{device.architecture}.*f(nuz|p8)"
+            ):
                 gemmsmith.gemm(ones, ones, device=device)
 
 
@@ -247,7 +265,9 @@ def test_every_fp8_value(device):
     for name in ("fp8", "bf8"):
         values = np.arange(256, dtype=np.uint8).view(harness.dtype_on(device, name))
         finite = values[np.isfinite(values.astype(np.float32))][:, None]
-        result = gemmsmith.gemm(finite, np.ones((1, 1), finite.dtype), out_dtype="f32", device=device)
+        result = gemmsmith.gemm(
+            finite, np.ones((1, 1), finite.dtype), out_dtype="f32", device=device
+        )
         assert_exact(result, finite.astype(np.float64))
 
 
@@ -264,7 +284,9 @@ def test_int8_range(device):
     # Past 2^24, where a float would drop the last bit.
     a, b = np.full((1, 2049), -127, np.int8), np.full((2049, 1), 127, np.int8)
     for split_k in SPLITS:
-        result = gemmsmith.gemm(a, b, np.ones((1, 1), np.int32), alpha=3, beta=1, split_k=split_k, device=device)
+        result = gemmsmith.gemm(
+            a, b, np.ones((1, 1), np.int32), alpha=3, beta=1, split_k=split_k, device=device
+        )
         assert result.tolist() == [[1 - 3 * 127 * 127 * 2049]]
 
 
@@ -288,11 +310,15 @@ def test_valid_shapes_run(device, dtype, size, rows):
 
 @pytest.mark.parametrize("split_k", SPLITS)
 def test_long_list_of_mixed_layouts(device, split_k):
-    problems = [operands(device, 1 + i % 7, 1 + i % 5, i % 40, layout=LAYOUTS[i % 8]) for i in range(150)]
+    problems = [
+        operands(device, 1 + i % 7, 1 + i % 5, i % 40, layout=LAYOUTS[i % 8]) for i in range(150)
+    ]
     harness.check_list(device, problems, split_k=split_k)
 
 
-@pytest.mark.parametrize("name", ["gfx950:sramecc+:xnack+", "gfx90a:sramecc+:xnack-", "gfx1250:xnack-", "GFX942"])
+@pytest.mark.parametrize(
+    "name", ["gfx950:sramecc+:xnack+", "gfx90a:sramecc+:xnack-", "gfx1250:xnack-", "GFX942"]
+)
 def test_architecture_names(name):
     base = name.lower().split(":")[0]
     assert hardware.architecture(name).name == base

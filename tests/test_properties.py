@@ -1,10 +1,10 @@
 """Drawn problems with real values, against the error bound of their types and K."""
 
-import harness
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import harness
 from gemmsmith import reference
 from gemmsmith.generator import names
 
@@ -56,6 +56,8 @@ def test_drawn_problem(device, data):
 
     before = harness.snapshot(out)
     split_k = draw(st.sampled_from([None, None, 1, 2, 5]))
-    harness.run(device, a, b, offsets, out=out, split_k=split_k, atomic=draw(st.booleans()), **options)
+    harness.run(
+        device, a, b, offsets, out=out, split_k=split_k, atomic=draw(st.booleans()), **options
+    )
     assert not reference.wrong_elements(out, *reference.expected(a, b, offsets, **options)).any()
     harness.assert_written_only(out, before)

@@ -3,10 +3,10 @@
 import functools
 import json
 
-import harness
 import pytest
-import sweep
 
+import harness
+import sweep
 from gemmsmith.generator import hardware, names, plan, render
 
 

@@ -3,10 +3,10 @@
 import subprocess
 import sys
 
-import harness
 import pytest
 
 import gemmsmith
+import harness
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.skipif(not harness.gpu(), reason="needs a GPU")
@@ -24,7 +24,9 @@ def assert_exact(result, a, b):
 def test_tensors_in_and_out(dtype):
     a, b = integers(3, 70, 136, dtype=dtype), integers(200, 136, dtype=dtype).T
     assert_exact(gemmsmith.gemm(a, b), a, b)
-    assert_exact(gemmsmith.gemm(a[0, :, ::2], b[::2], out_dtype=torch.float32), a[0, :, ::2], b[::2])
+    assert_exact(
+        gemmsmith.gemm(a[0, :, ::2], b[::2], out_dtype=torch.float32), a[0, :, ::2], b[::2]
+    )
 
 
 def test_operands_must_share_a_device():

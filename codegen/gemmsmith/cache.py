@@ -92,5 +92,7 @@ def _fingerprint() -> str:
         digest.update(path.name.encode() + path.read_bytes())
     chosen = [os.environ.get(variable, "") for variable in _COMPILER_VARIABLES]
     compilers = [Path(found) for name in (*_COMPILERS, *chosen) if (found := shutil.which(name))]
-    digest.update(repr([chosen, *((p.resolve(), p.stat().st_mtime_ns) for p in compilers)]).encode())
+    digest.update(
+        repr([chosen, *((p.resolve(), p.stat().st_mtime_ns) for p in compilers)]).encode()
+    )
     return digest.hexdigest()[:16]

@@ -23,7 +23,8 @@ struct Matrix {
   i64 batch_stride;
 };
 
-// A is seen as [M, K], B as [N, K] and the rest as [M, N], so that a main loop treats A and B alike.
+// A is seen as [M, K], B as [N, K] and the rest as [M, N], so that a main loop treats A and B
+// alike.
 enum Operand : u8 { kA, kB, kC, kD, kBias, kScaleA, kScaleB, kPartial, kOperands };
 
 struct Problem {

@@ -5,7 +5,9 @@
 
 namespace gemmsmith {
 
-GS_DEVICE constexpr int size_of(Type type) { return type == Type::f16 || type == Type::bf16 ? 2 : 4; }
+GS_DEVICE constexpr int size_of(Type type) {
+  return type == Type::f16 || type == Type::bf16 ? 2 : 4;
+}
 
 template <Type To>
 GS_DEVICE u32 pack_pair(float low, float high) {
@@ -39,7 +41,8 @@ GS_DEVICE auto encode(const Values& values) {
     Vec<u32, N / 2> words;
     GS_UNROLL
     for (int i = 0; i < N; i += 2) {
-      words[i / 2] = pack_pair<To>(static_cast<float>(values[i]), static_cast<float>(values[i + 1]));
+      words[i / 2] =
+          pack_pair<To>(static_cast<float>(values[i]), static_cast<float>(values[i + 1]));
     }
     return words;
   }

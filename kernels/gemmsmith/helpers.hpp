@@ -60,7 +60,8 @@ GS_DEVICE void pack(const PackArguments& arguments) {
   const bool second = block_id() >= arguments.first_job_blocks;
   const PackJob& job = arguments.jobs[second ? 1 : 0];
   const u32 block = second ? block_id() - arguments.first_job_blocks : block_id();
-  const u32 blocks = second ? block_count() - arguments.first_job_blocks : arguments.first_job_blocks;
+  const u32 blocks =
+      second ? block_count() - arguments.first_job_blocks : arguments.first_job_blocks;
 
   // A transposing copy walks strips two chunks wide, so that both sides move whole sectors.
   const bool contiguous = job.source.column_stride == sizeof(Element);
@@ -77,9 +78,9 @@ GS_DEVICE void pack(const PackArguments& arguments) {
     if (left <= 0) continue;
     const char* first = address(job.source, row, column) + batch * job.source.batch_stride;
     const bool inside = contiguous && column > 0 && left >= kVector + 4;
-    global_store(address(job.target, row, column) + batch * job.target.batch_stride,
-                 inside ? load_unaligned(first)
-                        : gather<Element>(first, job.source.column_stride, left));
+    global_store(
+        address(job.target, row, column) + batch * job.target.batch_stride,
+        inside ? load_unaligned(first) : gather<Element>(first, job.source.column_stride, left));
   }
 }
 

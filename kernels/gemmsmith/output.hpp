@@ -12,7 +12,8 @@ GS_DEVICE float gelu(float x) {
   const float z = (x < 0 ? -x : x) * 0.70710678F;
   const float t = reciprocal(1 + 0.3275911F * z);
   const float series =
-      0.254829592F + t * (-0.284496736F + t * (1.421413741F + t * (-1.453152027F + t * 1.061405429F)));
+      0.254829592F +
+      t * (-0.284496736F + t * (1.421413741F + t * (-1.453152027F + t * 1.061405429F)));
   const float tail = 0.5F * t * series * exp2(-1.44269504F * z * z);
   return x * (x < 0 ? tail : 1 - tail);
 }

@@ -81,9 +81,9 @@ class WaveTile {
     Chunk chunks[kReads];
     GS_UNROLL
     for (int i = 0; i < kReads; ++i) {
-      chunks[i] = Mma::load(tile.at(corner + Lanes::Row::of(lane_),
-                                    Lanes::Group::of(lane_) * kChunkBytes, row_step,
-                                    (step * kReads + i) * Mma::kLaneGroups * kChunkBytes));
+      chunks[i] =
+          Mma::load(tile.at(corner + Lanes::Row::of(lane_), Lanes::Group::of(lane_) * kChunkBytes,
+                            row_step, (step * kReads + i) * Mma::kLaneGroups * kChunkBytes));
     }
     return bit_cast<Fragment>(chunks);
   }

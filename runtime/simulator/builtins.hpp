@@ -33,15 +33,4 @@ u16 to_bf16(float value);
 void multiply(const char* opcode, const void* a, const void* b, void* sums,
               const int* constants = nullptr, int count = 0);
 
-// hopper.cpp
-void mbarrier_init(u32 barrier, u32 arrivals);
-void mbarrier_arrive(u32 barrier, int rank, u32 bytes);  // a negative rank is this block
-void mbarrier_wait(u32 barrier, u32 parity);
-void tma_load(u32 target, const TensorMap& map, const int* at, u32 barrier, int blocks);
-void tma_store(const TensorMap& map, const int* at, u32 source);
-void tma_store_wait(int pending);
-void wgmma(const char* opcode, u64 a, u64 b, void* sums, bool keep, int transpose_a, int transpose_b);
-void wgmma_commit();
-void wgmma_wait(int pending);
-
 }  // namespace gemmsmith::simulator

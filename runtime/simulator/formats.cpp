@@ -59,8 +59,8 @@ Format::Format(std::string_view name, Fp8 encoding) {
     values_ = fnuz ? values<4, 3, 8, Specials::negative_zero_nan>()
                    : values<4, 3, 7, Specials::all_ones_nan>();
   } else if (name == "bf8" || name == "e5m2") {
-    values_ = fnuz ? values<5, 2, 16, Specials::negative_zero_nan>()
-                   : values<5, 2, 15, Specials::ieee>();
+    values_ =
+        fnuz ? values<5, 2, 16, Specials::negative_zero_nan>() : values<5, 2, 15, Specials::ieee>();
   } else if (name == "i8" || name == "iu8" || name == "s8") {
     integer_ = true;
     values_ = int8_values();

@@ -5,6 +5,7 @@
 
 #include "simulator/formats.hpp"
 #include "simulator/machine.hpp"
+#include "simulator/target.hpp"
 
 namespace gemmsmith::simulator {
 namespace {
@@ -42,7 +43,9 @@ class Box {
   // Visits each 16 bytes: their LDS address, their global one, and how many are inside the tensor.
   template <class Visit>
   void for_each_chunk(Visit visit) const {
-    const auto inside = [&](int axis, i64 index) { return static_cast<u64>(index) < shape_.extents[axis]; };
+    const auto inside = [&](int axis, i64 index) {
+      return static_cast<u64>(index) < shape_.extents[axis];
+    };
     for (u32 offset = 0; offset < bytes(); offset += 16) {
       const i64 row = at_[1] + i64{offset / row_bytes()};
       const i64 byte = i64{at_[0]} * shape_.element_bytes + offset % row_bytes();
@@ -153,7 +156,8 @@ void wgmma(const char* opcode, u64 a, u64 b, void* sums, bool keep, int transpos
     char a_type[8] = "";
     char b_type[8] = "";
     // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the text is generated
-    std::sscanf(opcode, "wgmma.mma_async.sync.aligned.m64n%dk%d.%*[^.].%7[^.].%7s", &n, &k, a_type, b_type);
+    std::sscanf(opcode, "wgmma.mma_async.sync.aligned.m64n%dk%d.%*[^.].%7[^.].%7s", &n, &k, a_type,
+                b_type);
     const Format a_format(a_type, Fp8::ocp);
     const Format b_format(b_type, Fp8::ocp);
     std::array<void*, 32> outputs{};
@@ -169,7 +173,8 @@ void wgmma(const char* opcode, u64 a, u64 b, void* sums, bool keep, int transpos
       for (int l = 0; l < 32; ++l) {
         if (!keep) std::memset(outputs[l], 0, size_t{2} * n);
         for (int i = 0; i < n / 2; ++i) {
-          a_format.accumulate(outputs[l], i, d[(l / 4 + i / 2 % 2 * 8) * n + i / 4 * 8 + l % 4 * 2 + i % 2]);
+          a_format.accumulate(outputs[l], i,
+                              d[(l / 4 + i / 2 % 2 * 8) * n + i / 4 * 8 + l % 4 * 2 + i % 2]);
         }
       }
     });
@@ -177,9 +182,8 @@ void wgmma(const char* opcode, u64 a, u64 b, void* sums, bool keep, int transpos
 }
 
 void wgmma_commit() {
-  collective({"a wgmma commit"}, [](Wave& wave) {
-    wave.wgmma_groups.emplace_back().swap(wave.open_wgmmas);
-  });
+  collective({"a wgmma commit"},
+             [](Wave& wave) { wave.wgmma_groups.emplace_back().swap(wave.open_wgmmas); });
 }
 
 void wgmma_wait(int pending) {

@@ -65,12 +65,13 @@ void start_cluster(u32 first_block, char* stacks) {
       Lane& each = wave.lanes[index];
       each.wave = &wave;
       each.index = index;
-      each.fiber = fiber(std::allocator_arg, BorrowedStack{stacks += kStackBytes}, [&each](fiber&& from) {
-        machine->previous->fiber = std::move(from);
-        Lane& next = run_lane(each);
-        machine->previous = std::exchange(lane, &next);
-        return std::move(next.fiber);
-      });
+      each.fiber =
+          fiber(std::allocator_arg, BorrowedStack{stacks += kStackBytes}, [&each](fiber&& from) {
+            machine->previous->fiber = std::move(from);
+            Lane& next = run_lane(each);
+            machine->previous = std::exchange(lane, &next);
+            return std::move(next.fiber);
+          });
     }
   }
 }
@@ -134,7 +135,8 @@ const char* run(const Simulation& simulation) {
   static thread_local std::string report;
   const Kernel& kernel = *simulation.kernel;
   const size_t cluster = static_cast<size_t>(kernel.cluster[0]) * kernel.cluster[1];
-  const auto stacks = std::make_unique_for_overwrite<char[]>(cluster * kernel.threads * kStackBytes);
+  const auto stacks =
+      std::make_unique_for_overwrite<char[]>(cluster * kernel.threads * kStackBytes);
   Machine state(simulation);
   machine = &state;
   lane = &state.scheduler;

@@ -16,7 +16,8 @@ struct Place {
 
 // AMD deals out `position` in runs to the groups of `width` lanes, in turn.
 Place dealt(int line, int position, int width, int groups, int run) {
-  return {line + width * (position / run % groups), position % run + run * (position / run / groups)};
+  return {line + width * (position / run % groups),
+          position % run + run * (position / run / groups)};
 }
 
 struct Instruction {
@@ -89,7 +90,8 @@ Instruction ptx_instruction(const std::string& opcode) {
       R"(mma\.sync\.aligned\.m16n8k(\d+)\.row\.col\.[fs]32\.(\w+)\.(\w+)\.[fs]32)");
   std::smatch parts;
   if (!std::regex_match(opcode, parts, pattern)) fault("unknown instruction ", opcode);
-  Instruction found{16, 8, std::stoi(parts[1]), {parts[2].str(), Fp8::ocp}, {parts[3].str(), Fp8::ocp}, {}};
+  Instruction found{
+      16, 8, std::stoi(parts[1]), {parts[2].str(), Fp8::ocp}, {parts[3].str(), Fp8::ocp}, {}};
   const int word = 4 / found.a.bytes();
   found.lay_out(
       32,
@@ -109,8 +111,9 @@ const Instruction& look_up(const char* opcode, const int* constants, int count) 
     if (std::ranges::equal(at->second.constants, given)) return at->second;
   }
   const std::string name = opcode;
-  Instruction found = name.starts_with("mma.") ? ptx_instruction(name)
-                                               : amd_instruction(name, {given.begin(), given.end()});
+  Instruction found = name.starts_with("mma.")
+                          ? ptx_instruction(name)
+                          : amd_instruction(name, {given.begin(), given.end()});
   if (!std::ranges::equal(found.constants, given)) fault(opcode, " has unexpected constants");
   return known.emplace(opcode, std::move(found))->second;
 }
@@ -125,7 +128,8 @@ void unpack(const Wave& wave, int operand, const Instruction& instruction, float
     const void* elements = wave.lanes[l].inputs[operand];
     for (int i = 0; i < count; ++i) matrix[*offset++] = format.decode(elements, i);
     if (instruction.upper_half_repeats &&
-        std::memcmp(elements, wave.lanes[l + lanes].inputs[operand], static_cast<size_t>(count) * format.bytes()) != 0) {
+        std::memcmp(elements, wave.lanes[l + lanes].inputs[operand],
+                    static_cast<size_t>(count) * format.bytes()) != 0) {
       fault("lanes 16 to 31 must repeat the WMMA operands of lanes 0 to 15");
     }
   }

@@ -82,7 +82,8 @@ char* Lds::write(const Wave& wave, u32 address, u32 bytes) {
       fault("LDS race at ", 4 * i, ": wave ", wave.id, " overwrites what wave ", other, did,
             ", with no barrier between");
     };
-    if (word.state == State::in_flight) fault("write to LDS with a copy still in flight at ", 4 * i);
+    if (word.state == State::in_flight)
+      fault("write to LDS with a copy still in flight at ", 4 * i);
     if (word.written_at > wave.clock[word.writer]) race(word.writer, " wrote");
     for (u32 readers = word.readers; readers != 0; readers &= readers - 1) {
       const int reader = std::countr_zero(readers);

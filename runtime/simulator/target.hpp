@@ -6,25 +6,23 @@
 #define GS_ARGUMENTS(type) const type&
 #define GS_UNROLL
 #define GS_ROLLED
-#define GS_AMDGCN(name) simulator::MatrixBuiltin{#name}
+#define GS_AMDGCN(name) \
+  simulator::MatrixBuiltin { #name }
 
 #include "gemmsmith/target/array.hpp"
 #include "simulator/builtins.hpp"
+#include "simulator/hopper.hpp"
 
 namespace gemmsmith {
 
 using simulator::block_count;
 using simulator::block_id;
-using simulator::cluster_barrier;
 using simulator::count_lanes;
 using simulator::from_f16;
-using simulator::mbarrier_init;
-using simulator::mbarrier_wait;
 using simulator::shuffle;
 using simulator::thread_id;
 using simulator::uniform;
 using simulator::wave_sync;
-using simulator::wgmma_commit;
 
 using f16 = u16;
 using bf16 = u16;
@@ -34,19 +32,9 @@ inline void await_previous_kernel() {}
 inline int pinned(int value) { return value; }
 template <class Sums>
 void pin_sums(Sums& /*sums*/) {}
-template <class Sum>
-void hold_register(Sum& /*sum*/) {}
 template <int Kind, int Count>
 void schedule_next() {}
 inline void schedule_fence() {}
-template <int Registers>
-void shrink_registers() {}
-template <int Registers>
-void grow_registers() {}
-inline void tma_prefetch_map(const TensorMap& /*map*/) {}
-// Fences between proxies are not modelled; compute-sanitizer and the GPU tests cover them.
-inline void async_fence() {}
-inline void wgmma_fence() {}
 
 template <u32... Bytes>
 u32 select_bytes(u32 low, u32 high) {
@@ -127,28 +115,6 @@ inline Vec<u32, 4> lds_load_blocks(u32 address) {
   return words;
 }
 inline void barrier(int line = __builtin_LINE()) { simulator::barrier(line); }
-
-inline void mbarrier_arrive(u32 barrier, int rank = -1) {
-  simulator::mbarrier_arrive(barrier, rank, 0);
-}
-inline void mbarrier_arrive_expecting(u32 barrier, u32 bytes) {
-  simulator::mbarrier_arrive(barrier, -1, bytes);
-}
-template <int Blocks>
-void tma_load(u32 target, const TensorMap& map, Vec<int, 4> at, u32 barrier) {
-  simulator::tma_load(target, map, at.elements, barrier, Blocks);
-}
-inline void tma_store(const TensorMap& map, Vec<int, 4> at, u32 source) {
-  simulator::tma_store(map, at.elements, source);
-}
-template <int Pending>
-void tma_store_wait() {
-  simulator::tma_store_wait(Pending);
-}
-template <int Pending>
-void wgmma_wait() {
-  simulator::wgmma_wait(Pending);
-}
 
 namespace simulator {
 

@@ -151,7 +151,8 @@ gemmsmith_status gemmsmith_free(gemmsmith_device* device, void* memory) {
 gemmsmith_status gemmsmith_copy(gemmsmith_device* device, void* target, const void* source,
                                 size_t bytes) {
   return on_device(device, [&](Backend& backend) {
-    require(bytes == 0 || (target != nullptr && source != nullptr), "a pointer of the copy is null");
+    require(bytes == 0 || (target != nullptr && source != nullptr),
+            "a pointer of the copy is null");
     if (bytes > 0) backend.copy(target, source, bytes);
   });
 }

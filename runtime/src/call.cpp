@@ -117,8 +117,8 @@ Call::Call(const gemmsmith_call& call, const Table& table)
   require(grouping >= Grouping::batch && grouping <= Grouping::ragged_k, "unknown grouping");
   require(call.activation >= GEMMSMITH_IDENTITY && call.activation <= GEMMSMITH_SILU,
           "unknown activation");
-  require(call.count >= 0 && call.count <= kMaxExtent, "count is ", call.count,
-          ", outside 0 to ", kMaxExtent);
+  require(call.count >= 0 && call.count <= kMaxExtent, "count is ", call.count, ", outside 0 to ",
+          kMaxExtent);
   require(split_k >= 0 && split_k <= kMaxSplits, "split_k is ", split_k, ", outside 0 to ",
           kMaxSplits);
   require(max_compute_units >= 0, "max_compute_units is negative");
@@ -220,8 +220,9 @@ Footprint Call::footprint(const Problem& problem, Operand operand) const {
 void Call::check_overlaps(const Problem& problem) const {
   const Footprint d = footprint(problem, kD);
   require(!d.overlaps_itself(), "the batches of d overlap each other");
-  const bool in_place = std::memcmp(&problem.operands[kC], &problem.operands[kD], sizeof(Matrix)) == 0 &&
-                        element_bytes(kC) == element_bytes(kD);
+  const bool in_place =
+      std::memcmp(&problem.operands[kC], &problem.operands[kD], sizeof(Matrix)) == 0 &&
+      element_bytes(kC) == element_bytes(kD);
   for (const Operand operand : {kA, kB, kC, kBias, kScaleA, kScaleB}) {
     if (problem.operands[operand].data == nullptr || (operand == kC && in_place)) continue;
     require(!d.overlaps(footprint(problem, operand)), "the output overlaps ", kNames[operand]);
@@ -237,8 +238,9 @@ void Call::survey(const Problem& problem) {
     const bool one_factor = operand >= kScaleA && matrix.row_stride == 0 &&
                             matrix.column_stride == 0 && epilogue.d_type != Type::i32;
     epilogue.plain &= operand == kD || one_factor;
-    epilogue.aligned &= matrix.column_stride == 0 || (matrix.column_stride == element_bytes(operand) &&
-                                                      is_aligned(matrix, matrix.row_stride));
+    epilogue.aligned &=
+        matrix.column_stride == 0 ||
+        (matrix.column_stride == element_bytes(operand) && is_aligned(matrix, matrix.row_stride));
   }
   epilogue.plain &= epilogue.d_type != Type::i32 || epilogue.alpha == 1;
   if (problem.k == 0) return;
@@ -250,11 +252,13 @@ void Call::survey(const Problem& problem) {
     // A ragged axis has groups that start anywhere, so it cannot be the contiguous one.
     traits.aligned[true] &= matrix.column_stride == size && is_aligned(matrix, matrix.row_stride) &&
                             grouping != Grouping::ragged_k;
-    traits.aligned[false] &= matrix.row_stride == size && is_aligned(matrix, matrix.column_stride) &&
+    traits.aligned[false] &= matrix.row_stride == size &&
+                             is_aligned(matrix, matrix.column_stride) &&
                              (grouping != Grouping::ragged_m || operand == kB);
     traits.whole_chunks[true] &= problem.k * size % 16 == 0;
     traits.whole_chunks[false] &= (operand == kA ? problem.m : problem.n) * size % 16 == 0;
-    traits.widest_stride = std::max({traits.widest_stride, matrix.row_stride, matrix.column_stride});
+    traits.widest_stride =
+        std::max({traits.widest_stride, matrix.row_stride, matrix.column_stride});
   }
 }
 

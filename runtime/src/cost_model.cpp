@@ -47,14 +47,16 @@ double CostModel::gemm_cycles(const Kernel& kernel, double tiles, int splits) co
   const double k_tiles = std::ceil(std::ceil(k_ / kernel.tile[2]) / splits);
   const double rows = std::min<double>(kernel.tile[0], m_);
   const double columns = std::min<double>(kernel.tile[1], n_);
-  const double loaded = (rows / kernel.cluster[1] + columns / kernel.cluster[0]) * kernel.tile[2] *
-                        size_of(kernel.a);
+  const double loaded =
+      (rows / kernel.cluster[1] + columns / kernel.cluster[0]) * kernel.tile[2] * size_of(kernel.a);
   const double step = std::max({1.0 * kernel.tile_cycles, loaded / kCacheBytesPerCycle,
                                 kLatency / kernel.stages / together});
   const bool plain = kernel.memory_op != MemoryOp::store || kernel.output == call_.epilogue.d_type;
   const double store = rows * columns * size_of(kernel.output) / (plain ? 48 : 12);
   const double busy = per_cu * (k_tiles * step + store + kLatency / together / kernel.stages);
-  const double memory = (input_bytes_[kA] + input_bytes_[kB] + groups_ * m_ * n_ * size_of(call_.epilogue.d_type)) / bytes_per_cycle_;
+  const double memory =
+      (input_bytes_[kA] + input_bytes_[kB] + groups_ * m_ * n_ * size_of(call_.epilogue.d_type)) /
+      bytes_per_cycle_;
   return std::max(busy, memory) + 0.1 * std::min(busy, memory) + kLaunch;
 }
 

@@ -37,13 +37,15 @@ class Execution {
         helpers_(device.library, call, plan),
         submission_{device.library.table(), call, workspace, stream},
         compute_units_(device.compute_units_for(call)),
-        base_(workspace.data() + (-std::bit_cast<u64>(workspace.data()) % WorkspaceLayout::kAlignment)) {
+        base_(workspace.data() +
+              (-std::bit_cast<u64>(workspace.data()) % WorkspaceLayout::kAlignment)) {
     require(std::ssize(workspace) >= layout_.bytes, "the workspace has ", workspace.size(),
             " bytes, but this call needs ", layout_.bytes, "; see gemmsmith_workspace_size");
-    for (const Kernel* kernel : {plan.kernel, helpers_.uploader, helpers_.packer, helpers_.reducer}) {
+    for (const Kernel* kernel :
+         {plan.kernel, helpers_.uploader, helpers_.packer, helpers_.reducer}) {
       if (kernel != nullptr && kernel->code.image == nullptr && kernel->code.entry == nullptr) {
-        fail(GEMMSMITH_NOT_BUILT, kernel->name, " was not built. Run: ",
-             device.library.build_command());
+        fail(GEMMSMITH_NOT_BUILT, kernel->name,
+             " was not built. Run: ", device.library.build_command());
       }
     }
     const Table& table = device.library.table();
@@ -91,7 +93,8 @@ class Execution {
                               ? std::min<i64>(rows + call_.groups, problem.m)
                               : rows * call_.batch());
     }
-    require(tiles <= kMaxTiles / splits, "this call has more than the limit of ", kMaxTiles, " tiles");
+    require(tiles <= kMaxTiles / splits, "this call has more than the limit of ", kMaxTiles,
+            " tiles");
     const i64 resident = i64{compute_units_} * backend_.blocks_per_cu(kernel) / cluster;
     return std::min(tiles * splits, std::max<i64>(resident, 1)) * cluster;
   }
@@ -104,7 +107,8 @@ class Execution {
   }
 
   void upload() {
-    UploadArguments batch{.target = reinterpret_cast<Problem*>(base_ + layout_.list), .count = 0, .problems = {}};
+    UploadArguments batch{
+        .target = reinterpret_cast<Problem*>(base_ + layout_.list), .count = 0, .problems = {}};
     arguments_.list = batch.target;
     i64 partial_offset = 0;
     for (const Problem& problem : call_.problems()) {
@@ -141,18 +145,22 @@ class Execution {
     const i64 total = needed[kA] + needed[kB];
     const i64 grid = std::min(total, i64{compute_units_} * backend_.blocks_per_cu(packer));
     pack.first_job_blocks = divide_up(needed[kA] * grid, total);
-    backend_.launch(submission_, packer, pack.first_job_blocks + divide_up(needed[kB] * grid, total), &pack);
+    backend_.launch(submission_, packer,
+                    pack.first_job_blocks + divide_up(needed[kB] * grid, total), &pack);
   }
 
   void multiply(const Kernel& kernel, u32 grid) {
     if (kernel.memory_op == MemoryOp::atomic) {
-      backend_.clear(submission_, {base_ + layout_.partials, static_cast<size_t>(layout_.split_stride)});
+      backend_.clear(submission_,
+                     {base_ + layout_.partials, static_cast<size_t>(layout_.split_stride)});
     }
     arguments_.epilogue.plain &= kernel.output == call_.epilogue.d_type;
     // The tiles that one die works on together should cover a square.
     const double side = std::sqrt(1.0 * grid / arguments_.dies * kernel.tile[0] * kernel.tile[1]);
-    arguments_.band = std::max(1, static_cast<int>(std::lround(side / (kernel.tile[0] * kernel.cluster[0]))));
-    if (kernel.loader != Loader::tma) return backend_.launch(submission_, kernel, grid, &arguments_);
+    arguments_.band =
+        std::max(1, static_cast<int>(std::lround(side / (kernel.tile[0] * kernel.cluster[0]))));
+    if (kernel.loader != Loader::tma)
+      return backend_.launch(submission_, kernel, grid, &arguments_);
 
     const Problem& problem = arguments_.problem;
     const int output_bytes = size_of(kernel.output);
@@ -198,8 +206,8 @@ Helpers::Helpers(const Library& library, const Call& call, const Plan& plan)
       reducer(plan.reduces() ? &library.reducer(call.grouping != Grouping::batch, call.elements[kA])
                              : nullptr) {}
 
-void execute(gemmsmith_device& device, const Call& call, const Plan& plan, std::span<char> workspace,
-             void* stream) {
+void execute(gemmsmith_device& device, const Call& call, const Plan& plan,
+             std::span<char> workspace, void* stream) {
   Execution execution(device, call, plan, workspace, stream);
   const CurrentDevice current(*device.backend);
   execution.run();

@@ -15,7 +15,7 @@ struct Helpers {
 };
 
 // Checks all that can be checked before the first launch.
-void execute(gemmsmith_device& device, const Call& call, const Plan& plan, std::span<char> workspace,
-             void* stream);
+void execute(gemmsmith_device& device, const Call& call, const Plan& plan,
+             std::span<char> workspace, void* stream);
 
 }  // namespace gemmsmith

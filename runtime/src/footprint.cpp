@@ -45,7 +45,8 @@ bool Footprint::overlaps_itself() const {
   if (inner.count > 1 && inner.stride < run) return true;
   if (outer.count <= 1 || outer.stride >= (inner.count - 1) * inner.stride + run) return false;
   const auto runs = sorted_runs(*this);
-  return std::ranges::adjacent_find(runs, [&](auto a, auto b) { return b < a + run; }) != runs.end();
+  return std::ranges::adjacent_find(runs, [&](auto a, auto b) { return b < a + run; }) !=
+         runs.end();
 }
 
 bool Footprint::overlaps(const Footprint& other) const {

@@ -66,8 +66,8 @@ const Table* load(const fs::path& path, const std::string& architecture,
 std::string base_architecture(std::string_view full_name) {
   std::string name(full_name.substr(0, full_name.find_first_of(":-")));
   std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  require(!name.empty() &&
-              std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) || c == '_'; }),
+  require(!name.empty() && std::ranges::all_of(
+                               name, [](unsigned char c) { return std::isalnum(c) || c == '_'; }),
           "'", full_name, "' is not the name of an architecture");
   return name;
 }
@@ -97,7 +97,10 @@ const Kernel& Library::reducer(bool grouped, Element input) const {
 
 const Kernel& Library::packer(Element input) const {
   const int size = size_of(input);
-  return helper(Role::pack, false, size == 1 ? Element::i8 : size == 2 ? Element::f16 : Element::f32);
+  return helper(Role::pack, false,
+                size == 1   ? Element::i8
+                : size == 2 ? Element::f16
+                            : Element::f32);
 }
 
 const Kernel& Library::uploader() const { return helper(Role::upload, false, Element::f32); }

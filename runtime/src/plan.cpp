@@ -22,7 +22,9 @@ i64 WorkspaceLayout::partial_bytes(const Call& call, const Problem& problem) {
 }
 
 WorkspaceLayout::WorkspaceLayout(const Call& call, const Plan& plan) {
-  const auto take = [&](i64 size) { return std::exchange(bytes, bytes + round_up(size, kAlignment)); };
+  const auto take = [&](i64 size) {
+    return std::exchange(bytes, bytes + round_up(size, kAlignment));
+  };
   if (call.grouping == Grouping::list) list = take(call.groups * i64{sizeof(Problem)});
   for (const Operand operand : {kA, kB}) {
     if (!plan.packs[operand]) continue;

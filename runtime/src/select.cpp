@@ -31,7 +31,8 @@ bool can_pack(const Call& call, const Kernel& kernel, Operand operand) {
   const PackedInput packed(call, operand, k_major);
   constexpr double kMaxBytes = 0x1p34;  // the packer counts chunks in 32 bits
   return reaches(kernel, operand, packed.stride) &&
-         static_cast<double>(packed.batch * packed.lines) * static_cast<double>(packed.stride) < kMaxBytes;
+         static_cast<double>(packed.batch * packed.lines) * static_cast<double>(packed.stride) <
+             kMaxBytes;
 }
 
 bool suits(const Call& call, const Kernel& kernel, bool has_workspace) {
@@ -57,7 +58,8 @@ void for_each_plan(const Library& library, const Call& call, int compute_units, 
     bool legal = true;
     for (const Operand operand : {kA, kB}) {
       plan.packs[operand] = !loads_in_place(call, *kernel, operand);
-      legal = legal && (!plan.packs[operand] || (has_workspace && can_pack(call, *kernel, operand)));
+      legal =
+          legal && (!plan.packs[operand] || (has_workspace && can_pack(call, *kernel, operand)));
     }
     if (!legal) continue;
     model.complete(plan);
@@ -86,7 +88,8 @@ Plan best_plan(const Library& library, const Call& call, int compute_units, bool
 
 std::vector<Plan> ranked_plans(const Library& library, const Call& call, int compute_units) {
   std::vector<Plan> plans;
-  for_each_plan(library, call, compute_units, true, [&](const Plan& plan) { plans.push_back(plan); });
+  for_each_plan(library, call, compute_units, true,
+                [&](const Plan& plan) { plans.push_back(plan); });
   std::ranges::stable_sort(plans, {}, &Plan::cycles);
   return plans;
 }

@@ -91,12 +91,14 @@ const char* run(const Simulation& simulation);
 #define GEMMSMITH_CODE(name) {.entry = name}
 #else
 #define GEMMSMITH_SIMULATE nullptr
-#define GEMMSMITH_EMBED(name)                                                           \
+#define GEMMSMITH_EMBED(name)                                                          \
   asm(".pushsection .rodata\n.balign 64\n" #name ": .incbin \"" #name GEMMSMITH_SUFFIX \
-      "\"\n.popsection");                                                               \
+      "\"\n.popsection");                                                              \
   extern "C" __attribute__((visibility("hidden"))) const unsigned char name[];
 #define GEMMSMITH_CODE(name) {.image = name}
 #endif
 
-#define GEMMSMITH_EXPORT_TABLE(table) \
-  extern "C" __attribute__((visibility("default"))) const void* gemmsmith_table() { return &(table); }
+#define GEMMSMITH_EXPORT_TABLE(table)                                               \
+  extern "C" __attribute__((visibility("default"))) const void* gemmsmith_table() { \
+    return &(table);                                                                \
+  }

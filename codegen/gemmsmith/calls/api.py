@@ -29,5 +29,7 @@ def grouped_gemm(a: Any, b: Any, offsets: Any = None, *, c: Any = None, **option
     [T, K] x [G, K, N] -> [T, N] (ragged M), or [M, T] x [T, N] -> [G, M, N] (ragged K).
     """
     if isinstance(a, list | tuple) != (offsets is None):
-        raise TypeError("grouped_gemm takes either two lists of matrices, or two arrays and offsets")
+        raise TypeError(
+            "grouped_gemm takes either two lists of matrices, or two arrays and offsets"
+        )
     return Prepared(a, b, c, offsets, Options(**options)).run()

@@ -47,7 +47,9 @@ class Prepared:
         if options.beta != 0 and c is None:
             raise ValueError(f"beta is {options.beta}, but there is no c")
         if options.activation not in ACTIVATIONS:
-            raise ValueError(f"activation is {options.activation!r}, but must be one of {ACTIVATIONS}")
+            raise ValueError(
+                f"activation is {options.activation!r}, but must be one of {ACTIVATIONS}"
+            )
         alpha, scale_a = _fold(float(options.alpha), options.scale_a)
         alpha, scale_b = _fold(alpha, options.scale_b)
         given = Operands(a, b, c, options.out, options.bias, scale_a, scale_b)

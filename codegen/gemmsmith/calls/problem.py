@@ -109,7 +109,11 @@ def _matrix(view: View, name: str, preferred: int) -> Matrix | None:
             (rows, row_stride, columns, column_stride),
             (columns, column_stride, rows, row_stride),
         )[layout]
-        if (step == 1 or (length == 1 and step >= 0)) and (ld > 0 or lines == 1) and batch_stride >= 0:
+        if (
+            (step == 1 or (length == 1 and step >= 0))
+            and (ld > 0 or lines == 1)
+            and batch_stride >= 0
+        ):
             return view.address, _code(view, name), layout, max(ld, 0), batch_stride
     return None
 
@@ -121,7 +125,9 @@ def _dtype_name(dtype: Any) -> str | None:
     name = _SHORT_NAMES.get(name.lower(), name)
     name = name if name in DTYPE_CODES else np.dtype(dtype).name
     if name not in _SHORT_NAMES.values():
-        raise TypeError(f"out_dtype is {name}, but must be one of {', '.join(_SHORT_NAMES.values())}")
+        raise TypeError(
+            f"out_dtype is {name}, but must be one of {', '.join(_SHORT_NAMES.values())}"
+        )
     return name
 
 

@@ -32,7 +32,11 @@ class Tensors:
         return self.view(self.empty((size,), "uint8"), "workspace").address
 
     def stream(self) -> int:
-        return torch.cuda.current_stream(self._device).cuda_stream if self._device.type == "cuda" else 0
+        return (
+            torch.cuda.current_stream(self._device).cuda_stream
+            if self._device.type == "cuda"
+            else 0
+        )
 
     def finish(self) -> None:
         pass

@@ -46,7 +46,9 @@ def _add_problem(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out-dtype", help="of D: f16, bf16, f32 or i32")
     parser.add_argument("--layout", default="rcr", help="of A, B and D (default: rcr)")
     for operand in "abd":
-        parser.add_argument(f"--ld{operand}", type=_count, help=f"leading dimension of {operand.upper()}")
+        parser.add_argument(
+            f"--ld{operand}", type=_count, help=f"leading dimension of {operand.upper()}"
+        )
     group = parser.add_mutually_exclusive_group()
     group.add_argument("--batch", type=_count, help="a strided batch of this many")
     group.add_argument("--ragged-m", type=_count, metavar="G", help="divide M among G groups")

@@ -27,7 +27,9 @@ class _Problem:
     @classmethod
     def of(cls, arguments: Namespace, architecture: str) -> "_Problem":
         dtype = names.parse_dtype(arguments.dtype)
-        output = names.spelled("output type", arguments.out_dtype or dtype.default_output, names.OUTPUTS)
+        output = names.spelled(
+            "output type", arguments.out_dtype or dtype.default_output, names.OUTPUTS
+        )
         layout = names.spelled("layout", arguments.layout, names.LAYOUTS[:-1])
         m, n, k = arguments.m, arguments.n, arguments.k
 
@@ -35,7 +37,9 @@ class _Problem:
             lines, length = (rows, columns) if layout[index] == "r" else (columns, rows)
             ld = getattr(arguments, f"ld{'abd'[index]}") or length
             if ld < length:
-                raise ValueError(f"--ld{'abd'[index]} is {ld}, less than the {length} elements of a line")
+                raise ValueError(
+                    f"--ld{'abd'[index]} is {ld}, less than the {length} elements of a line"
+                )
             numpy_dtype = reference.numpy_dtype(element, hardware.architecture(architecture).fp8)
             array = np.empty((lines, ld) if count is None else (count, lines, ld), numpy_dtype)
             return array[..., :length] if layout[index] == "r" else array[..., :length].mT
@@ -43,7 +47,9 @@ class _Problem:
         batch, by_m, by_k = arguments.batch, arguments.ragged_m, arguments.ragged_k
         offsets = None
         if by_m is not None or by_k is not None:
-            shares = np.cumsum(np.exp(0.7 * np.random.default_rng(0).normal(size=by_m or by_k or 0)))
+            shares = np.cumsum(
+                np.exp(0.7 * np.random.default_rng(0).normal(size=by_m or by_k or 0))
+            )
             offsets = np.rint(shares / shares[-1:] * (m if by_m else k)).astype(np.int32)
         return cls(
             matrix(0, dtype.a, batch, m, k),
@@ -54,7 +60,11 @@ class _Problem:
 
     def prepare(self, arguments: Namespace, device: Device, kernel: str | None = None) -> Prepared:
         options = Options(
-            out=self.out, split_k=arguments.split_k, atomic=arguments.atomic, kernel=kernel, device=device
+            out=self.out,
+            split_k=arguments.split_k,
+            atomic=arguments.atomic,
+            kernel=kernel,
+            device=device,
         )
         return Prepared(self.a, self.b, None, self.offsets, options)
 
@@ -63,7 +73,9 @@ def run_explain(arguments: Namespace) -> None:
     device = _device(arguments)
     choices = _Problem.of(arguments, device.architecture).prepare(arguments, device).choices()
     rows = [_describe(each) | {"modelled_us": each.modelled_microseconds} for each in choices]
-    title = f"{device.architecture}: the first kernel is chosen. Times are the cost model's estimates."
+    title = (
+        f"{device.architecture}: the first kernel is chosen. Times are the cost model's estimates."
+    )
     _report(arguments, device, title, rows)
 
 
@@ -77,7 +89,9 @@ def run_profile(arguments: Namespace) -> int:
     choices = problem.prepare(arguments, device, arguments.kernel).choices()
     choices = choices if arguments.all else choices[:1]
     device.build(name for each in choices for name in (each.kernel, *each.helpers))
-    exact = None if arguments.no_verify else reference.expected(problem.a, problem.b, problem.offsets)
+    exact = (
+        None if arguments.no_verify else reference.expected(problem.a, problem.b, problem.offsets)
+    )
 
     rows = []
     for choice in choices:
@@ -126,7 +140,11 @@ def _time(prepared: Prepared, problem: _Problem, arguments: Namespace) -> dict[s
         seconds = (time.perf_counter() - start) / repeat
     flops = 2 * arguments.m * arguments.n * arguments.k * (arguments.batch or 1)
     moved = problem.a.nbytes + problem.b.nbytes + problem.out.nbytes
-    return {"us": seconds * 1e6, "tflop_per_s": flops / seconds / 1e12, "gb_per_s": moved / seconds / 1e9}
+    return {
+        "us": seconds * 1e6,
+        "tflop_per_s": flops / seconds / 1e12,
+        "gb_per_s": moved / seconds / 1e9,
+    }
 
 
 def _report(arguments: Namespace, device: Device, title: str, rows: list[dict[str, Any]]) -> None:

@@ -9,6 +9,7 @@ import msgspec
 
 from gemmsmith.errors import ConfigError
 from gemmsmith.generator import hardware, names, yaml_file
+from gemmsmith.generator.kernel import PIPELINES
 from gemmsmith.generator.yaml_file import Strict
 from gemmsmith.paths import CONFIGS
 
@@ -16,7 +17,6 @@ Size = Annotated[int, msgspec.Meta(ge=1, le=4096)]
 Count = Annotated[int, msgspec.Meta(ge=1, le=32)]
 Names = Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
 MEMORY_OPS = ("store", "partial", "atomic")
-PIPELINES = ("wgmma", "prefetch", "double", "single")  # best first
 EPILOGUES = ("lds", "direct")
 
 

@@ -8,6 +8,8 @@ from gemmsmith.generator import hardware
 from gemmsmith.generator.hardware import CHUNK_BYTES, SIMDS_PER_CU, Architecture, Instruction
 from gemmsmith.generator.names import Dtype
 
+PIPELINES = ("wgmma", "prefetch", "double", "single")  # best first
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -53,7 +55,10 @@ class Kernel:
     @property
     def swaps_operands(self) -> bool:
         """Passing B first turns a lane's run of rows into a run of columns: one wide store."""
-        return hardware.catalogue().layouts[self.instruction.layout].d_index[:1] in (("m1",), ("m2",))
+        return hardware.catalogue().layouts[self.instruction.layout].d_index[:1] in (
+            ("m1",),
+            ("m2",),
+        )
 
     @cached_property
     def lanes(self) -> hardware.LaneLayout:

@@ -10,7 +10,7 @@ from gemmsmith.generator import config, hardware, names, rules
 from gemmsmith.generator.config import Config, Entry
 from gemmsmith.generator.hardware import Architecture, Instruction
 from gemmsmith.generator.helpers import Helper, helpers_for
-from gemmsmith.generator.kernel import Kernel
+from gemmsmith.generator.kernel import PIPELINES, Kernel
 from gemmsmith.generator.names import Dtype
 from gemmsmith.generator.rules import Plan
 
@@ -129,7 +129,9 @@ def _choose(architecture: Architecture, variant: _Variant) -> Plan | str:
         available = ", ".join(instruction.name for instruction in instructions)
         instructions = [found for found in instructions if found.name == entry.instruction]
         if not instructions:
-            return f"{architecture.name} has no {entry.instruction} for {dtype.name}, only {available}"
+            return (
+                f"{architecture.name} has no {entry.instruction} for {dtype.name}, only {available}"
+            )
     if entry.families and architecture.family not in entry.families:
         return f"meant for {', '.join(entry.families)}, not {architecture.family}"
     reasons = []
@@ -149,7 +151,7 @@ def _candidates(
     dtype, layout = names.row_major_output(variant.dtype, variant.layout)
     for instruction in instructions:
         is_wgmma = instruction.kind == "wgmma"
-        pipelines = [name for name in config.PIPELINES if (name == "wgmma") == is_wgmma]
+        pipelines = [name for name in PIPELINES if (name == "wgmma") == is_wgmma]
         grids = _WARPGROUP_GRIDS if is_wgmma else _WAVE_GRIDS
         for waves, pipeline in product(
             [entry.waves] if entry.waves else grids,

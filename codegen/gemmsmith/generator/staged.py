@@ -156,7 +156,9 @@ class StagedPlan:
         k_blocks = kernel.tile[2] // block_k
         width = block_k * size
         offsets = (
-            (lane % leading + lane // (leading * k_blocks) * leading) * block_rows * kernel.row_bytes
+            (lane % leading + lane // (leading * k_blocks) * leading)
+            * block_rows
+            * kernel.row_bytes
             + lane // leading % k_blocks * width
             for lane in lds.write_lanes(kernel, width)
         )

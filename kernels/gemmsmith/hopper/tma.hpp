@@ -43,9 +43,10 @@ struct TmaOperand {
     const int k = tile * K;
     GS_UNROLL
     for (int box = 0; box < kBoxes; ++box) {
-      const auto at = KMajor ? window<kBoxRows>(matrix, work.group, row + slice, rows - slice, work.k + k)
-                             : window<kBoxRows>(matrix, work.group, work.k + k + slice,
-                                                work.depth - k - slice, row + box * K);
+      const auto at =
+          KMajor ? window<kBoxRows>(matrix, work.group, row + slice, rows - slice, work.k + k)
+                 : window<kBoxRows>(matrix, work.group, work.k + k + slice, work.depth - k - slice,
+                                    row + box * K);
       tma_load<Sharers>(target + (box * K + slice) * 128, map, at, barrier);
     }
   }

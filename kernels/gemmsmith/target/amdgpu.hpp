@@ -2,7 +2,7 @@
 #pragma once
 
 #define GS_DEVICE __attribute__((device, always_inline)) inline
-#define GS_KERNEL(threads, waves_per_simd, blocks_per_cu)                         \
+#define GS_KERNEL(threads, waves_per_simd, blocks_per_cu)                          \
   extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads), \
                             amdgpu_waves_per_eu(waves_per_simd))) void
 #define GS_ARGUMENTS(type) const type

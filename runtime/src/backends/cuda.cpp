@@ -46,7 +46,8 @@ class CudaBackend final : public GpuBackend {
     return std::bit_cast<std::intptr_t>(previous);
   }
   void leave(std::intptr_t previous) noexcept override {
-    if (std::bit_cast<void*>(previous) != context_) set_context_.call(std::bit_cast<void*>(previous));
+    if (std::bit_cast<void*>(previous) != context_)
+      set_context_.call(std::bit_cast<void*>(previous));
   }
 
   // Every kernel may start while its predecessor ends; see await_previous_kernel.

@@ -70,8 +70,9 @@ std::unique_ptr<Backend> open_gpu(int ordinal) {
     }
   }
   if (causes.empty()) {
-    causes = "no GPU runtime: neither libamdhip64.so nor libcuda.so.1 could be loaded. Install "
-             "ROCm (apt install rocm-hip-runtime) or the NVIDIA driver. ";
+    causes =
+        "no GPU runtime: neither libamdhip64.so nor libcuda.so.1 could be loaded. Install "
+        "ROCm (apt install rocm-hip-runtime) or the NVIDIA driver. ";
   }
   fail(GEMMSMITH_NO_DEVICE, causes,
        "Without a GPU, use the simulator: gemmsmith profile --arch gfx942 -m 256 -n 256 -k 256");

@@ -12,8 +12,8 @@ constexpr std::align_val_t kAlignment{256};
 // Exactly what the caller handed over, and nothing else.
 std::vector<Region> regions_of(const Submission& submission) {
   const Call& call = submission.call;
-  std::vector<Region> regions{
-      {submission.workspace.data(), submission.workspace.data() + submission.workspace.size(), true}};
+  std::vector<Region> regions{{submission.workspace.data(),
+                               submission.workspace.data() + submission.workspace.size(), true}};
   if (call.grouping >= Grouping::ragged_m) {
     const char* offsets = reinterpret_cast<const char*>(call.offsets);
     regions.push_back({offsets, offsets + call.groups * sizeof(int), false});
