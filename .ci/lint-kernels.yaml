@@ -1,0 +1,6 @@
+# Enough kernels to take clang-tidy through each pipeline, scheduler, loader and epilogue.
+kernels:
+  - {families: [cdna3], dtypes: [bf16], tile: [64, 64, 64], pipeline: prefetch}
+  - {families: [cdna3], dtypes: [bf16], ops: [grouped], layouts: [crr], tile: [64, 64, 32], pipeline: single, epilogue: direct}
+  - {families: [cdna5], dtypes: [fp8], tile: [64, 64, 128], pipeline: double, memory_ops: [atomic]}
+  - {families: [hopper], dtypes: [f16], tile: [128, 128, 64], cluster: [2, 1]}
