@@ -71,9 +71,9 @@ class VectorLoader {
     const u32 row_stride = BlockRows == 1 ? matrix.row_stride : kSize;
     const int last_row = (rows - 1) / BlockRows * BlockRows;
     GS_UNROLL
-    for (int i = 0; i < kPasses * kChunks; ++i) {
-      const int row = least(row_of(id_) + row_of(i / kChunks * Threads), last_row);
-      offsets_[i] = row * row_stride + k_of_chunk(i) * k_stride_;
+    for (int pass = 0; pass < kPasses; ++pass) {
+      const int row = least(row_of(id_) + row_of(pass * Threads), last_row);
+      offsets_[pass] = row * row_stride + k_of_chunk(pass * kChunks) * k_stride_;
     }
   }
 
@@ -82,7 +82,7 @@ class VectorLoader {
     const Buffer buffer(origin(tile), true);
     GS_UNROLL
     for (int i = 0; i < kPasses * kChunks; ++i) {
-      chunks_[i] = buffer.load(offsets_[i], k_of_chunk(i) < count);
+      chunks_[i] = load_chunk(buffer, i, k_of_chunk(i) < count);
     }
   }
 
@@ -90,7 +90,7 @@ class VectorLoader {
   GS_DEVICE void load(int tile, bool live) {
     const Buffer buffer(origin(tile), live);
     GS_UNROLL
-    for (int i = 0; i < kPasses * kChunks; ++i) chunks_[i] = buffer.load(offsets_[i], true);
+    for (int i = 0; i < kPasses * kChunks; ++i) chunks_[i] = load_chunk(buffer, i, true);
   }
 
   GS_DEVICE void store(Tile tile) const {
@@ -127,12 +127,15 @@ class VectorLoader {
   GS_DEVICE int k_of_chunk(int i) const {
     return k_of(id_) + k_of(i / kChunks * Threads) + i % kChunks;
   }
+  GS_DEVICE Chunk load_chunk(const Buffer& buffer, int i, bool wanted) const {
+    return buffer.load(offsets_[i / kChunks], i % kChunks * k_stride_, wanted);
+  }
   GS_DEVICE char* origin(u32 tile) const { return data_ + u64{tile} * (kK * k_stride_); }
 
   char* data_;
   u32 k_stride_;
   int id_;
-  u32 offsets_[kPasses * kChunks];
+  u32 offsets_[kPasses];
   Chunk chunks_[kPasses * kChunks];
 };
 

@@ -32,6 +32,10 @@ inline void await_previous_kernel() {}
 inline int pinned(int value) { return value; }
 template <class Sums>
 void pin_sums(Sums& /*sums*/) {}
+template <class T>
+const T& read_on_use(const T& argument) {
+  return argument;
+}
 template <int Kind, int Count>
 void schedule_next() {}
 inline void schedule_fence() {}
@@ -86,9 +90,9 @@ class Buffer {
   Buffer(char* base, bool live) : base_(base), live_(live) {}
 
   // As on AMD hardware, an offset of 2 GiB or more is out of range and reads zeros.
-  Vec<u32, 4> load(u32 offset, bool wanted) const {
-    const bool in_range = live_ && wanted && offset < 0x7ffffff0;
-    return in_range ? global_load<Vec<u32, 4>>(base_ + offset) : Vec<u32, 4>{};
+  Vec<u32, 4> load(u32 offset, u32 step, bool wanted) const {
+    const bool in_range = live_ && wanted && u64{offset} + step < 0x7ffffff0;
+    return in_range ? global_load<Vec<u32, 4>>(base_ + step + offset) : Vec<u32, 4>{};
   }
 
  private:

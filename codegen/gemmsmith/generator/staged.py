@@ -88,8 +88,8 @@ class StagedPlan:
         kernel = self.kernel
         held_steps = {"single": 1, "double": 2, "prefetch": kernel.steps}[kernel.pipeline]
         fragments = 4 * self.step_reads * held_steps
-        staged = 5 * (self.a.loads + self.b.loads)
-        return fragments + staged + _BOOKKEEPING_REGISTERS
+        staged = sum(5 * each.loads + 8 * bool(each.permutes) for each in (self.a, self.b))
+        return fragments + staged + _BOOKKEEPING_REGISTERS + 6 * (kernel.op == "grouped")
 
     @property
     def sums_in_agprs(self) -> bool:

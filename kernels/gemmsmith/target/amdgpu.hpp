@@ -42,12 +42,20 @@ GS_DEVICE int pinned(int value) {
 // Says which register file holds the sums. Left to itself, clang 22 moves those of a large tile
 // between the two files, and to scratch, in every iteration of the main loop.
 template <class Sums>
-GS_DEVICE void pin_sums(Sums& sums) {
+GS_DEVICE void pin_sums([[maybe_unused]] Sums& sums) {
 #ifdef GS_SUMS_IN_AGPRS
   asm volatile("" : "+a"(sums));
-#else
-  asm volatile("" : "+v"(sums));
+#elif !defined(__gfx1250__)  // where the constraint means the first 256 registers only
+  if constexpr (sizeof(Sums) > 4) asm volatile("" : "+v"(sums));  // no constraint fits just one
 #endif
+}
+// The kernel's only argument, read where it is used. Left to itself, clang 22 loads all of it on
+// entry, runs out of scalar registers, and reserves scratch that it never touches.
+template <class T>
+GS_DEVICE const T& read_on_use(const T& /*argument*/) {
+  auto pointer = (ConstantPointer<T>)__builtin_amdgcn_kernarg_segment_ptr();
+  asm volatile("" : "+s"(pointer));
+  return *(const T*)pointer;
 }
 GS_DEVICE int shuffle(int value, int lane) { return __builtin_amdgcn_ds_bpermute(lane * 4, value); }
 GS_DEVICE int count_lanes(bool vote) {
@@ -100,10 +108,13 @@ class Buffer {
  public:
   GS_DEVICE Buffer(char* base, bool live)
       : resource_(
-            __builtin_amdgcn_make_buffer_rsrc(base, 0, live ? 0x7fffffff : 0, GS_BUFFER_FLAGS)) {}
+            __builtin_amdgcn_make_buffer_rsrc(base, 0, live ? 0x7fffffff : 0, GS_BUFFER_FLAGS)),
+        live_(live) {}
 
-  GS_DEVICE Vec<u32, 4> load(u32 offset, bool wanted) const {
-    return __builtin_amdgcn_raw_buffer_load_b128(resource_, masked(offset, wanted), 0, 0);
+  // All lanes share `step`, which therefore needs no vector register.
+  GS_DEVICE Vec<u32, 4> load(u32 offset, u32 step, bool wanted) const {
+    return __builtin_amdgcn_raw_buffer_load_b128(resource_, masked(offset, wanted),
+                                                 live_ ? static_cast<int>(step) : 0, 0);
   }
 
  private:
@@ -113,6 +124,7 @@ class Buffer {
   }
 
   __amdgpu_buffer_rsrc_t resource_;
+  bool live_;
 };
 
 template <int Bytes>
@@ -131,9 +143,13 @@ GS_DEVICE void lds_store(u32 address, T value) {
 
 // s_barrier alone does not wait for LDS writes; the fences leave global loads in flight.
 GS_DEVICE void barrier() {
+#ifdef __gfx908__  // the compiler would drain global loads before the builtin
+  asm volatile("s_waitcnt lgkmcnt(0)\n\ts_barrier" ::: "memory");
+#else
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");
   __builtin_amdgcn_s_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
+#endif
 }
 // Orders LDS accesses among the lanes of one wave.
 GS_DEVICE void wave_sync() {

@@ -29,6 +29,10 @@ GS_DEVICE int pinned(int value) {
 }
 template <class Sums>
 GS_DEVICE void pin_sums(Sums& /*sums*/) {}
+template <class T>
+GS_DEVICE const T& read_on_use(const T& argument) {
+  return argument;
+}
 GS_DEVICE int count_lanes(bool vote) { return __popc(__ballot_sync(~0U, vote)); }
 
 template <u32 B0, u32 B1, u32 B2, u32 B3>
@@ -88,13 +92,13 @@ class Buffer {
  public:
   GS_DEVICE Buffer(char* base, bool live) : base_(base), live_(live) {}
 
-  GS_DEVICE Vec<u32, 4> load(u32 offset, bool wanted) const {
+  GS_DEVICE Vec<u32, 4> load(u32 offset, u32 step, bool wanted) const {
     Vec<u32, 4> v{};
     asm volatile(
         "{\n\t.reg .pred p;\n\tsetp.ne.b32 p, %5, 0;\n\t"
         "@p ld.global.L1::no_allocate.L2::128B.v4.b32 {%0, %1, %2, %3}, [%4];\n\t}"
         : "+r"(v[0]), "+r"(v[1]), "+r"(v[2]), "+r"(v[3])
-        : "l"(base_ + offset), "r"(static_cast<int>(live_ && wanted)));
+        : "l"(base_ + step + offset), "r"(static_cast<int>(live_ && wanted)));
     return v;
   }
 
