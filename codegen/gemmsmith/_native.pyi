@@ -1,3 +1,6 @@
+from collections.abc import Callable
+from typing import Any
+
 Matrix = tuple[int, int, int, int, int]
 Vector = tuple[int, int, int, int]
 Problem = tuple[int, int, int, Matrix, Matrix, Matrix, Matrix, Vector, Vector, Vector]
@@ -35,3 +38,23 @@ class Device:
     def free(self, memory: int, /) -> None: ...
     def copy(self, target: int, source: int, size: int, /) -> None: ...
     def synchronize(self) -> None: ...
+
+class Replays:
+    def __init__(
+        self, exchange: Any, tensor: type, parameter: type, is_grad_enabled: Callable[[], bool], /
+    ) -> None: ...
+    def remember(
+        self,
+        a: Any,
+        b: Any,
+        c: Any,
+        offsets: Any,
+        options: dict[str, Any],
+        device: Device,
+        call: Call,
+        workspace_size: int,
+        new_output: Callable[[], Any],
+        new_workspace: Callable[[], Any],
+        /,
+    ) -> None: ...
+    def run(self, a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any], /) -> Any: ...

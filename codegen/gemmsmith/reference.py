@@ -85,7 +85,7 @@ def wrong_elements(result: Any, exact: Floats, error: Floats) -> NDArray[np.bool
 def numpy_dtype(name: str, fp8: str | None) -> np.dtype[Any]:
     """Of one of the generator's element types, with an architecture's fp8 encoding."""
     fnuz = fp8 == "fnuz"
-    types = {
+    types: dict[str, type[np.generic]] = {
         "f16": np.float16,
         "bf16": ml_dtypes.bfloat16,
         "f32": np.float32,

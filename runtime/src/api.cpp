@@ -47,6 +47,15 @@ gemmsmith_status on_device(gemmsmith_device* device, Body body) {
   });
 }
 
+// The transpose of a column-major matrix is a row-major one.
+gemmsmith_matrix blas_matrix(char transpose, const void* data, gemmsmith_dtype dtype, int64_t ld) {
+  require(std::string_view("NnTtCc").find(transpose) != std::string_view::npos,
+          "a transpose must be 'N' or 'T'");
+  const bool plain = transpose == 'N' || transpose == 'n';
+  return {const_cast<void*>(data), dtype, plain ? GEMMSMITH_COLUMN_MAJOR : GEMMSMITH_ROW_MAJOR, ld,
+          0};
+}
+
 gemmsmith_choice describe(const Library& library, const Call& call, const Plan& plan) {
   const Helpers helpers(library, call, plan);
   const auto name = [](const Kernel* kernel) { return kernel ? kernel->name : nullptr; };
@@ -122,6 +131,31 @@ gemmsmith_status gemmsmith_run(gemmsmith_device* device, const gemmsmith_call* c
               {static_cast<char*>(workspace), workspace_bytes}, stream);
     });
   });
+}
+
+gemmsmith_status gemmsmith_gemm_ex(gemmsmith_device* device, char transpose_a, char transpose_b,
+                                   int64_t m, int64_t n, int64_t k, double alpha, const void* a,
+                                   gemmsmith_dtype a_type, int64_t lda, const void* b,
+                                   gemmsmith_dtype b_type, int64_t ldb, double beta, void* c,
+                                   gemmsmith_dtype c_type, int64_t ldc, void* stream) {
+  gemmsmith_problem problem{};
+  const gemmsmith_status status = guarded([&] {
+    const gemmsmith_matrix output = blas_matrix('N', c, c_type, ldc);
+    problem = {m,
+               n,
+               k,
+               blas_matrix(transpose_a, a, a_type, lda),
+               blas_matrix(transpose_b, b, b_type, ldb),
+               output,
+               output,
+               {},
+               {},
+               {}};
+  });
+  gemmsmith_call call = gemmsmith_default_call(&problem);
+  call.alpha = alpha;
+  call.beta = beta;
+  return status == GEMMSMITH_OK ? gemmsmith_run(device, &call, nullptr, 0, stream) : status;
 }
 
 gemmsmith_status gemmsmith_explain(gemmsmith_device* device, const gemmsmith_call* call,

@@ -14,6 +14,8 @@ struct Error : std::runtime_error {
   gemmsmith_status status;
 };
 
+// By value, so that literals of every length share one instance and numbers stay in registers.
+// NOLINTBEGIN(performance-unnecessary-value-param)
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(gemmsmith_status status, Parts... parts) {
   std::ostringstream message;
@@ -25,5 +27,6 @@ template <class... Parts>
 void require(bool condition, Parts... parts) {
   if (!condition) fail(GEMMSMITH_INVALID_ARGUMENT, parts...);
 }
+// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace gemmsmith

@@ -31,6 +31,8 @@ class View(NamedTuple):
 class Arrays(Protocol):
     """The arrays of one call."""
 
+    copies: int  # made by `dense`
+
     def view(self, array: Array, name: str, written: bool = False) -> View: ...
     def empty(self, shape: tuple[int, ...], dtype: str) -> Array: ...
     def dense(self, array: Array, shape: tuple[int, ...]) -> Array:
@@ -45,6 +47,7 @@ class HostArrays:
     """NumPy arrays on a simulator, which works on them in place."""
 
     def __init__(self) -> None:
+        self.copies = 0
         self._kept: list[Array] = []
 
     def view(self, array: Array, name: str, written: bool = False) -> View:
@@ -63,6 +66,7 @@ class HostArrays:
         return np.empty(shape, dtype)
 
     def dense(self, array: Array, shape: tuple[int, ...]) -> Array:
+        self.copies += 1
         return np.broadcast_to(array, shape).copy()
 
     def workspace(self, size: int) -> int:

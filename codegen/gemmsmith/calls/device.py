@@ -1,5 +1,6 @@
 """A GPU or a simulator, with the kernels of its architecture."""
 
+import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -32,9 +33,9 @@ class Device:
         self.ordinal = None if isinstance(which, str) else which
         full_name = which if isinstance(which, str) else _native.gpu_architecture(which)
         self.architecture = hardware.architecture(full_name).name
-        self._on_demand = library is None
+        self.library = None if library is None else str(Path(library).resolve())
         self._folder: Path | None = None
-        self._open(Path(library or cache.library(self.architecture, self.simulated)))
+        self._open(Path(self.library or cache.library(self.architecture, self.simulated)))
 
     def __repr__(self) -> str:
         if self.simulated:
@@ -47,7 +48,7 @@ class Device:
 
     def build(self, kernels: Iterable[str]) -> None:
         """Builds kernels ahead of their calls, in parallel. A given library stays as it is."""
-        if self._on_demand:
+        if self.library is None:
             self._open(cache.library(self.architecture, self.simulated, kernels))
 
     def run(self, call: _native.Call, workspace: int, size: int, stream: int) -> None:
@@ -63,3 +64,6 @@ class Device:
             which = self.architecture if self.ordinal is None else self.ordinal
             self.native = _native.Device(which, str(folder))
             self._folder = folder
+
+
+shared = functools.cache(Device)  # for calls that are given no device

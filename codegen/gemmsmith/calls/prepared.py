@@ -3,8 +3,7 @@
 import functools
 import numbers
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from gemmsmith import _native
 from gemmsmith.calls import problem
 from gemmsmith.calls.arrays import Array, Arrays, HostArrays, MirroredArrays
-from gemmsmith.calls.device import Choice, Device
+from gemmsmith.calls.device import Choice, Device, shared
 from gemmsmith.calls.problem import Operands
 from gemmsmith.generator import hardware
 
@@ -50,16 +49,13 @@ class Prepared:
             raise ValueError(
                 f"activation is {options.activation!r}, but must be one of {ACTIVATIONS}"
             )
-        alpha, scale_a = _fold(float(options.alpha), options.scale_a)
-        alpha, scale_b = _fold(alpha, options.scale_b)
-        given = Operands(a, b, c, options.out, options.bias, scale_a, scale_b)
-        problems = _split(given) if self._is_list else [given]
+        options = fold_scales(options)
+        given = Operands(a, b, c, options.out, options.bias, options.scale_a, options.scale_b)
+        problems = problem.split(given) if self._is_list else [given]
         self.device, self._arrays = _place(problems[0].a if problems else np.empty(0), options)
 
-        grouping, groups, ends = problem.LIST if self._is_list else problem.BATCH, -1, 0
-        if offsets is not None:
-            groups, ends = self._offsets(offsets)
-            grouping = problem.RAGGED_M if getattr(b, "ndim", 0) == 3 else problem.RAGGED_K
+        grouping = problem.grouping_of(b, offsets)
+        groups, ends = (-1, 0) if offsets is None else self._offsets(offsets)
         self._described = [
             problem.describe(self._arrays, operands, options.out_dtype, grouping, groups)
             for operands in problems
@@ -67,9 +63,9 @@ class Prepared:
         self.call = _native.Call(
             [each.problem for each in self._described],
             grouping,
-            len(problems) if self._is_list else self._described[0].count,
+            len(problems) if self._is_list else self._described[0].groups,
             ends,
-            alpha,
+            options.alpha,
             float(options.beta),
             ACTIVATIONS.index(options.activation),
             _positive(options.split_k, "split_k"),
@@ -77,16 +73,25 @@ class Prepared:
             _positive(options.max_compute_units, "max_compute_units"),
             options.kernel,
         )
-        self._workspace: tuple[int, int] | None = None
+
+    @functools.cached_property
+    def workspace_size(self) -> int:
+        return self.device.native.workspace_size(self.call)
+
+    @functools.cached_property
+    def _workspace(self) -> int:
+        return self._arrays.workspace(self.workspace_size) if self.workspace_size else 0
+
+    @property
+    def uses_arrays_in_place(self) -> bool:
+        """There is one problem, and kernels can follow the strides of all its arrays."""
+        return not (self._is_list or self._arrays.copies) and self._described[0].stand_in is None
 
     def choices(self) -> list[Choice]:
         return self.device.explain(self.call)
 
     def launch(self) -> None:
-        if self._workspace is None:
-            size = self.device.native.workspace_size(self.call)
-            self._workspace = (self._arrays.workspace(size) if size else 0, size)
-        self.device.run(self.call, *self._workspace, self._arrays.stream())
+        self.device.run(self.call, self._workspace, self.workspace_size, self._arrays.stream())
 
     def run(self) -> Any:
         self.launch()
@@ -114,22 +119,13 @@ def _positive(value: int | None, name: str) -> int:
     return int(value or 0)
 
 
-def _fold(alpha: float, scale: Any) -> tuple[float, Any]:
+def fold_scales(options: Options) -> Options:
     """A scale that is a plain number joins alpha."""
-    return (alpha * float(scale), None) if isinstance(scale, numbers.Real) else (alpha, scale)
-
-
-def _split(lists: Operands) -> list[Operands]:
-    count = len(lists.a)
-    for name, each in zip(Operands._fields, lists, strict=True):
-        if (each is not None or name == "b") and not isinstance(each, Sequence):
-            raise TypeError(f"{name} must be a list like a, not {type(each).__name__}")
-        if each is not None and len(each) != count:
-            raise ValueError(f"{name} has {len(each)} entries, but a has {count}")
-    return [Operands(*(None if each is None else each[i] for each in lists)) for i in range(count)]
-
-
-_default_device = functools.cache(Device)
+    alpha, scales = float(options.alpha), [options.scale_a, options.scale_b]
+    for i, scale in enumerate(scales):
+        if isinstance(scale, numbers.Real):
+            alpha, scales[i] = alpha * float(scale), None
+    return replace(options, alpha=alpha, scale_a=scales[0], scale_b=scales[1])
 
 
 def _place(a: Array, options: Options) -> tuple[Device, Arrays]:
@@ -142,10 +138,10 @@ def _place(a: Array, options: Options) -> tuple[Device, Arrays]:
         raise ValueError(f"a is on {a.device}, but must be on a GPU or the CPU")
     device = options.device
     if device is None and on_gpu:
-        device = _default_device(a.device.index)
+        device = shared(a.device.index)
     elif device is None:
         is_ocp = "float8" in str(a.dtype) and "fnuz" not in str(a.dtype)
-        device = _default_device(options.arch or ("gfx950" if is_ocp else "gfx942"))
+        device = shared(options.arch or ("gfx950" if is_ocp else "gfx942"))
     if options.arch and hardware.architecture(options.arch).name != device.architecture:
         raise ValueError(f"arch is {options.arch}, but this call runs on {device}")
     if not is_tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -28,9 +29,26 @@ class Operands(NamedTuple):
 
 class Described(NamedTuple):
     problem: Problem
-    count: int
+    groups: int  # or batches
     out: Array
     stand_in: Array  # written instead of an `out` with strides that kernels cannot follow
+
+
+def grouping_of(b: Array, offsets: Array) -> int:
+    if offsets is None:
+        return LIST if isinstance(b, list | tuple) else BATCH
+    return RAGGED_M if getattr(b, "ndim", 0) == 3 else RAGGED_K
+
+
+def split(lists: Operands) -> list[Operands]:
+    """The problems of a call whose operands are lists."""
+    count = len(lists.a)
+    for name, each in zip(Operands._fields, lists, strict=True):
+        if (each is not None or name == "b") and not isinstance(each, Sequence):
+            raise TypeError(f"{name} must be a list like a, not {type(each).__name__}")
+        if each is not None and len(each) != count:
+            raise ValueError(f"{name} has {len(each)} entries, but a has {count}")
+    return [Operands(*(None if each is None else each[i] for each in lists)) for i in range(count)]
 
 
 def describe(
@@ -38,7 +56,7 @@ def describe(
 ) -> Described:
     """`groups` is the number of offsets of a ragged problem."""
     a, b = arrays.view(operands.a, "a"), arrays.view(operands.b, "b")
-    count, shape = _shapes(a.shape, b.shape, grouping, groups)
+    count, shape = shapes(a.shape, b.shape, grouping, groups)
     (m, n), k = shape[-2:], a.shape[-1]
 
     def readable(array: Array, view: View, name: str, layout: int) -> Matrix:
@@ -48,7 +66,7 @@ def describe(
         return matrix
 
     inputs = readable(operands.a, a, "a", _ROW_MAJOR), readable(operands.b, b, "b", _COLUMN_MAJOR)
-    out, stand_in, d = _output(arrays, operands.out, _dtype_name(out_dtype), a.dtype, shape)
+    out, stand_in, d = _output(arrays, operands.out, out_dtype, a.dtype, shape)
     c: Matrix = (0, 0, 0, 0, 0)
     if operands.c is not None:
         addend = operands.c
@@ -65,7 +83,7 @@ def describe(
     return Described((m, n, k, *inputs, c, d, *vectors), count, out, stand_in)
 
 
-def _shapes(
+def shapes(
     a: tuple[int, ...], b: tuple[int, ...], grouping: int, groups: int
 ) -> tuple[int, tuple[int, ...]]:
     """The number of batches or groups, and the output's shape."""
@@ -84,10 +102,10 @@ def _shapes(
         if b[0] != groups:
             raise ValueError(f"b has {b[0]} groups, but there are {groups} offsets")
         return groups, sizes
-    batches = {*a[:-2], *b[:-2]}
-    if len(batches - {1}) > 1:
+    batches = [*a[:-2], *b[:-2]]
+    count = next((size for size in batches if size != 1), 1)
+    if any(size not in (1, count) for size in batches):
         raise ValueError(f"a has a batch of {a[0]}, but b has one of {b[0]}")
-    count = min(batches - {1}, default=1)
     return count, (count, *sizes) if batches else sizes
 
 
@@ -118,9 +136,10 @@ def _matrix(view: View, name: str, preferred: int) -> Matrix | None:
     return None
 
 
-def _dtype_name(dtype: Any) -> str | None:
+def output_dtype(dtype: Any, of_input: str, of_out: str | None) -> str:
+    """The name of the result's type. `dtype` is the caller's `out_dtype`."""
     if dtype is None:
-        return None
+        return of_out or ("bfloat16" if "float8" in of_input else of_input.replace("int8", "int32"))
     name = str(dtype).removeprefix("torch.")
     name = _SHORT_NAMES.get(name.lower(), name)
     name = name if name in DTYPE_CODES else np.dtype(dtype).name
@@ -128,25 +147,29 @@ def _dtype_name(dtype: Any) -> str | None:
         raise TypeError(
             f"out_dtype is {name}, but must be one of {', '.join(_SHORT_NAMES.values())}"
         )
+    if of_out not in (None, name):
+        raise TypeError(f"out is {of_out}, but out_dtype is {name}")
     return name
 
 
+def require_output_shape(given: tuple[int, ...], shape: tuple[int, ...]) -> None:
+    if given != shape:
+        raise ValueError(f"out is {list(given)}, but the result is {list(shape)}")
+
+
 def _output(
-    arrays: Arrays, out: Array, dtype: str | None, input_dtype: str, shape: tuple[int, ...]
+    arrays: Arrays, out: Array, dtype: Any, input_dtype: str, shape: tuple[int, ...]
 ) -> tuple[Array, Array, Matrix]:
     if out is None:
-        default = "bfloat16" if "float8" in input_dtype else input_dtype.replace("int8", "int32")
-        out = arrays.empty(shape, dtype or default)
+        out = arrays.empty(shape, output_dtype(dtype, input_dtype, None))
     view = arrays.view(out, "out", written=True)
-    if view.shape != shape:
-        raise ValueError(f"out is {list(view.shape)}, but the result is {list(shape)}")
-    if dtype not in (None, view.dtype):
-        raise TypeError(f"out is {view.dtype}, but out_dtype is {dtype}")
+    require_output_shape(view.shape, shape)
+    output_dtype(dtype, input_dtype, view.dtype)
     if all(shape) and any(s == 0 and size > 1 for s, size in zip(view.strides, shape, strict=True)):
         raise ValueError("out has a stride of 0, so its elements overlap")
     if matrix := _matrix(view, "out", _ROW_MAJOR):
         return out, None, matrix
-    stand_in, _, matrix = _output(arrays, None, view.dtype, input_dtype, shape)
+    stand_in, _, matrix = _output(arrays, arrays.empty(shape, view.dtype), None, input_dtype, shape)
     return out, stand_in, matrix
 
 

@@ -9,6 +9,7 @@ class Tensors:
     """Temporaries come from PyTorch's allocator, which orders their reuse on the stream."""
 
     def __init__(self, device: torch.device) -> None:
+        self.copies = 0
         self._device = device
         self._kept: list[Array] = []
 
@@ -17,6 +18,8 @@ class Tensors:
             raise TypeError(f"{name} must be a tensor like a, not {type(array).__name__}")
         if array.device != self._device:
             raise ValueError(f"{name} is on {array.device}, but a is on {self._device}")
+        if array.layout != torch.strided or array.is_nested:
+            raise TypeError(f"{name} must be a dense tensor")
         if array.is_neg():
             raise ValueError(f"{name} is a lazily negated view; call resolve_neg() on it")
         self._kept.append(array)
@@ -26,6 +29,7 @@ class Tensors:
         return torch.empty(shape, dtype=getattr(torch, dtype), device=self._device)
 
     def dense(self, array: Array, shape: tuple[int, ...]) -> Array:
+        self.copies += 1
         return array.expand(shape).clone(memory_format=torch.contiguous_format)
 
     def workspace(self, size: int) -> int:

@@ -106,7 +106,7 @@ def run_profile(arguments: Namespace) -> int:
     rows.sort(key=lambda row: row.get("us", 0))
     note = "it checks results, and shows no speed" if device.simulated else "warm caches"
     _report(arguments, device, f"Ran on {device} ({note}).", rows)
-    return any("WRONG" in row["result"] for row in rows)
+    return any("WRONG" in str(row["result"]) for row in rows)
 
 
 def _device(arguments: Namespace) -> Device:

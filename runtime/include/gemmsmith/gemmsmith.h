@@ -13,11 +13,15 @@
 
 #define GEMMSMITH_API __attribute__((visibility("default")))
 
+/* As in C, an enum can hold any int, so a wrong value is an error and not undefined behaviour. */
 #ifdef __cplusplus
+#define GEMMSMITH_INT : int
 extern "C" {
+#else
+#define GEMMSMITH_INT
 #endif
 
-typedef enum gemmsmith_status {
+typedef enum gemmsmith_status GEMMSMITH_INT {
   GEMMSMITH_OK = 0,
   GEMMSMITH_INVALID_ARGUMENT, /* nothing was written */
   GEMMSMITH_UNSUPPORTED,      /* the hardware has no such type */
@@ -26,7 +30,7 @@ typedef enum gemmsmith_status {
   GEMMSMITH_FAILED            /* the GPU runtime or the simulator reported a fault */
 } gemmsmith_status;
 
-typedef enum gemmsmith_dtype {
+typedef enum gemmsmith_dtype GEMMSMITH_INT {
   GEMMSMITH_F16,
   GEMMSMITH_BF16,
   GEMMSMITH_F32,
@@ -38,16 +42,19 @@ typedef enum gemmsmith_dtype {
   GEMMSMITH_E5M2_FNUZ
 } gemmsmith_dtype;
 
-typedef enum gemmsmith_layout { GEMMSMITH_ROW_MAJOR, GEMMSMITH_COLUMN_MAJOR } gemmsmith_layout;
+typedef enum gemmsmith_layout GEMMSMITH_INT {
+  GEMMSMITH_ROW_MAJOR,
+  GEMMSMITH_COLUMN_MAJOR
+} gemmsmith_layout;
 
-typedef enum gemmsmith_activation {
+typedef enum gemmsmith_activation GEMMSMITH_INT {
   GEMMSMITH_IDENTITY,
   GEMMSMITH_RELU,
   GEMMSMITH_GELU, /* the exact form, with erf */
   GEMMSMITH_SILU
 } gemmsmith_activation;
 
-typedef enum gemmsmith_grouping {
+typedef enum gemmsmith_grouping GEMMSMITH_INT {
   GEMMSMITH_BATCH,    /* one problem, repeated `count` times at the batch strides */
   GEMMSMITH_LIST,     /* `count` separate problems of the same types */
   GEMMSMITH_RAGGED_M, /* offsets divide the rows of A, C and D; B has a batch stride */
@@ -137,6 +144,16 @@ GEMMSMITH_API gemmsmith_status gemmsmith_workspace_size(gemmsmith_device* device
  * needs none is taken; lists and a split_k above 1 always need one. */
 GEMMSMITH_API gemmsmith_status gemmsmith_run(gemmsmith_device* device, const gemmsmith_call* call,
                                              void* workspace, size_t workspace_bytes, void* stream);
+
+/* BLAS's form, with the arguments in hipblasGemmEx's order: C = alpha op(A) op(B) + beta C. All are
+ * column-major, and each `transpose` is 'N' or 'T'. It uses no workspace, and so never splits K. */
+GEMMSMITH_API gemmsmith_status gemmsmith_gemm_ex(gemmsmith_device* device, char transpose_a,
+                                                 char transpose_b, int64_t m, int64_t n, int64_t k,
+                                                 double alpha, const void* a,
+                                                 gemmsmith_dtype a_type, int64_t lda, const void* b,
+                                                 gemmsmith_dtype b_type, int64_t ldb, double beta,
+                                                 void* c, gemmsmith_dtype c_type, int64_t ldc,
+                                                 void* stream);
 
 /* Each kernel that can serve the call, best first. `count` holds the capacity, then the number. */
 GEMMSMITH_API gemmsmith_status gemmsmith_explain(gemmsmith_device* device,

@@ -1,0 +1,33 @@
+"""Takes a call on tensors down the shortest way that keeps PyTorch's guarantees."""
+
+from typing import Any
+
+import torch
+from torch.compiler import is_compiling
+
+from gemmsmith.calls import eager, gradients, operators
+from gemmsmith.calls.prepared import Options
+
+torch.library.register_autograd(operators.NAME, gradients.backward, setup_context=gradients.save)
+
+
+def call(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
+    if is_compiling():
+        return operators.call(a, b, c, offsets, Options(**options))
+    result = eager.replay(a, b, c, offsets, options)
+    if result is None:
+        if _is_watched((a, b, c, offsets, *options.values())):
+            return operators.call(a, b, c, offsets, Options(**options))
+        result = eager.run(a, b, c, offsets, options)
+    if options.get("out") is not None:  # autograd must notice if it had saved the old values
+        torch.autograd.graph.increment_version(result)
+    return result
+
+
+def _is_watched(value: Any) -> bool:
+    """By autograd, or by a subclass such as the fake tensors of a tracer."""
+    if isinstance(value, list | tuple):
+        return any(map(_is_watched, value))
+    return isinstance(value, torch.Tensor) and (
+        type(value) not in eager.PLAIN_TYPES or (value.requires_grad and torch.is_grad_enabled())
+    )

@@ -1,0 +1,215 @@
+// Repeats a tensor call without the Python that checked it.
+//
+// Python's checks depend on shapes, strides, types and options, never on addresses. So a call that
+// matches an earlier one in those only needs new pointers, which the C API then checks as always.
+#include <nanobind/ndarray.h>
+
+#include <memory>
+#include <unordered_map>
+
+#include "handles.hpp"
+
+namespace gemmsmith::python {
+namespace {
+
+using Tensor = nb::dlpack::dltensor;
+
+// What version 1 of DLPack's C exchange API publishes in __dlpack_c_exchange_api__.
+struct Exchange {
+  uint32_t major, minor;
+  void* unused[4];
+  int (*view)(void* object, Tensor* tensor);
+  int (*current_stream)(int32_t device_type, int32_t device_id, void** stream);
+};
+
+nb::str interned(const char* text) { return nb::steal<nb::str>(PyUnicode_InternFromString(text)); }
+
+class Replays {
+ public:
+  // Only tensors of exactly these types are read; a subclass may mean anything.
+  Replays(const nb::capsule& exchange, nb::object tensor, nb::object parameter,
+          nb::object is_grad_enabled)
+      : exchange_(*static_cast<const Exchange*>(exchange.data())),
+        tensor_(std::move(tensor)),
+        parameter_(std::move(parameter)),
+        is_grad_enabled_(std::move(is_grad_enabled)) {
+    if (exchange_.major != 1) throw nb::import_error("PyTorch has an unknown version of DLPack");
+  }
+
+  // `new_output` makes the result, unless the options give one. `new_workspace` may be None.
+  void remember(nb::handle a, nb::handle b, nb::handle c, nb::handle offsets,
+                const nb::dict& options, const Device& device, nb::handle call, size_t bytes,
+                nb::handle new_output, nb::handle new_workspace) {
+    const Arguments arguments = read(a, b, c, offsets, options);
+    if (!arguments.is_plain) return;
+    if (entries_.size() >= kCapacity) entries_.clear();
+    nb::list kept;
+    for (const auto [name, value] : options) {
+      kept.append(name);
+      if (!is_tensor(value)) kept.append(value);
+    }
+    entries_[arguments.key] = std::make_shared<Entry>(
+        Entry{device.handle, nb::cast<const Call*>(call), bytes, nb::borrow(new_output),
+              nb::borrow(new_workspace), nb::make_tuple(call, kept)});
+  }
+
+  // The result, or None if no such call is remembered.
+  nb::object run(nb::handle a, nb::handle b, nb::handle c, nb::handle offsets,
+                 const nb::dict& options) const {
+    const Arguments arguments = read(a, b, c, offsets, options);
+    const auto found = entries_.find(arguments.key);
+    if (!arguments.is_plain || found == entries_.end()) return nb::none();
+    // Allocating lets other threads run, and they may drop the entry.
+    const std::shared_ptr<const Entry> entry = found->second;
+    nb::object out = arguments.out ? nb::borrow(arguments.out) : entry->new_output();
+    const nb::object workspace = entry->bytes > 0 ? entry->new_workspace() : nb::object();
+    const Tensor d = view(out);
+
+    gemmsmith_problem problem = *entry->call->problems;
+    problem.a.data = arguments.a;
+    problem.b.data = arguments.b;
+    problem.c.data = arguments.c;
+    problem.d.data = address(d);
+    problem.bias.data = arguments.bias;
+    problem.scale_a.data = arguments.scale_a;
+    problem.scale_b.data = arguments.scale_b;
+    gemmsmith_call call = static_cast<const gemmsmith_call&>(*entry->call);
+    call.problems = &problem;
+    call.offsets = static_cast<const int32_t*>(arguments.offsets);
+
+    void* const scratch = workspace ? address(view(workspace)) : nullptr;
+    void* stream = nullptr;
+    if (exchange_.current_stream(d.device.device_type, d.device.device_id, &stream) != 0) {
+      throw nb::python_error();
+    }
+    const nb::gil_scoped_release unlocked;  // a launch blocks when the GPU's queue is full
+    check(gemmsmith_run(entry->device, &call, scratch, entry->bytes, stream));
+    return out;
+  }
+
+ private:
+  static constexpr size_t kCapacity = 4096;
+
+  struct Entry {
+    gemmsmith_device* device;
+    const Call* call;
+    size_t bytes;
+    nb::object new_output, new_workspace;
+    nb::object kept;  // the call, and the objects that the key names by their address
+  };
+
+  struct Arguments {
+    template <class T>
+    void add(const T& value) {
+      key.append(reinterpret_cast<const char*>(&value), sizeof(T));
+    }
+
+    std::string key;
+    bool is_plain = true;  // nothing needs a gradient or is lazily negated
+    void *a{}, *b{}, *c{}, *offsets{}, *bias{}, *scale_a{}, *scale_b{};
+    nb::handle out;
+  };
+
+  Arguments read(nb::handle a, nb::handle b, nb::handle c, nb::handle offsets,
+                 const nb::dict& options) const {
+    Arguments arguments;
+    arguments.key.reserve(512);
+    arguments.a = add(arguments, a);
+    arguments.b = add(arguments, b);
+    arguments.c = add(arguments, c);
+    arguments.offsets = add(arguments, offsets);
+    arguments.is_plain &= is_tensor(a) && is_tensor(b) && (c.is_none() || is_tensor(c)) &&
+                          (offsets.is_none() || is_tensor(offsets));
+    for (const auto [name, value] : options) {
+      arguments.add(name.ptr());
+      void* const data = add(arguments, value);
+      if (!is_tensor(value)) continue;
+      if (name.is(out_)) {
+        arguments.out = value;
+      } else if (name.is(bias_)) {
+        arguments.bias = data;
+      } else if (name.is(scale_a_)) {
+        arguments.scale_a = data;
+      } else if (name.is(scale_b_)) {
+        arguments.scale_b = data;
+      } else {
+        arguments.is_plain = false;  // such as an alpha in a tensor, whose value may change
+      }
+    }
+    return arguments;
+  }
+
+  // Adds a value to the key. Returns its data if it is a tensor.
+  void* add(Arguments& arguments, nb::handle value) const {
+    if (!is_tensor(value)) {
+      arguments.add(value.type().ptr());
+      if (PyFloat_CheckExact(value.ptr())) {
+        arguments.add(PyFloat_AS_DOUBLE(value.ptr()));
+      } else if (PyUnicode_CheckExact(value.ptr())) {
+        arguments.key.append(nb::borrow<nb::str>(value).c_str()).push_back(0);
+      } else {
+        arguments.add(value.ptr());
+        // Arrays and tensors can change while their address stays.
+        arguments.is_plain &= !PyMapping_Check(value.ptr());
+      }
+      return nullptr;
+    }
+    const nb::handle yes = Py_True;
+    if (value.attr(is_neg_)().is(yes) ||
+        (value.attr(requires_grad_).is(yes) && is_grad_enabled_().is(yes))) {
+      arguments.is_plain = false;
+      return nullptr;
+    }
+    Tensor tensor;
+    if (exchange_.view(value.ptr(), &tensor) != 0) {  // Python has the better message
+      PyErr_Clear();
+      arguments.is_plain = false;
+      return nullptr;
+    }
+    arguments.add(tensor_.ptr());
+    arguments.add(tensor.device);
+    arguments.add(tensor.dtype);
+    arguments.add(tensor.ndim);
+    for (int axis = 0; axis < tensor.ndim; ++axis) {
+      arguments.add(tensor.shape[axis]);
+      arguments.add(tensor.strides[axis]);
+    }
+    // Alignment decides the kernel, and so the workspace.
+    arguments.add(reinterpret_cast<std::uintptr_t>(address(tensor)) % 16);
+    return address(tensor);
+  }
+
+  bool is_tensor(nb::handle value) const {
+    return value.type().is(tensor_) || value.type().is(parameter_);
+  }
+
+  Tensor view(nb::handle object) const {
+    Tensor tensor;
+    if (exchange_.view(object.ptr(), &tensor) != 0) throw nb::python_error();
+    return tensor;
+  }
+
+  static void* address(const Tensor& tensor) {
+    return static_cast<char*>(tensor.data) + tensor.byte_offset;
+  }
+
+  const Exchange& exchange_;
+  nb::object tensor_, parameter_, is_grad_enabled_;
+  nb::str out_ = interned("out"), bias_ = interned("bias"), scale_a_ = interned("scale_a"),
+          scale_b_ = interned("scale_b"), is_neg_ = interned("is_neg"),
+          requires_grad_ = interned("requires_grad");
+  std::unordered_map<std::string, std::shared_ptr<const Entry>> entries_;
+};
+
+}  // namespace
+
+void bind_replays(nb::module_& module) {
+  const auto any = nb::arg().none();
+  const auto given = nb::arg();
+  nb::class_<Replays>(module, "Replays")
+      .def(nb::init<const nb::capsule&, nb::object, nb::object, nb::object>())
+      .def("remember", &Replays::remember, any, any, any, any, given, given, given, given, any, any)
+      .def("run", &Replays::run, any, any, any, any, given);
+}
+
+}  // namespace gemmsmith::python

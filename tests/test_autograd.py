@@ -1,0 +1,206 @@
+"""PyTorch's view of a call: gradients, compilation and repeats. Without a GPU, on the simulator."""
+
+import copy
+import subprocess
+import sys
+
+import pytest
+
+import gemmsmith
+import harness
+
+torch = pytest.importorskip("torch")
+from moe import MixtureOfExperts  # noqa: E402
+
+PLACE = "cuda" if torch.cuda.is_available() else "cpu"
+BACKEND = "inductor" if PLACE == "cuda" else "aot_eager"  # Inductor's CPU code is slow to compile
+ENDS = [5, 5, 17]  # an empty group, and rows past the last
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+def tensor(*shape):
+    return torch.randn(shape, device=PLACE)
+
+
+def offsets():
+    return torch.tensor(ENDS, dtype=torch.int32, device=PLACE)
+
+
+def ragged_m(a, b, ends, bias=None):
+    """In plain PyTorch."""
+    bounds = [0, *ends.tolist()]
+    parts = [a[bounds[g] : bounds[g + 1]] @ b[g] for g in range(len(b))]
+    parts = parts if bias is None else [part + row for part, row in zip(parts, bias, strict=True)]
+    return torch.cat([*parts, a.new_zeros(len(a) - bounds[-1], b.shape[2])])
+
+
+def ragged_k(a, b):
+    return torch.stack([a[:, i:j] @ b[i:j] for i, j in zip([0, *ENDS], ENDS, strict=False)])
+
+
+def outputs_and_gradients(function, inputs):
+    leaves = [each.detach().requires_grad_() for each in inputs]
+    y = function(*leaves)
+    return y, *torch.autograd.grad(y, leaves, torch.arange(y.numel()).sin().view(y.shape).to(y))
+
+
+def activated(name):
+    return (
+        [(20, 12), (12, 9), (20, 9), (9,)],
+        lambda a, b, c, bias: gemmsmith.gemm(
+            a, b, c, alpha=0.5, beta=2, bias=bias, activation=name
+        ),
+        lambda a, b, c, bias: getattr(torch.nn.functional, name)(0.5 * a @ b + 2 * c + bias),
+    )
+
+
+FORMS = {
+    **{name: activated(name) for name in ("relu", "gelu", "silu")},
+    "linear": (
+        [(3, 20, 12), (9, 12), (3, 9), (9,)],
+        lambda a, w, bias, c: gemmsmith.gemm(a, w.T, c, beta=1, bias=bias, scale_a=3),
+        lambda a, w, bias, c: 3 * a @ w.T + bias[:, None] + c,
+    ),
+    "ragged_m": (
+        [(20, 12), (3, 9, 12), (3, 9)],
+        lambda a, w, bias: gemmsmith.grouped_gemm(a, w.mT, offsets(), bias=bias),
+        lambda a, w, bias: ragged_m(a, w.mT, offsets(), bias),
+    ),
+    "ragged_k": (
+        [(7, 20), (20, 9)],
+        lambda a, b: gemmsmith.grouped_gemm(a, b, offsets()),
+        ragged_k,
+    ),
+    "lists": (
+        [(7, 5), (5, 9), (3, 5)],
+        lambda a, b, c: torch.cat(gemmsmith.grouped_gemm([a, c], [b, b])),
+        lambda a, b, c: torch.cat([a @ b, c @ b]),
+    ),
+    "out": ([(7, 5), (5, 9)], lambda a, b: gemmsmith.gemm(a, b, out=a.new_empty(7, 9)), torch.mm),
+}
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("form", FORMS)
+def test_gradients_match_pytorch(form, compiled):
+    shapes, ours, theirs = FORMS[form]
+    inputs = [tensor(*shape) for shape in shapes]
+    if compiled:
+        ours = torch.compile(ours, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(
+        outputs_and_gradients(ours, inputs),
+        outputs_and_gradients(theirs, [each.double() for each in inputs]),
+        check_dtype=False,
+        atol=1e-4,
+        rtol=1e-4,
+    )
+
+
+def test_the_first_call_of_a_process_is_compiled_with_dynamic_shapes():
+    program = f"""
+import torch, gemmsmith
+square = lambda a: gemmsmith.gemm(a, a.mT)
+f = torch.compile(square, fullgraph=True, dynamic=True, backend="aot_eager")
+assert (f(torch.ones(2, 5, 7, device="{PLACE}")) == 7).all()
+with torch.compiler.set_stance("fail_on_recompile"):
+    assert (f(torch.ones(3, 6, 9, device="{PLACE}")) == 9).all()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=harness.ROOT)
+
+
+def test_gradients_that_do_not_exist_are_refused():
+    a = tensor(8, 8).requires_grad_()
+    with pytest.raises(TypeError, match="scales that are plain numbers"):
+        gemmsmith.gemm(a, a, scale_b=tensor(8))
+
+
+def test_a_repeat_keeps_the_graph_that_an_earlier_call_had_no_need_of():
+    a = tensor(8, 8).requires_grad_()
+    with torch.no_grad():
+        assert [gemmsmith.gemm(a, a).grad_fn for _ in range(2)] == [None, None]
+    assert gemmsmith.gemm(a, a).grad_fn is not None
+
+
+def test_autograd_notices_an_overwritten_output():
+    for _ in range(2):
+        saved = tensor(8, 8)
+        y = (tensor(8, 8).requires_grad_() * saved).sum()
+        gemmsmith.gemm(tensor(8, 8), tensor(8, 8), out=saved)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            y.backward()
+
+
+def test_repeats_skip_python_and_follow_every_argument(monkeypatch):
+    from gemmsmith.calls import eager
+
+    checked = []
+    monkeypatch.setattr(
+        eager, "run", lambda *given, run=eager.run: checked.append(1) or run(*given)
+    )
+    for alpha in (0.25, 0.75, 0.25, 0.75):
+        a, b, c, bias = tensor(21, 64), tensor(3, 64, 10), tensor(21, 10), tensor(10)
+        rows, columns, ends = tensor(21, 1), tensor(10), offsets() + len(checked)
+        result = gemmsmith.grouped_gemm(
+            a,
+            b,
+            ends,
+            c=c,
+            alpha=alpha,
+            beta=1,
+            bias=bias,
+            scale_a=rows,
+            scale_b=columns,
+            split_k=2,
+        )
+        expected = alpha * rows * ragged_m(a, b, ends) * columns + c + bias
+        torch.testing.assert_close(result, expected, atol=1e-4, rtol=1e-4)
+    assert len(checked) == 2
+
+
+def test_repeats_of_calls_that_python_must_prepare():
+    alpha = torch.tensor(1.0)
+    for _ in range(2):
+        a, b = tensor(8, 16), tensor(8, 8)
+        torch.testing.assert_close(gemmsmith.gemm(a[:, ::2], b), a[:, ::2] @ b)
+        torch.testing.assert_close(gemmsmith.gemm(b, b, a[0, :8], beta=1), b @ b + a[0, :8])
+        torch.testing.assert_close(gemmsmith.gemm(b, b, out=a[:, ::2]), b @ b)
+        torch.testing.assert_close(gemmsmith.gemm(b, b, alpha=alpha.add_(1)), alpha * (b @ b))
+
+
+def test_a_repeat_is_still_checked():
+    a, b = tensor(8, 8), tensor(8, 8)
+    gemmsmith.gemm(a, b, out=tensor(8, 8))
+    with pytest.raises(ValueError, match="the output overlaps a"):
+        gemmsmith.gemm(a, b, out=a)
+    with pytest.raises(ValueError, match="negated"):
+        gemmsmith.gemm(torch._neg_view(a), b, out=tensor(8, 8))
+
+
+@pytest.mark.parametrize("mode", ["eager", "compiled", "captured"])
+def test_mixture_of_experts_example(mode):
+    if mode == "captured" and PLACE == "cpu":
+        pytest.skip("needs a GPU")
+    ours = MixtureOfExperts(32, 48, experts=6, top_k=2).to(PLACE)
+    theirs = copy.deepcopy(ours)
+    theirs.grouped_gemm = ragged_m
+    x = tensor(50, 32).requires_grad_()
+
+    def step(layer):
+        y = layer(x)
+        return y.detach(), *torch.autograd.grad(y.square().sum(), [x, *layer.parameters()])
+
+    if mode == "captured":
+        with torch.cuda.stream(torch.cuda.Stream()):
+            step(ours)  # PyTorch's own libraries must be warm
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            results = step(ours)
+        x.detach().normal_()  # other tokens, and so other offsets
+        graph.replay()
+    else:
+        compiled = torch.compile(ours, fullgraph=True, backend=BACKEND)
+        results = step(compiled if mode == "compiled" else ours)
+    torch.testing.assert_close(results, step(theirs), atol=1e-4, rtol=1e-4)
