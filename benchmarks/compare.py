@@ -35,6 +35,7 @@ def race(
     sets = measure.input_sets(workload)
     expected = measure.exact(sets[0])
     contenders = {"ours": peers.ours(device=device)}
+    measure.verify(contenders["ours"](sets[0]), expected)
     errors = {"ours": measure.relative_error(contenders["ours"](sets[0]), expected)}
     for name, peer in peers.peers(workload, with_triton).items():
         try:

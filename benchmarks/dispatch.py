@@ -1,4 +1,4 @@
-"""Times the likeliest kernels of each problem, to see how close the default choice is to the best."""
+"""Times the likeliest kernels of each problem, and compares the default choice with the best."""
 
 import json
 from statistics import mean
@@ -33,7 +33,7 @@ def candidates(
     ]
     expected = measure.exact(x)
     for contender in contenders:
-        measure.relative_error(contender(x), expected)
+        measure.verify(contender(x), expected)
     del expected
     times = measure.microseconds(workload, sets, contenders, rounds=3)
     return [
@@ -59,9 +59,7 @@ def main() -> None:
         torch.cuda.empty_cache()
     print(tabulate(rows, headers="keys", floatfmt=".2f"))
     shares = [row["default / best"] for row in rows]
-    print(
-        f"The default choice has {mean(shares):.1%} of the best speed, and {min(shares):.1%} at worst."
-    )
+    print(f"Default against best: {mean(shares):.1%} on average, {min(shares):.1%} at worst.")
 
 
 if __name__ == "__main__":

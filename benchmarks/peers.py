@@ -67,9 +67,9 @@ def peers(workload: Workload, with_triton: bool) -> dict[str, Contender]:
     found = {"pytorch": pytorch(workload)}
     if workload.op.startswith("grouped"):
         found["loop"] = loop
-    if workload.dtype == "bf16" and workload.suite in ("odd", "batched"):
-        if any(size % 8 for size in (workload.m, workload.n, workload.k)):
-            found["padded"] = padded
+    unaligned = any(size % 8 for size in (workload.m, workload.n, workload.k))
+    if unaligned and workload.dtype == "bf16" and workload.suite in ("odd", "batched"):
+        found["padded"] = padded
     if with_triton and workload.suite in ("odd", "batched"):
         import triton_peer
 

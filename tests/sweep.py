@@ -76,6 +76,7 @@ class Sweep:
         if by_rows:
             rows = [5, 5, m + 12, 2 * m + 12, 2 * m + 13]
             self.check(self.operands(2 * m + 20, n + 16, k + 16, layout, rows=rows, pad=16))
+            self.check(self.operands(3 * m, 16, 256, layout, rows=[1, m + 40, 3 * m]))
             self.with_addend(self.operands(40, n - 1, k, layout, rows=[7, 33], offset=1), layout)
         if by_depth:
             depths = [0, 3, 2 * k + 4, 2 * k + 4, 3 * k + 4]

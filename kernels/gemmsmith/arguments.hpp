@@ -54,7 +54,7 @@ struct Arguments {
   Epilogue epilogue;
 };
 
-// Hopper's opaque description of a matrix; see hopper/tma.hpp for its four dimensions.
+// Hopper's opaque description of a matrix; see hopper/tma.hpp for its dimensions.
 struct alignas(64) TensorMap {
   u64 words[16];
 };
@@ -62,7 +62,14 @@ struct alignas(64) TensorMap {
 struct TensorArguments {
   Arguments common;
   bool stores_boxes;  // the call is plain and aligned, and `d` is filled in
-  TensorMap a, b, d;
+  u32* tickets;       // if not null, a zeroed counter that hands out the tiles in order
+  TensorMap inputs[2];
+  TensorMap a_strips;  // A again, in boxes of 16 rows
+  TensorMap d;
+};
+
+struct Coordinates {
+  int column, row, layer;
 };
 
 // One matrix to be copied to rows that are contiguous and 16-byte aligned.

@@ -60,6 +60,8 @@ class Output {
     return !kFinishes || (epilogue_.aligned && work.columns % N == 0);
   }
 
+  GS_DEVICE bool has_contiguous_rows() const { return target_.column_stride == size_of(Out); }
+
   // The bits that a plain call stores.
   template <int N>
   GS_DEVICE auto encoded(const Vec<Sum, N>& sums) const {

@@ -28,6 +28,10 @@ GS_DEVICE u32 die_major(u32 block, u32 blocks, u32 dies) {
 // What both schedulers share. A worker is `Cluster` blocks, and takes every `workers`-th tile.
 template <int M, int N, int K, int Cluster>
 class TileWalk {
+ public:
+  // Takes the tile that this ticket of a shared counter stands for, in place of the next in turn.
+  GS_DEVICE void redeem(u32 ticket) { tile_ = workers_ + ticket; }
+
  protected:
   GS_DEVICE explicit TileWalk(const Arguments& arguments)
       : arguments_(arguments),
@@ -80,7 +84,7 @@ class TileWalk {
 
 // Problems of one size, a stride apart. A plain GEMM is a batch of one.
 template <int M, int N, int K, int Cluster = 1>
-class BatchScheduler : TileWalk<M, N, K, Cluster> {
+class BatchScheduler : public TileWalk<M, N, K, Cluster> {
  public:
   GS_DEVICE explicit BatchScheduler(const Arguments& arguments)
       : TileWalk<M, N, K, Cluster>(arguments) {}
@@ -103,7 +107,7 @@ class BatchScheduler : TileWalk<M, N, K, Cluster> {
 // Groups whose sizes are known only on the device. Each lane sizes up one group, so a wave finds
 // its tile among kWaveSize groups with one vote, and no set-up kernel is needed.
 template <int M, int N, int K, int Cluster = 1>
-class GroupScheduler : TileWalk<M, N, K, Cluster> {
+class GroupScheduler : public TileWalk<M, N, K, Cluster> {
  public:
   GS_DEVICE explicit GroupScheduler(const Arguments& arguments)
       : TileWalk<M, N, K, Cluster>(arguments) {}

@@ -1,11 +1,12 @@
 // Hopper's asynchronous units. Each does its work as late as the kernel's waits allow, so that a
 // missing or miscounted wait shows.
+#include "simulator/hopper.hpp"
+
 #include <bit>
 #include <cstdio>
 
 #include "simulator/formats.hpp"
 #include "simulator/machine.hpp"
-#include "simulator/target.hpp"
 
 namespace gemmsmith::simulator {
 namespace {
@@ -28,10 +29,10 @@ void complete_if_ready(MBarrier& barrier) {
 // One box of a tensor, and the rules of cuTensorMapEncodeTiled and cp.async.bulk.tensor.
 class Box {
  public:
-  Box(const TensorMap& map, const int* at, u32 lds) : at_{at[0], at[1], at[2], at[3]}, lds_(lds) {
+  Box(const TensorMap& map, Coordinates at, u32 lds) : at_(at), lds_(lds) {
     std::memcpy(&shape_, map.words, sizeof shape_);
-    const u64 strides = shape_.strides[0] | shape_.strides[1] | shape_.strides[2];
-    const u64 start = std::bit_cast<u64>(shape_.base) | i64{at[0]} * shape_.element_bytes;
+    const u64 strides = shape_.strides[0] | shape_.strides[1];
+    const u64 start = std::bit_cast<u64>(shape_.base) | i64{at.column} * shape_.element_bytes;
     if ((start | strides) % 16 != 0 || strides >> 40 != 0 || shape_.box[1] > 256 ||
         lds % (8 * row_bytes()) != 0) {
       fault("the tensor copy is misaligned, or past the copy engine's limits");
@@ -47,12 +48,12 @@ class Box {
       return static_cast<u64>(index) < shape_.extents[axis];
     };
     for (u32 offset = 0; offset < bytes(); offset += 16) {
-      const i64 row = at_[1] + i64{offset / row_bytes()};
-      const i64 byte = i64{at_[0]} * shape_.element_bytes + offset % row_bytes();
+      const i64 row = at_.row + i64{offset / row_bytes()};
+      const i64 byte = i64{at_.column} * shape_.element_bytes + offset % row_bytes();
       const i64 left = static_cast<i64>(shape_.extents[0]) * shape_.element_bytes - byte;
-      const bool exists = inside(1, row) && inside(2, at_[2]) && inside(3, at_[3]) && left > 0;
+      const bool exists = inside(1, row) && inside(2, at_.layer) && left > 0;
       const u64 global = std::bit_cast<u64>(shape_.base) + byte + row * shape_.strides[0] +
-                         at_[2] * shape_.strides[1] + at_[3] * shape_.strides[2];
+                         at_.layer * shape_.strides[1];
       visit(swizzled(lds_ + offset, row_bytes()), std::bit_cast<char*>(global),
             exists ? std::min<i64>(left, 16) : 0);
     }
@@ -62,7 +63,7 @@ class Box {
   u32 row_bytes() const { return shape_.box[0] * shape_.element_bytes; }
 
   TensorShape shape_{};
-  int at_[4];
+  Coordinates at_;
   u32 lds_;
 };
 
@@ -115,7 +116,7 @@ void mbarrier_wait(u32 barrier, u32 parity) {
   });
 }
 
-void tma_load(u32 target, const TensorMap& map, const int* at, u32 barrier, int blocks) {
+void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 barrier, int blocks) {
   Wave& wave = *lane->wave;
   const Box box(map, at, target);
   for (int rank = 0; rank < blocks; ++rank) {
@@ -133,7 +134,7 @@ void tma_load(u32 target, const TensorMap& map, const int* at, u32 barrier, int 
   }
 }
 
-void tma_store(const TensorMap& map, const int* at, u32 source) {
+void tma_store(const TensorMap& map, Coordinates at, u32 source) {
   lane->wave->tma_stores.emplace_back([box = Box(map, at, source)] {
     box.for_each_chunk([](u32 lds, char* global, i64 bytes) {
       if (bytes > 0) std::memcpy(global_write(global, bytes), lds_read(lds, 16), bytes);

@@ -1,7 +1,6 @@
 // The simulator's side of kernels/gemmsmith/target/hopper.hpp.
 #pragma once
 
-#include "gemmsmith/target/array.hpp"
 #include "simulator/builtins.hpp"
 
 namespace gemmsmith {
@@ -10,8 +9,8 @@ namespace simulator {
 void mbarrier_init(u32 barrier, u32 arrivals);
 void mbarrier_arrive(u32 barrier, int rank, u32 bytes);  // a negative rank is this block
 void mbarrier_wait(u32 barrier, u32 parity);
-void tma_load(u32 target, const TensorMap& map, const int* at, u32 barrier, int blocks);
-void tma_store(const TensorMap& map, const int* at, u32 source);
+void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 barrier, int blocks);
+void tma_store(const TensorMap& map, Coordinates at, u32 source);
 void tma_store_wait(int pending);
 void wgmma(const char* opcode, u64 a, u64 b, void* sums, bool keep, int transpose_a,
            int transpose_b);
@@ -37,6 +36,26 @@ inline void tma_prefetch_map(const TensorMap& /*map*/) {}
 inline void async_fence() {}
 inline void wgmma_fence() {}
 
+inline bool elect_one() { return simulator::thread_id() % 32 == 0; }
+inline u32 take_ticket(u32* counter) {
+  return (*static_cast<u32*>(simulator::global_write(counter, sizeof *counter)))++;
+}
+// Fills them with NaN, which shows in any stored result that depends on them.
+inline void may_stay_unwritten(u32 first, int stages, int stride, int bytes) {
+  for (int stage = 0; stage < stages && simulator::thread_id() == 0; ++stage) {
+    __builtin_memset(simulator::lds_write(first + stage * stride, bytes), 0xff, bytes);
+  }
+}
+
+template <class T>
+T lds_load_element(u32 address) {
+  return static_cast<const T*>(simulator::lds_read(address & ~3U, 4))[address % 4 / sizeof(T)];
+}
+template <class T>
+void lds_store_element(u32 address, T value) {
+  static_cast<T*>(simulator::lds_write(address & ~3U, 4))[address % 4 / sizeof(T)] = value;
+}
+
 inline void mbarrier_arrive(u32 barrier, int rank = -1) {
   simulator::mbarrier_arrive(barrier, rank, 0);
 }
@@ -44,11 +63,11 @@ inline void mbarrier_arrive_expecting(u32 barrier, u32 bytes) {
   simulator::mbarrier_arrive(barrier, -1, bytes);
 }
 template <int Blocks>
-void tma_load(u32 target, const TensorMap& map, Vec<int, 4> at, u32 barrier) {
-  simulator::tma_load(target, map, at.elements, barrier, Blocks);
+void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 barrier) {
+  simulator::tma_load(target, map, at, barrier, Blocks);
 }
-inline void tma_store(const TensorMap& map, Vec<int, 4> at, u32 source) {
-  simulator::tma_store(map, at.elements, source);
+inline void tma_store(const TensorMap& map, Coordinates at, u32 source) {
+  simulator::tma_store(map, at, source);
 }
 template <int Pending>
 void tma_store_wait() {

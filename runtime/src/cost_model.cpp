@@ -88,6 +88,8 @@ void CostModel::complete(Plan& plan) const {
       }
     }
   }
+  plan.tickets = kernel.loader == Loader::tma && kernel.cluster[0] * kernel.cluster[1] == 1 &&
+                 call_.grouping != Grouping::batch && tile_count > 2 * compute_units_ && k_ >= 256;
   plan.cycles += pack_cycles(plan);
 }
 

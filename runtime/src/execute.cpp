@@ -6,25 +6,12 @@
 #include <utility>
 
 #include "error.hpp"
+#include "tensor_maps.hpp"
 
 namespace gemmsmith {
 namespace {
 
 constexpr i64 kMaxTiles = (i64{1} << 31) - 1;
-
-// The four dimensions that hopper/tma.hpp describes.
-TensorShape windowed(const Matrix& matrix, bool by_rows, i64 rows, i64 columns, int batch,
-                     int element_bytes, u32 box_bytes, u32 box_lines) {
-  const u64 stride = by_rows ? matrix.row_stride : matrix.column_stride;
-  const bool batched = matrix.batch_stride != 0;
-  return {.base = std::bit_cast<char*>(std::bit_cast<u64>(matrix.data) - box_lines * stride),
-          .element_bytes = element_bytes,
-          .extents = {static_cast<u64>(by_rows ? columns : rows), box_lines,
-                      static_cast<u64>(by_rows ? rows : columns) + 1,
-                      static_cast<u64>(batched ? batch : 1)},
-          .strides = {stride, stride, batched ? matrix.batch_stride : stride},
-          .box = {box_bytes / element_bytes, box_lines}};
-}
 
 class Execution {
  public:
@@ -162,29 +149,12 @@ class Execution {
     if (kernel.loader != Loader::tma)
       return backend_.launch(submission_, kernel, grid, &arguments_);
 
-    const Problem& problem = arguments_.problem;
-    const int output_bytes = size_of(kernel.output);
-    const Matrix& d = problem.operands[kD];
-    TensorArguments tensors{.common = arguments_,
-                            .stores_boxes = kernel.box_bytes > 0 && arguments_.epilogue.plain &&
-                                            arguments_.epilogue.aligned &&
-                                            i64{problem.n} * output_bytes % 16 == 0,
-                            .a = input_map(kernel, kA, problem.m),
-                            .b = input_map(kernel, kB, problem.n),
-                            .d = {}};
-    if (tensors.stores_boxes) {
-      tensors.d = backend_.tensor_map(windowed(d, true, problem.m, problem.n, call_.groups,
-                                               output_bytes, kernel.box_bytes, 16));
+    TensorArguments tensors = tensor_arguments(backend_, kernel, arguments_);
+    if (plan_.tickets) {
+      tensors.tickets = reinterpret_cast<u32*>(base_ + layout_.tickets);
+      backend_.clear(submission_, {base_ + layout_.tickets, sizeof(u32)});
     }
     backend_.launch(submission_, kernel, grid, &tensors);
-  }
-
-  TensorMap input_map(const Kernel& kernel, Operand operand, int rows) {
-    const bool k_major = kernel.k_major[operand];
-    const int sharers = kernel.cluster[1 - operand];
-    return backend_.tensor_map(windowed(arguments_.problem.operands[operand], k_major, rows,
-                                        arguments_.problem.k, call_.groups, size_of(kernel.a), 128,
-                                        kernel.tile[k_major ? operand : 2] / sharers));
   }
 
   Backend& backend_;

@@ -9,6 +9,9 @@ struct Plan {
   const Kernel* kernel = nullptr;  // null if there is no product, and the reduction does it all
   int splits = 1;
   bool packs[2] = {false, false};
+  // Blocks take tiles from a counter. Tiles of uneven length otherwise let the blocks that share an
+  // operand drift apart, until the L2 has lost it before the last of them reads it.
+  bool tickets = false;
   double cycles = 0;
 
   bool reduces() const { return kernel == nullptr || kernel->memory_op != MemoryOp::store; }
@@ -38,6 +41,7 @@ struct WorkspaceLayout {
   static i64 partial_bytes(const Call& call, const Problem& problem);
 
   i64 list = 0;
+  i64 tickets = 0;
   i64 packed[2] = {};
   i64 partials = 0;
   i64 split_stride = 0;

@@ -63,6 +63,7 @@ void for_each_plan(const Library& library, const Call& call, int compute_units, 
     }
     if (!legal) continue;
     model.complete(plan);
+    plan.tickets &= has_workspace;
     visit(plan);
     found = true;
   }

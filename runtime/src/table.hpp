@@ -45,8 +45,8 @@ struct Kernel {
 struct TensorShape {
   char* base;
   int element_bytes;
-  u64 extents[4];
-  u64 strides[3];  // in bytes, of all but the first dimension
+  u64 extents[3];
+  u64 strides[2];  // in bytes, of all but the first dimension
   u32 box[2];
 };
 

@@ -11,8 +11,8 @@ from gemmsmith.generator.names import ELEMENT_BYTES
 
 WARPGROUP = 4  # warps
 ROW_BYTES = 128  # the width of the copy engine's widest swizzle
-_BARRIER_BYTES = 512
-_MAX_STAGES = 12
+_BARRIER_BYTES = 768  # the work queue, and two barriers for each of up to 32 stages
+_MAX_STAGES = 16
 _BOOKKEEPING_REGISTERS = 36
 
 
@@ -35,10 +35,15 @@ class HopperPlan:
     @property
     def moves_registers(self) -> bool:
         """Whether the producer must give up registers, which only a whole warpgroup can."""
-        return self.registers + 16 > self.kernel.register_limit(self.kernel.wave_count + 1)
+        kernel = self.kernel
+        # ptxas wants room for one wgmma even in the registers that the kernel starts with.
+        can = kernel.tile[1] // 2 + 26 <= kernel.register_limit(kernel.wave_count + WARPGROUP)
+        return can and self.registers + 16 > kernel.register_limit(kernel.wave_count + 1)
 
     @property
     def register_limit(self) -> int:
+        if not self.moves_registers:
+            return self.kernel.register_limit(self.kernel.wave_count + 1)
         consumers = self.kernel.wave_count // WARPGROUP
         pool = (consumers + 1) * self.kernel.register_limit(self.kernel.wave_count + WARPGROUP)
         return min(248, (pool - self.producer_registers) // consumers // 8 * 8)
@@ -72,6 +77,10 @@ class HopperPlan:
         return max(self._least_warp_bytes, min(left, whole) // 2048 * 2048)
 
     @property
+    def store_buffers(self) -> int:
+        return self.warp_bytes // (16 * self.box_bytes)
+
+    @property
     def barriers(self) -> int:
         """Their offset in shared memory."""
         return self.stages * self.kernel.stage_bytes + self.kernel.wave_count * self.warp_bytes
@@ -96,7 +105,9 @@ class HopperPlan:
 
     @property
     def _least_warp_bytes(self) -> int:
-        return max(self.staging.size, 2048)
+        """Room for one pass of each epilogue; see hopper/store.hpp."""
+        row_bytes = min(512, self.kernel.tile[1] * ELEMENT_BYTES[self.kernel.output])
+        return max(self.staging.size, math.ceil(8 * row_bytes / 2048) * 2048)
 
 
 def waves_are_warpgroups(kernel: Kernel) -> str | None:

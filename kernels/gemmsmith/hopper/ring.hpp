@@ -1,27 +1,23 @@
-// A ring of shared-memory stages between one producer warp and the consumer warps of a cluster.
+// Rings of shared-memory stages between one producer warp and the consumer warps.
 #pragma once
 
-#include "gemmsmith/base.hpp"
+#include "gemmsmith/scheduler.hpp"
 
 namespace gemmsmith {
 
-// Each role walks the ring with a copy of its own.
+// Each role walks the ring with a copy of its own. A stage is free once the consumers of all
+// `Cluster` blocks have released it.
 template <int Stages, int StageBytes, int Cluster>
 class Ring {
  public:
   GS_DEVICE Ring(u32 stages, u32 barriers) : stages_(stages), barriers_(barriers) {}
 
-  // Called by the whole block.
+  // Called by the whole block, before a barrier.
   GS_DEVICE void initialise(int consumer_warps) const {
     if (thread_id() < Stages) {
       mbarrier_init(full(thread_id()), 1);
       mbarrier_init(empty(thread_id()), consumer_warps * Cluster);
       async_fence();
-    }
-    if constexpr (Cluster > 1) {
-      cluster_barrier();
-    } else {
-      barrier();
     }
   }
 
@@ -35,9 +31,9 @@ class Ring {
   }
 
   GS_DEVICE void wait_until_empty() const { mbarrier_wait(empty(stage_), parity_ ^ 1); }
-  // Called by one lane; returns the barrier that its copies are to complete on.
-  GS_DEVICE u32 expect_stage() const {
-    mbarrier_arrive_expecting(full(stage_), StageBytes);
+  // Called by one lane. The stage is full once copies of `bytes` complete on the returned barrier.
+  GS_DEVICE u32 fill(int bytes) const {
+    mbarrier_arrive_expecting(full(stage_), bytes);
     return full(stage_);
   }
   // A block must outlive the arrivals that its neighbours send it.
@@ -71,6 +67,45 @@ class Ring {
   u32 stages_, barriers_;
   int stage_ = 0;
   u32 parity_ = 0;
+};
+
+// Only the producer runs the scheduler, ahead of the consumers, and hands them each tile.
+class WorkQueue {
+  static constexpr int kDepth = 4;
+  using Words = Vec<int, sizeof(Work) / sizeof(int)>;
+
+ public:
+  static constexpr int kBytes = kDepth * (sizeof(Work) + 16);
+
+  GS_DEVICE explicit WorkQueue(u32 lds) : ring_(lds, lds + kDepth * sizeof(Work)) {}
+
+  GS_DEVICE void initialise(int consumer_warps) const { ring_.initialise(consumer_warps); }
+
+  GS_DEVICE void push(const Work& work) {
+    ring_.wait_until_empty();
+    if (lane_id() == 0) {
+      lds_store(ring_.data(), bit_cast<Words>(work));
+      ring_.fill(0);
+    }
+    ring_.advance();
+  }
+  GS_DEVICE void close() { push({.depth = -1}); }
+
+  GS_DEVICE bool pop(Work& work) {
+    ring_.wait_until_full();
+    work = bit_cast<Work>(lds_load<Words>(ring_.data()));
+    wave_sync();
+    ring_.release(ring_.stage());
+    ring_.advance();
+    // What steers the main loop must be known to be uniform, or ptxas serialises the wgmmas.
+    work.rows = uniform(work.rows);
+    work.columns = uniform(work.columns);
+    work.depth = uniform(work.depth);
+    return work.depth >= 0;
+  }
+
+ private:
+  Ring<kDepth, sizeof(Work), 1> ring_;
 };
 
 }  // namespace gemmsmith

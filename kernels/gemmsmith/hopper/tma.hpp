@@ -1,19 +1,20 @@
-// Tiles moved by the tensor copy engine, which clips them to the edges of a tensor map.
-//
-// A group's edge is not the tensor's, so every map has the dimensions (column, window, row, batch).
-// The window is one box high, has the stride of a row, and starts one box before the tensor. A box
-// that starts `count` rows before the window's end therefore moves exactly `count` rows.
+// Input tiles, moved by the tensor copy engine. A tensor map has the dimensions (column, row,
+// layer), and the engine fills what lies outside them with zeros. The layer is the batch or, where
+// K is ragged, the row at which a group starts.
 #pragma once
 
-#include "gemmsmith/lds_tile.hpp"
 #include "gemmsmith/scheduler.hpp"
 
 namespace gemmsmith {
 
-template <int BoxRows>
-GS_DEVICE Vec<int, 4> window(const Matrix& matrix, int group, int row, int rows, int column) {
-  const int count = clamp(rows, 0, BoxRows);
-  return {column, BoxRows - count, count > 0 ? row + count : 0, matrix.batch_stride ? group : 0};
+constexpr int kStripRows = 16;  // a warp's share of a wgmma
+
+GS_DEVICE void prefetch_maps(const TensorArguments& tensors) {
+  if (!elect_one()) return;
+  tma_prefetch_map(tensors.inputs[kB]);
+  tma_prefetch_map(tensors.inputs[kA]);
+  tma_prefetch_map(tensors.a_strips);
+  if (tensors.stores_boxes) tma_prefetch_map(tensors.d);
 }
 
 // This block's part of the tile of a ClusterM x ClusterN cluster. It may be empty.
@@ -31,23 +32,46 @@ GS_DEVICE Work own_part(Work work) {
 
 // One operand's share of a stage: boxes of 128-byte rows, swizzled as wgmma expects.
 // The `Sharers` blocks that need the same tile each fetch a slice of it for all.
-template <int Rows, int K, bool KMajor, int Sharers>
-struct TmaOperand {
+template <Operand Which, int Rows, int K, bool KMajor, int Sharers>
+class TmaOperand {
   static constexpr int kBoxes = KMajor ? 1 : Rows / K;
   static constexpr int kBoxRows = (KMajor ? Rows : K) / Sharers;
+
+ public:
   static constexpr int kBytes = Rows * 128;
 
-  GS_DEVICE static void load(u32 target, const TensorMap& map, const Matrix& matrix,
-                             const Work& work, int row, int rows, int tile, u32 barrier) {
-    const int slice = static_cast<int>(block_id() % Sharers) * kBoxRows;
-    const int k = tile * K;
+  GS_DEVICE TmaOperand(const TensorArguments& tensors, const Work& work)
+      : tensors_(tensors),
+        row_(Which == kA ? work.row : work.column),
+        k_(work.k),
+        layer_(tensors.common.problem.operands[Which].batch_stride != 0 ? work.group : 0) {
+    if (!KMajor && tensors.common.grouping == Grouping::ragged_k) {
+      // The partial K tile comes first, at a negative row, where the engine supplies zeros.
+      k_ = work.depth - static_cast<int>(ceil_div(work.depth, K)) * K;
+      layer_ = work.k;
+    }
+    if (Which == kA && KMajor) strips_ = static_cast<int>(ceil_div(work.rows, kStripRows));
+  }
+
+  GS_DEVICE int bytes() const { return strips_ * kStripRows * 128; }
+
+  // A short tile of A loads only the strips that it has. The others feed no stored output.
+  GS_DEVICE void load(u32 target, int tile, u32 barrier) const {
+    const int rank = static_cast<int>(block_id() % Sharers);
+    const int k = k_ + tile * K;
+    if (strips_ < Rows / kStripRows) {
+      GS_ROLLED
+      for (int row = rank * kStripRows; row < strips_ * kStripRows; row += Sharers * kStripRows) {
+        tma_load<Sharers>(target + row * 128, tensors_.a_strips, {k, row_ + row, layer_}, barrier);
+      }
+      return;
+    }
+    const int slice = rank * kBoxRows;
     GS_UNROLL
     for (int box = 0; box < kBoxes; ++box) {
-      const auto at =
-          KMajor ? window<kBoxRows>(matrix, work.group, row + slice, rows - slice, work.k + k)
-                 : window<kBoxRows>(matrix, work.group, work.k + k + slice, work.depth - k - slice,
-                                    row + box * K);
-      tma_load<Sharers>(target + (box * K + slice) * 128, map, at, barrier);
+      const auto at = KMajor ? Coordinates{k, row_ + slice, layer_}
+                             : Coordinates{row_ + box * K, k + slice, layer_};
+      tma_load<Sharers>(target + (box * K + slice) * 128, tensors_.inputs[Which], at, barrier);
     }
   }
 
@@ -59,58 +83,11 @@ struct TmaOperand {
     const u32 start = (tile + row * 128) % (1 << 18) / 16 + step * (KMajor ? 32 : K / 4 * 128) / 16;
     return kSwizzle128 | kEightRows | kNextBox | start;
   }
-};
-
-// Stores a warp's 16-row strips in boxes of `BoxBytes` a row, through `Buffers` buffers of its own.
-// The copies finish while the warp works on its next tile.
-template <int BoxBytes, int Buffers>
-class TmaStore {
-  using Box = LdsTile<16, BoxBytes, Xor<3, BoxBytes - kChunkBytes>>;
-
- public:
-  GS_DEVICE explicit TmaStore(u32 lds) : lds_(lds) {}
-
-  template <class Out, class Sum, int Fragments>
-  GS_DEVICE void store(const TensorMap& map, const Out& output, int row,
-                       const Vec<Sum, 4> (&sums)[Fragments]) {
-    constexpr int kSize = size_of(Out::kType);
-    constexpr int kBoxFragments = BoxBytes / kSize / 8;
-    const Work& work = output.work;
-    const int lane = pinned(lane_id());
-    if (row >= work.rows) return;
-    GS_UNROLL
-    for (int first = 0; first < Fragments; first += kBoxFragments) {
-      if (first * 8 >= work.columns) break;
-      const Box box{lds_ + next_ * Box::kBytes};
-      next_ = next_ + 1 == Buffers ? 0 : next_ + 1;
-      if (lane == 0) tma_store_wait<Buffers - 1>();
-      wave_sync();
-      GS_UNROLL
-      for (int n = 0; n < 2 * kBoxFragments; ++n) {
-        const Vec<Sum, 4>& fragment = sums[first + n / 2];
-        lds_store(box.at(lane / 4, lane % 4 * 2 * kSize, n % 2 * 8, n / 2 * 8 * kSize),
-                  output.template encoded<2>({fragment[n % 2 * 2], fragment[n % 2 * 2 + 1]}));
-      }
-      async_fence();
-      wave_sync();
-      if (lane == 0) {
-        tma_store(map,
-                  window<16>(output.target(), work.group, work.row + row, work.rows - row,
-                             work.column + first * 8),
-                  box.base);
-      }
-    }
-  }
-
-  // Waits until the buffers are free.
-  GS_DEVICE static void drain() {
-    if (lane_id() == 0) tma_store_wait<0>();
-    wave_sync();
-  }
 
  private:
-  u32 lds_;
-  int next_ = 0;
+  const TensorArguments& tensors_;
+  int row_, k_, layer_;
+  int strips_ = Rows / kStripRows;
 };
 
 }  // namespace gemmsmith

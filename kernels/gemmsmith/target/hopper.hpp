@@ -3,6 +3,8 @@
 
 namespace gemmsmith {
 
+GS_DEVICE u32 take_ticket(u32* counter) { return atomicAdd(counter, 1); }
+
 template <int Registers>
 GS_DEVICE void shrink_registers() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
@@ -11,6 +13,17 @@ template <int Registers>
 GS_DEVICE void grow_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
 }
+
+// True in one lane of a converged warp, in a way that lets ptxas use its uniform registers.
+GS_DEVICE bool elect_one() {
+  u32 elected;
+  asm volatile("{\n\t.reg .pred p;\n\telect.sync _|p, ~0;\n\tselp.b32 %0, 1, 0, p;\n\t}"
+               : "=r"(elected));
+  return elected != 0;
+}
+
+// Tells the simulator that these bytes of each stage may be read before they are written.
+GS_DEVICE void may_stay_unwritten(u32 /*first*/, int /*stages*/, int /*stride*/, int /*bytes*/) {}
 
 GS_DEVICE void cluster_barrier() {
   asm volatile("barrier.cluster.arrive;\n\tbarrier.cluster.wait;" ::: "memory");
@@ -52,33 +65,43 @@ GS_DEVICE void tma_prefetch_map(const TensorMap& map) {
 }
 // Copies one box to the same place in each of the cluster's first `Blocks` blocks.
 template <int Blocks>
-GS_DEVICE void tma_load(u32 target, const TensorMap& map, Vec<int, 4> at, u32 barrier) {
+GS_DEVICE void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 barrier) {
   if constexpr (Blocks == 1) {
     asm volatile(
-        "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
-        "[%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(target),
-        "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(barrier)
+        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
+        "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(target),
+        "l"(&map), "r"(at.column), "r"(at.row), "r"(at.layer), "r"(barrier)
         : "memory");
   } else {
     asm volatile(
-        "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
-        ".multicast::cluster [%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::"r"(target),
-        "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(barrier),
+        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+        ".multicast::cluster [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(target),
+        "l"(&map), "r"(at.column), "r"(at.row), "r"(at.layer), "r"(barrier),
         "h"(static_cast<u16>((1 << Blocks) - 1))
         : "memory");
   }
 }
-GS_DEVICE void tma_store(const TensorMap& map, Vec<int, 4> at, u32 source) {
+GS_DEVICE void tma_store(const TensorMap& map, Coordinates at, u32 source) {
   asm volatile(
-      "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4}], [%5];\n\t"
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];\n\t"
       "cp.async.bulk.commit_group;" ::"l"(&map),
-      "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(source)
+      "r"(at.column), "r"(at.row), "r"(at.layer), "r"(source)
       : "memory");
 }
 // Waits until all but this thread's last `Pending` stores have read their source.
 template <int Pending>
 GS_DEVICE void tma_store_wait() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
+}
+
+// Accesses that may be narrower than the words that the simulator tracks.
+template <class T>
+GS_DEVICE T lds_load_element(u32 address) {
+  return lds_load<T>(address);
+}
+template <class T>
+GS_DEVICE void lds_store_element(u32 address, T value) {
+  lds_store(address, value);
 }
 
 GS_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

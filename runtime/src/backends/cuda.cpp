@@ -67,10 +67,10 @@ class CudaBackend final : public GpuBackend {
 
   TensorMap tensor_map(const TensorShape& shape) override {
     const u32 size = shape.element_bytes;
-    const u32 box[] = {shape.box[0], shape.box[1], 1, 1};
-    const u32 steps[] = {1, 1, 1, 1};
+    const u32 box[] = {shape.box[0], shape.box[1], 1};
+    const u32 steps[] = {1, 1, 1};
     TensorMap map;
-    invoke(encode_, &map, cuda::kUint8 + std::countr_zero(size), 4, shape.base, shape.extents,
+    invoke(encode_, &map, cuda::kUint8 + std::countr_zero(size), 3, shape.base, shape.extents,
            shape.strides, box, steps, 0, cuda::kSwizzle32 + std::countr_zero(box[0] * size / 32),
            cuda::kPromote256, 0);
     return map;

@@ -1,0 +1,50 @@
+// Describes a call's matrices to Hopper's copy engine, as hopper/tma.hpp expects them.
+#pragma once
+
+#include "backend.hpp"
+
+namespace gemmsmith {
+
+inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel,
+                                        const Arguments& arguments) {
+  constexpr u32 kStripRows = 16;
+  const Problem& problem = arguments.problem;
+  const auto map = [&](Operand operand, bool by_rows, u32 box_bytes, u32 box_lines) {
+    const Matrix& matrix = problem.operands[operand];
+    const u64 rows = operand == kB ? problem.n : problem.m;
+    const u64 columns = operand == kD ? problem.n : problem.k;
+    const u64 stride = by_rows ? matrix.row_stride : matrix.column_stride;
+    const int size = operand == kD ? size_of(kernel.output) : size_of(kernel.a);
+    TensorShape shape{.base = matrix.data,
+                      .element_bytes = size,
+                      .extents = {by_rows ? columns : rows, by_rows ? rows : columns, 1},
+                      .strides = {stride, stride},
+                      .box = {box_bytes / size, box_lines}};
+    if (operand != kD && arguments.grouping == Grouping::ragged_k) shape.extents[2] = columns;
+    if (matrix.batch_stride != 0) {
+      shape.extents[2] = arguments.groups;
+      shape.strides[1] = matrix.batch_stride;
+    }
+    return backend.tensor_map(shape);
+  };
+
+  TensorArguments tensors{};
+  tensors.common = arguments;
+  for (const Operand operand : {kA, kB}) {
+    const bool k_major = kernel.k_major[operand];
+    const int sharers = kernel.cluster[1 - operand];
+    tensors.inputs[operand] =
+        map(operand, k_major, 128, kernel.tile[k_major ? operand : 2] / sharers);
+  }
+  const bool has_short_tiles = arguments.grouping == Grouping::ragged_m ||
+                               problem.m % (kernel.tile[0] * kernel.cluster[0]) != 0;
+  tensors.a_strips =
+      kernel.k_major[kA] && has_short_tiles ? map(kA, true, 128, kStripRows) : tensors.inputs[kA];
+  tensors.stores_boxes = kernel.box_bytes > 0 && arguments.epilogue.plain &&
+                         arguments.epilogue.aligned &&
+                         i64{problem.n} * size_of(kernel.output) % 16 == 0;
+  if (tensors.stores_boxes) tensors.d = map(kD, true, kernel.box_bytes, kStripRows);
+  return tensors;
+}
+
+}  // namespace gemmsmith
