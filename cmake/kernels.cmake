@@ -1,5 +1,7 @@
 # Generates kernels and compiles them into one libgemmsmith_<arch>.so for each architecture.
 include_guard(GLOBAL)
+# Functions keep the policies of their definition, whatever version the caller's project asks for.
+cmake_policy(VERSION 3.22)
 include("${CMAKE_CURRENT_LIST_DIR}/compilers.cmake")
 
 # gemmsmith_add_kernels(<name> [CONFIG file] [TARGETS arch...] [OUTPUT_DIRECTORY folder]
@@ -11,9 +13,13 @@ function(gemmsmith_add_kernels name)
   if(NOT arg_TARGETS)
     set(arg_TARGETS ${GPU_TARGETS})
   endif()
+  if(NOT arg_TARGETS)
+    message(FATAL_ERROR "gemmsmith_add_kernels(${name}) needs TARGETS, or -DGPU_TARGETS=gfx942")
+  endif()
   if(NOT arg_OUTPUT_DIRECTORY)
     set(arg_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/${name}")
   endif()
+  cmake_path(ABSOLUTE_PATH arg_OUTPUT_DIRECTORY BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   file(GLOB_RECURSE inputs CONFIGURE_DEPENDS
     "${root}/configs/*.yaml" "${root}/templates/*.j2" "${root}/codegen/gemmsmith/generator/*.py")
   if(arg_CONFIG)
@@ -32,6 +38,8 @@ function(gemmsmith_add_kernels name)
     RESULT_VARIABLE failed ERROR_VARIABLE cause)
   if(failed)
     message(FATAL_ERROR "${cause}")
+  elseif(cause)
+    message(WARNING "${cause}")
   endif()
   _gemmsmith_compile(${name} "${arg_OUTPUT_DIRECTORY}")
 endfunction()

@@ -28,6 +28,3 @@ target_include_directories(gemmsmith INTERFACE
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
   "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 set_target_properties(gemmsmith PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${output}")
-
-install(TARGETS gemmsmith EXPORT gemmsmith)
-install(DIRECTORY include/ TYPE INCLUDE)

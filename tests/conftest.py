@@ -1,10 +1,15 @@
+import json
 import os
 from pathlib import Path
 
+import filelock
 import pytest
 from hypothesis import HealthCheck, settings
 
+import builds
 import harness
+from gemmsmith import build
+from gemmsmith.generator import render
 
 os.environ.setdefault("GEMMSMITH_CACHE", str(Path(__file__).parents[1] / "build" / "cache"))
 settings.register_profile(
@@ -24,9 +29,14 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    harness.configure(
-        config.getoption("arch"), config.getoption("full"), config.getoption("library")
-    )
+    library = config.getoption("library")
+    harness.configure(config.getoption("arch"), config.getoption("full"), library)
+    if library:
+        built = json.loads((library / render.MANIFEST).read_text())["architectures"]
+        if set(harness.RUN.architectures or built) != {harness.gpu()}:
+            with filelock.FileLock(library / "simulator.lock"):
+                switches = {"code_objects": False, "simulator": True, "runtime": False}
+                build.compile_folder(library, **switches, work=library / "simulator")
 
 
 def pytest_generate_tests(metafunc):
@@ -43,6 +53,18 @@ def pytest_report_header():
 @pytest.fixture(scope="session")
 def device(request):
     return harness.device(request.param)
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    """The prefix of a CMake install. The first of pytest's processes to need it builds it."""
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
+    prefix = shared / "moved prefix"
+    with filelock.FileLock(shared / "install.lock"):
+        if not prefix.exists():
+            builds.install(shared / "install").rename(prefix)
+    return prefix
 
 
 @pytest.fixture(autouse=True)

@@ -79,7 +79,7 @@ Library::Library(const std::string& architecture, bool simulated, const char* fo
       std::ranges::find_if(folders, [&](const fs::path& each) { return fs::exists(each / file); });
   const fs::path home = found != folders.end() ? *found : folders.empty() ? "DIR" : folders.front();
   build_command_ = "gemmsmith build --arch " + architecture + (simulated ? " --simulator" : "") +
-                   " --out " + home.string();
+                   " --out '" + home.string() + "'";
   if (found == folders.end()) {
     fail(GEMMSMITH_NOT_BUILT, architecture, " was not built: there is no ", file, " in ",
          home.string(), ". Run: ", build_command_);

@@ -1,0 +1,148 @@
+/* The C API's refusals and its BLAS entry, on the gfx942 simulator. Prints what fails. */
+#include <gemmsmith/gemmsmith.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { M = 5, N = 7, K = 16, LD = 24, BF16_ONE = 0x3f80, BF16_TWO = 0x4000 };
+
+static gemmsmith_device* device;
+static uint16_t a[LD * LD], b[LD * LD];
+static float d[LD * LD], before[LD * LD];
+static char workspace[1 << 16];
+static int failures;
+
+#define EXPECT(condition) \
+  ((condition)            \
+       ? 0                \
+       : (++failures, printf("line %d: %s (%s)\n", __LINE__, #condition, gemmsmith_last_error())))
+
+static int is_untouched(void) {
+  for (int i = 0; i < LD * LD; ++i) {
+    if (d[i] != before[i]) return 0;
+  }
+  return 1;
+}
+
+static int says(const char* words) { return strstr(gemmsmith_last_error(), words) != NULL; }
+
+/* Spoils a valid call with `change`, which may use `p`, `call`, `scratch` and `bytes`. */
+#define REFUSED(status, words, change)                                                   \
+  do {                                                                                   \
+    gemmsmith_problem p = {.m = M,                                                       \
+                           .n = N,                                                       \
+                           .k = K,                                                       \
+                           .a = {a, GEMMSMITH_BF16, GEMMSMITH_ROW_MAJOR, LD, 0},         \
+                           .b = {b, GEMMSMITH_BF16, GEMMSMITH_COLUMN_MAJOR, LD, 0},      \
+                           .d = {d, GEMMSMITH_F32, GEMMSMITH_ROW_MAJOR, LD, 0}};         \
+    gemmsmith_call call = gemmsmith_default_call(&p);                                    \
+    void* scratch = workspace;                                                           \
+    size_t bytes = sizeof workspace;                                                     \
+    change;                                                                              \
+    EXPECT(gemmsmith_run(device, &call, scratch, bytes, NULL) == status && says(words)); \
+    EXPECT(is_untouched());                                                              \
+  } while (0)
+#define INVALID(words, change) REFUSED(GEMMSMITH_INVALID_ARGUMENT, words, change)
+
+static void bad_calls(void) {
+  INVALID("problems is null", call.problems = NULL);
+  INVALID("a is null", p.a.data = NULL);
+  INVALID("b is null", p.b.data = NULL);
+  INVALID("d is null", p.d.data = NULL);
+  INVALID("c is null", call.beta = 1);
+  INVALID("offsets is null", call.grouping = GEMMSMITH_RAGGED_M);
+  INVALID("workspace is null", scratch = NULL);
+  INVALID("not aligned", p.a.data = (char*)a + 1);
+
+  INVALID("sizes", p.m = -1);
+  INVALID("sizes", p.k = INT64_MIN);
+  INVALID("sizes", p.n = INT64_MAX);
+  INVALID("count", call.count = -1);
+  INVALID("count", call.count = (INT64_C(1) << 32) + 1);
+  INVALID("split_k", call.split_k = -1);
+  INVALID("max_compute_units", call.max_compute_units = -1);
+  INVALID("negative stride", p.b.ld = -LD);
+  INVALID("leading dimension of b", p.b.ld = K - 1);
+  INVALID("overflow", p.a.ld = INT64_MAX);
+  INVALID("overflow", (p.m = 1 << 30, p.d.ld = INT64_C(1) << 50));
+  INVALID("overflow", (call.count = 1 << 30, p.d.batch_stride = INT64_C(1) << 55));
+
+  INVALID("unknown dtype", p.a.dtype = 99);
+  INVALID("unknown layout", p.d.layout = -1);
+  INVALID("unknown grouping", call.grouping = 260);
+  INVALID("unknown activation", call.activation = 4);
+  INVALID("not in this library", call.kernel = "gemm");
+
+  INVALID("overlaps a", p.a.data = d + LD);
+  INVALID("overlaps b", p.b.data = d);
+  INVALID("overlaps c", (call.beta = 1, p.c = p.d, p.c.data = d + 1));
+  INVALID("batch stride of 0", call.count = 2);
+  INVALID("overlap each other", (call.count = 2, p.d.batch_stride = 1));
+
+  INVALID("this call needs", (call.split_k = 2, bytes = 16));
+  INVALID("needs a workspace", (call.split_k = 2, bytes = 0));
+
+  REFUSED(GEMMSMITH_UNSUPPORTED, "both must be", p.a.dtype = GEMMSMITH_F16);
+  REFUSED(GEMMSMITH_UNSUPPORTED, "reads fnuz", p.a.dtype = p.b.dtype = GEMMSMITH_E4M3);
+  REFUSED(GEMMSMITH_NOT_BUILT, "gemmsmith build --arch gfx942",
+          p.a.dtype = p.b.dtype = GEMMSMITH_F16);
+}
+
+static void null_handles(void) {
+  const gemmsmith_call call = gemmsmith_default_call(NULL);
+  gemmsmith_device* other;
+  size_t count = 1;
+  const gemmsmith_status all[] = {
+      gemmsmith_run(NULL, &call, NULL, 0, NULL),
+      gemmsmith_run(device, NULL, NULL, 0, NULL),
+      gemmsmith_workspace_size(device, &call, NULL),
+      gemmsmith_explain(device, &call, NULL, &count),
+      gemmsmith_explain(device, &call, NULL, NULL),
+      gemmsmith_open_simulator(NULL, NULL, &other),
+      gemmsmith_open_simulator("gfx942", NULL, NULL),
+      gemmsmith_open_simulator("../gfx942", NULL, &other),
+      gemmsmith_open_gpu(-1, NULL, &other),
+      gemmsmith_allocate(device, 1, NULL),
+      gemmsmith_copy(device, NULL, a, 1),
+      gemmsmith_synchronize(NULL),
+  };
+  for (size_t i = 0; i < sizeof all / sizeof *all; ++i)
+    EXPECT(all[i] == GEMMSMITH_INVALID_ARGUMENT);
+  gemmsmith_close(NULL);
+}
+
+static gemmsmith_status gemm_ex(char transpose_a, char transpose_b) {
+  return gemmsmith_gemm_ex(device, transpose_a, transpose_b, M, N, K, 2, a, GEMMSMITH_BF16, LD, b,
+                           GEMMSMITH_BF16, LD, 3, d, GEMMSMITH_F32, LD, NULL);
+}
+
+static int element(const uint16_t* matrix, char transpose, int row, int column) {
+  return matrix[transpose == 'N' ? row + column * LD : column + row * LD] == BF16_ONE ? 1 : 2;
+}
+
+static void blas(char transpose_a, char transpose_b) {
+  memcpy(d, before, sizeof d);
+  EXPECT(gemm_ex(transpose_a, transpose_b) == GEMMSMITH_OK);
+  for (int at = 0; at < LD * LD; ++at) {
+    const int i = at % LD, j = at / LD;
+    int sum = 0;
+    for (int k = 0; k < K; ++k)
+      sum += element(a, transpose_a, i, k) * element(b, transpose_b, k, j);
+    EXPECT(d[at] == (i < M && j < N ? 2 * sum + 3 * before[at] : before[at]));
+  }
+}
+
+int main(void) {
+  for (int i = 0; i < LD * LD; ++i) {
+    a[i] = i * i % 7 < 2 ? BF16_ONE : BF16_TWO;
+    b[i] = i * i % 11 < 4 ? BF16_ONE : BF16_TWO;
+    d[i] = before[i] = i;
+  }
+  EXPECT(gemmsmith_open_simulator("GFX942:xnack-", NULL, &device) == GEMMSMITH_OK);
+  if (failures) return 1;
+  bad_calls();
+  null_handles();
+  EXPECT(gemm_ex('N', 'X') == GEMMSMITH_INVALID_ARGUMENT && is_untouched());
+  for (int i = 0; i < 4; ++i) blas("NT"[i / 2], "NT"[i % 2]);
+  gemmsmith_close(device);
+  return failures != 0;
+}
