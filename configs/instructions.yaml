@@ -40,6 +40,14 @@ layouts:
     d_lane: [n1, n2, n4, m1, m2]
     d_index: []
 
+# LDS reads that transpose. `lanes` says where in a block each of 16 lanes points, in elements; lane
+# i then receives `lane_bytes` of row i.
+transposing_reads:
+  - {feature: lane_copies, element_bytes: 2, lane_bytes: 8, lanes: [m4, m8, k1, k2]}
+  - {feature: lane_copies, element_bytes: 1, lane_bytes: 8, lanes: [m8, k1, k2, k4]}
+  - {feature: box_copies, element_bytes: 2, lane_bytes: 16, lanes: [k1, k2, k4, m8]}
+  - {feature: box_copies, element_bytes: 1, lane_bytes: 8, lanes: [k1, k2, m8, k4]}
+
 # `feature` is what an architecture must list to have the instruction. In `opcode`, {a} and {b} stand
 # for the operands' types. `operand` is the type and count of the elements that a lane passes.
 instructions:

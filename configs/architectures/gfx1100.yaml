@@ -5,7 +5,7 @@ wave_size: 32
 features: [wmma_gfx11, fma]
 fp8: null
 buffer_flags: 0x31004000
-registers: {per_simd: 1536, per_wave: 256}
+registers: {per_simd: 1536, per_wave: 256, granule: 24}
 waves_per_simd: 16
 lds:
   per_block: 65536

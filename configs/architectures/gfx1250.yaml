@@ -2,10 +2,10 @@
 family: cdna5
 vendor: amd
 wave_size: 32
-features: [wmma_gfx1250]
+features: [wmma_gfx1250, box_copies]  # the tensor data mover
 fp8: ocp
 buffer_flags: 0
-registers: {per_simd: 1024, per_wave: 1024}
+registers: {per_simd: 1024, per_wave: 1024, granule: 16}
 waves_per_simd: 16
 lds:
   per_block: 327680

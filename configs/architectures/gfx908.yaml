@@ -2,7 +2,7 @@
 extends: gfx90a
 family: cdna1
 features: [mfma, mfma_early]
-registers: {per_simd: 512, per_wave: 512, agprs: required}
+registers: {per_simd: 512, per_wave: 512, granule: 4, agprs: required}
 model:
   compute_units: 120
   dies: 1

@@ -6,7 +6,7 @@ features: [mfma, mfma_bf16, mfma_8bit]  # see instructions.yaml
 fp8: fnuz
 buffer_flags: 0x00020000  # word 3 of a buffer descriptor
 # For each lane. With AGPRs, half of them are a second file that holds only sums.
-registers: {per_simd: 512, per_wave: 512, agprs: optional}
+registers: {per_simd: 512, per_wave: 512, granule: 8, agprs: optional}
 waves_per_simd: 8
 lds:
   per_block: 65536

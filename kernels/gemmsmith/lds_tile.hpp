@@ -1,4 +1,4 @@
-// A row-major tile in LDS. It owns its swizzle, which the planner picks to avoid bank conflicts.
+// Tiles in LDS. Each owns its swizzle or padding, which the planner picks to avoid bank conflicts.
 #pragma once
 
 #include "gemmsmith/base.hpp"
@@ -26,7 +26,47 @@ struct LdsTile {
     constexpr u32 kWithinPeriod = (0U | ... | (Swizzle::kPeriod - 1));
     const u32 step = row_step * RowBytes + byte_step;
     const u32 offset = row * RowBytes + byte + (step & kWithinPeriod);
-    return base + (offset ^ ... ^ Swizzle::of(offset)) + (step & ~kWithinPeriod);
+    return base + swizzled(offset) + (step & ~kWithinPeriod);
+  }
+
+  // It is its own inverse.
+  GS_DEVICE static u32 swizzled(u32 offset) { return (offset ^ ... ^ Swizzle::of(offset)); }
+};
+
+// For the tensor data mover, which can pad rows but not swizzle them.
+template <int Rows, int RowBytes, int Padding>
+struct PaddedTile {
+  static constexpr int kRows = Rows;
+  static constexpr int kRowBytes = RowBytes;
+  static constexpr int kPadding = Padding;
+  static constexpr int kBytes = Rows * (RowBytes + Padding);
+
+  u32 base;
+
+  GS_DEVICE u32 at(int row, int byte, int row_step = 0, int byte_step = 0) const {
+    return base + (row + row_step) * (RowBytes + Padding) + byte + byte_step;
+  }
+};
+
+// Shows a tile that is `Stored` with one row for each k as if its rows ran along K. Sixteen lanes
+// read a block together: each points at (LaneK, LaneRow) of it, and receives the run of its row.
+template <class Stored, int ElementBytes, int RunBytes, class LaneRow, class LaneK>
+struct TransposedTile {
+  static constexpr int kRows = Stored::kRowBytes / ElementBytes;
+
+  Stored stored;
+
+  GS_DEVICE Chunk read(int row, int byte, int row_step, int byte_step) const {
+    using Run = Vec<u32, RunBytes / 4>;
+    const int lane = row & 15;
+    Run runs[kChunkBytes / RunBytes];
+    GS_UNROLL
+    for (int i = 0; i < kChunkBytes / RunBytes; ++i) {
+      runs[i] = lds_load_transposed<Run, ElementBytes>(stored.at(
+          byte / ElementBytes + LaneK::of(lane), (row - lane + LaneRow::of(lane)) * ElementBytes,
+          (byte_step + i * RunBytes) / ElementBytes, row_step * ElementBytes));
+    }
+    return bit_cast<Chunk>(runs);
   }
 };
 

@@ -1,20 +1,11 @@
 // Loaders stage one operand's K tiles through registers into an LDS tile whose rows run along K.
 //
-// The last K tile, the only one that may be partial, is loaded first, so that the main loop needs
-// no masks. Rows past the edge repeat the last row; they feed only outputs that are never stored.
+// Rows past the edge repeat the last row; they feed only outputs that are never stored.
 #pragma once
 
 #include "gemmsmith/base.hpp"
 
 namespace gemmsmith {
-
-// How the `depth` elements of a tile's K range divide into K tiles.
-template <int K>
-struct KTiles {
-  int whole;  // tiles before the last
-  int tail;   // elements in the last
-  GS_DEVICE explicit KTiles(int depth) : whole(most(depth - 1, 0) / K), tail(depth - whole * K) {}
-};
 
 // One chunk from `count` (at least 1) elements that lie `stride` apart, filled up with zeros.
 template <class Element>

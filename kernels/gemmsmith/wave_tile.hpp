@@ -8,6 +8,15 @@
 
 namespace gemmsmith {
 
+// How the `depth` elements of a tile's K range divide into K tiles. The last, the only one that
+// may be partial, is loaded first, so that the main loop needs no masks.
+template <int K>
+struct KTiles {
+  int whole;  // tiles before the last
+  int tail;   // elements in the last
+  GS_DEVICE explicit KTiles(int depth) : whole(most(depth - 1, 0) / K), tail(depth - whole * K) {}
+};
+
 template <class Mma, class TileA, class TileB, int WavesM, int WavesN>
 class WaveTile {
   using Operand = typename Mma::Operand;
@@ -78,12 +87,17 @@ class WaveTile {
  private:
   template <class Lanes, class Tile>
   GS_DEVICE Fragment read(Tile tile, int corner, int row_step, int step) const {
+    const int own_row = corner + Lanes::Row::of(lane_);
+    const int own_byte = Lanes::Group::of(lane_) * kChunkBytes;
     Chunk chunks[kReads];
     GS_UNROLL
     for (int i = 0; i < kReads; ++i) {
-      chunks[i] =
-          Mma::load(tile.at(corner + Lanes::Row::of(lane_), Lanes::Group::of(lane_) * kChunkBytes,
-                            row_step, (step * kReads + i) * Mma::kLaneGroups * kChunkBytes));
+      const int byte_step = (step * kReads + i) * Mma::kLaneGroups * kChunkBytes;
+      if constexpr (requires { tile.stored; }) {
+        chunks[i] = tile.read(own_row, own_byte, row_step, byte_step);
+      } else {
+        chunks[i] = Mma::load(tile.at(own_row, own_byte, row_step, byte_step));
+      }
     }
     return bit_cast<Fragment>(chunks);
   }
@@ -109,15 +123,11 @@ struct Issue {
   }
 };
 
-// Spreads the instructions since the last fence evenly over `Rounds` rounds, in the order given.
+// Spreads the next instructions since the last fence over `Rounds` rounds, in the order given.
 template <int Rounds, class... Issues, int Round = 0>
 GS_DEVICE void interleave(Constant<Round> = {}) {
   (Issues::template share<Round, Rounds>(), ...);
-  if constexpr (Round + 1 < Rounds) {
-    interleave<Rounds, Issues...>(Constant<Round + 1>{});
-  } else {
-    schedule_fence();
-  }
+  if constexpr (Round + 1 < Rounds) interleave<Rounds, Issues...>(Constant<Round + 1>{});
 }
 
 }  // namespace gemmsmith

@@ -3,7 +3,8 @@ if(NOT Boost_FOUND)
   message(FATAL_ERROR "The simulator needs Boost.Context. Run: apt install libboost-context-dev")
 endif()
 
-add_library(gemmsmith_simulator STATIC formats.cpp hopper.cpp machine.cpp matrix.cpp memory.cpp)
+add_library(gemmsmith_simulator STATIC
+  banks.cpp copies.cpp formats.cpp hopper.cpp machine.cpp matrix.cpp memory.cpp)
 target_compile_features(gemmsmith_simulator PUBLIC cxx_std_20)
 target_compile_definitions(gemmsmith_simulator PUBLIC GS_SIMULATOR)
 target_compile_options(gemmsmith_simulator PUBLIC -fno-strict-aliasing PRIVATE -Wall -Wextra)

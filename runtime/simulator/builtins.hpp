@@ -10,6 +10,8 @@ int thread_id();
 u32 block_id();
 u32 block_count();
 void barrier(int line);
+void barrier_arrive(int line);
+void barrier_wait(int line);
 void cluster_barrier();
 void wave_sync();
 int shuffle(int value, int lane);
@@ -23,6 +25,13 @@ void allocate_lds(u32 bytes);
 const void* lds_read(u32 address, u32 bytes);
 void* lds_write(u32 address, u32 bytes);
 void lds_load_blocks(u32 address, u32* words);
+
+// copies.cpp. A null source gives zeros.
+void copy_lanes(u32 start, const char* source);
+void copy_box(u32 target, int lines, int line_bytes, int padding, const char* source, u32 stride,
+              int valid_lines, int valid_bytes);
+void wait_for_copies(int pending);
+void lds_load_transposed(u32 address, int element_bytes, int bytes, void* result);
 
 // formats.cpp
 float from_f16(u16 bits);

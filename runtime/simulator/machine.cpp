@@ -31,7 +31,7 @@ Lane& run_lane(Lane& self) {
     if (self.index == 0) wave.site = {"the kernel's end"};
     check_converged({"the kernel's end"});
     if (&self != &wave.lanes.back()) return (&self)[1];
-    if (!wave.tma_stores.empty() || !wave.wgmma_groups.empty()) {
+    if (!wave.copies.empty() || !wave.tma_stores.empty() || !wave.wgmma_groups.empty()) {
       fault("the wave ended with asynchronous work in flight");
     }
   } catch (const std::exception& error) {
@@ -93,12 +93,25 @@ void run_cluster() {
   }
 }
 
-void meet(Wave& wave, Barrier& barrier, size_t waves) {
+size_t block_waves() { return machine->waves.size() / machine->blocks.size(); }
+
+void arrive(Wave& wave, Barrier& barrier, size_t waves) {
+  if (wave.arrived_in) fault("the wave arrives at a barrier before it has waited for the last");
   wave.publish(barrier.gathering);
-  const u32 generation = barrier.generation;
+  wave.arrived_in = barrier.generation;
   if (++barrier.arrived == static_cast<int>(waves)) barrier.complete();
-  wait_until([&barrier, generation] { return barrier.generation != generation; });
+}
+
+void leave(Wave& wave, const Barrier& barrier) {
+  if (!wave.arrived_in) fault("the wave waits for a barrier that it has not arrived at");
+  wait_until([&wave, &barrier] { return barrier.generation != wave.arrived_in; });
+  wave.arrived_in.reset();
   wave.clock.join(barrier.released);
+}
+
+void meet(Wave& wave, Barrier& barrier, size_t waves) {
+  arrive(wave, barrier, waves);
+  leave(wave, barrier);
 }
 
 template <class Operation>
@@ -150,6 +163,7 @@ const char* run(const Simulation& simulation) {
   } catch (const std::exception& error) {
     state.fault = error.what();
   }
+  if (state.banks) state.banks->report();
   report = state.fault;
   return report.empty() ? nullptr : report.c_str();
 }
@@ -159,9 +173,17 @@ u32 block_id() { return lane->wave->block->id; }
 u32 block_count() { return machine->simulation.blocks; }
 
 void barrier(int line) {
-  collective({"a barrier", line}, [](Wave& wave) {
-    meet(wave, wave.block->barrier, machine->waves.size() / machine->blocks.size());
-  });
+  collective({"a barrier", line},
+             [](Wave& wave) { meet(wave, wave.block->barrier, block_waves()); });
+}
+
+void barrier_arrive(int line) {
+  collective({"an arrival at a barrier", line},
+             [](Wave& wave) { arrive(wave, wave.block->barrier, block_waves()); });
+}
+
+void barrier_wait(int line) {
+  collective({"a barrier", line}, [](Wave& wave) { leave(wave, wave.block->barrier); });
 }
 
 void cluster_barrier() {

@@ -7,9 +7,11 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <optional>
 #include <sstream>
 #include <vector>
 
+#include "simulator/banks.hpp"
 #include "simulator/builtins.hpp"
 #include "table.hpp"
 
@@ -106,7 +108,9 @@ struct Wave {
   Clock clock{};
   Site site{};
   Lane* parked = nullptr;
-  std::function<bool()> ready;  // whether `parked` may go on
+  std::function<bool()> ready;    // whether `parked` may go on
+  std::optional<u32> arrived_in;  // the generation of a barrier that it has yet to wait for
+  std::deque<Deferred> copies;
   std::deque<Deferred> tma_stores;
   std::vector<Deferred> open_wgmmas;
   std::deque<std::vector<Deferred>> wgmma_groups;
@@ -130,10 +134,14 @@ class Ranges {
 
 struct Machine {
   explicit Machine(const Simulation& given)
-      : simulation(given), readable(given, false), writable(given, true) {}
+      : simulation(given),
+        readable(given, false),
+        writable(given, true),
+        banks(BankCounter::if_wanted(given)) {}
 
   const Simulation& simulation;
   Ranges readable, writable;
+  std::unique_ptr<BankCounter> banks;
   std::vector<Block> blocks;  // of the cluster that is running
   std::vector<Wave> waves;
   Barrier cluster_barrier;
@@ -168,6 +176,7 @@ void collective(Site site, Operation operation) {
     check_converged(site);
   }
   if (&self != &wave.lanes.back()) return switch_to((&self)[1]);
+  if (machine->banks) machine->banks->count();
   operation(wave);
   switch_to(wave.lanes.front());
 }

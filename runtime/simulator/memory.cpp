@@ -120,10 +120,12 @@ void allocate_lds(u32 bytes) {
 }
 
 const void* lds_read(u32 address, u32 bytes) {
+  if (machine->banks) machine->banks->record(lane->index, address, bytes, false);
   return lane->wave->block->lds.read(*lane->wave, address, bytes);
 }
 
 void* lds_write(u32 address, u32 bytes) {
+  if (machine->banks) machine->banks->record(lane->index, address, bytes, true);
   return lane->wave->block->lds.write(*lane->wave, address, bytes);
 }
 

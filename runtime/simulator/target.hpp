@@ -39,6 +39,8 @@ const T& read_on_use(const T& argument) {
 template <int Kind, int Count>
 void schedule_next() {}
 inline void schedule_fence() {}
+template <int Priority>
+void set_priority() {}
 
 template <u32... Bytes>
 u32 select_bytes(u32 low, u32 high) {
@@ -89,13 +91,20 @@ class Buffer {
  public:
   Buffer(char* base, bool live) : base_(base), live_(live) {}
 
-  // As on AMD hardware, an offset of 2 GiB or more is out of range and reads zeros.
   Vec<u32, 4> load(u32 offset, u32 step, bool wanted) const {
-    const bool in_range = live_ && wanted && u64{offset} + step < 0x7ffffff0;
-    return in_range ? global_load<Vec<u32, 4>>(base_ + step + offset) : Vec<u32, 4>{};
+    const char* from = source(u64{offset} + step, wanted);
+    return from != nullptr ? global_load<Vec<u32, 4>>(from) : Vec<u32, 4>{};
+  }
+  void copy(u32 start, u32 offset, bool wanted) const {
+    simulator::copy_lanes(start, source(offset, wanted));
   }
 
  private:
+  // As on AMD hardware, an offset of 2 GiB or more is out of range and reads zeros.
+  const char* source(u64 offset, bool wanted) const {
+    return live_ && wanted && offset < 0x7ffffff0 ? base_ + offset : nullptr;
+  }
+
   char* base_;
   bool live_;
 };
@@ -119,6 +128,23 @@ inline Vec<u32, 4> lds_load_blocks(u32 address) {
   return words;
 }
 inline void barrier(int line = __builtin_LINE()) { simulator::barrier(line); }
+inline void barrier_arrive(int line = __builtin_LINE()) { simulator::barrier_arrive(line); }
+inline void barrier_wait(int line = __builtin_LINE()) { simulator::barrier_wait(line); }
+
+template <class Run, int ElementBytes>
+Run lds_load_transposed(u32 address) {
+  Run run;
+  simulator::lds_load_transposed(address, ElementBytes, sizeof run, &run);
+  return run;
+}
+template <int Lines, int LineBytes, int Padding>
+void copy_box(u32 target, const char* source, u32 stride, int lines, int bytes) {
+  simulator::copy_box(target, Lines, LineBytes, Padding, source, stride, lines, bytes);
+}
+template <int Pending>
+void wait_for_copies() {
+  simulator::wait_for_copies(Pending);
+}
 
 namespace simulator {
 

@@ -18,6 +18,7 @@ _OPERAND_BYTES = {"f16": 2, "bf16": 2, "short": 2, "int": 4, "float": 4, "long":
 class Registers(Strict, frozen=True):
     per_simd: int
     per_wave: int
+    granule: int = 8
     agprs: Literal["none", "optional", "required"] = "none"
 
 
@@ -91,8 +92,16 @@ class Instruction(Strict, frozen=True):
         return _OPERAND_BYTES[self.operand[0]] * self.operand[1]
 
 
+class TransposingRead(Strict, frozen=True):
+    feature: str
+    element_bytes: int
+    lane_bytes: int
+    lanes: tuple[str, ...]
+
+
 class Catalogue(Strict, frozen=True):
     layouts: dict[str, LaneLayout]
+    transposing_reads: tuple[TransposingRead, ...]
     instructions: tuple[Instruction, ...]
 
 
@@ -126,6 +135,11 @@ def instructions_for(architecture: Architecture, dtype: Dtype) -> list[Instructi
         for instruction in catalogue().instructions
         if instruction.feature in architecture.features and dtype.name in instruction.dtypes
     ]
+
+
+def transposing_read_for(architecture: Architecture, dtype: Dtype) -> TransposingRead | None:
+    reads = (read for read in catalogue().transposing_reads if read.element_bytes == dtype.size)
+    return next((read for read in reads if read.feature in architecture.features), None)
 
 
 @functools.cache

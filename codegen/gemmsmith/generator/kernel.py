@@ -8,7 +8,8 @@ from gemmsmith.generator import hardware
 from gemmsmith.generator.hardware import CHUNK_BYTES, SIMDS_PER_CU, Architecture, Instruction
 from gemmsmith.generator.names import Dtype
 
-PIPELINES = ("wgmma", "prefetch", "double", "single")  # best first
+# Best first.
+PIPELINES = ("wgmma", "pingpong", "ring", "prefetch", "double", "streamed", "single")
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
-"""LDS tiles, and the search for a swizzle without bank conflicts."""
+"""LDS tiles, and the search for a swizzle or padding without bank conflicts."""
 
 import functools
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gemmsmith.generator import hardware
-from gemmsmith.generator.hardware import CHUNK_BYTES
+from gemmsmith.generator.hardware import CHUNK_BYTES, TransposingRead
 from gemmsmith.generator.kernel import Kernel
 
 Swizzle = tuple[tuple[int, int], ...]  # each (shift, mask) flips offset >> shift & mask
@@ -26,17 +26,26 @@ class Phase:
 class Tile:
     rows: int
     row_bytes: int
-    swizzle: Swizzle
+    swizzle: Swizzle = ()
+    padding: int | None = None  # bytes after each row, in place of a swizzle
 
     @property
     def size(self) -> int:
-        return self.rows * self.row_bytes
+        return self.rows * (self.row_bytes + (self.padding or 0))
 
 
 def tile(rows: int, row_bytes: int, *phases: Phase) -> Tile:
     # Flipping a bit must not lead out of the tile.
     line = math.gcd(rows * row_bytes, 4 * max(phase.banks for phase in phases))
     return Tile(rows, row_bytes, _best_swizzle(phases, line))
+
+
+def padded_tile(rows: int, row_bytes: int, reads: Phase) -> Tile:
+    def collisions(padding: int) -> int:
+        offsets = tuple(offset + offset // row_bytes * padding for offset in reads.offsets)
+        return _collisions((replace(reads, offsets=offsets),), ())
+
+    return Tile(rows, row_bytes, padding=min(range(0, 129, CHUNK_BYTES), key=collisions))
 
 
 def write_lanes(kernel: Kernel, width: int) -> range:
@@ -53,6 +62,22 @@ def fragment_reads(kernel: Kernel, bits: tuple[str, ...], axis: str) -> Phase:
         for lane in lds.read_phase
     )
     return Phase(tuple(offsets), CHUNK_BYTES, lds.read_banks)
+
+
+def transposing_reads(
+    kernel: Kernel, bits: tuple[str, ...], axis: str, rows: int, read: TransposingRead
+) -> Phase:
+    """Of a tile that holds `rows` elements for each k."""
+    size, banks = kernel.dtype.size, kernel.architecture.lds.read_banks
+
+    def offset(lane: int) -> int:
+        row = hardware.coordinate(bits, axis, lane & ~15)
+        k = hardware.coordinate(bits, "k", lane) * CHUNK_BYTES // size
+        row += hardware.coordinate(read.lanes, "m", lane)
+        k += hardware.coordinate(read.lanes, "k", lane)
+        return (k * rows + row) * size
+
+    return Phase(tuple(map(offset, range(4 * banks // read.lane_bytes))), read.lane_bytes, banks)
 
 
 def staging(kernel: Kernel) -> Tile:

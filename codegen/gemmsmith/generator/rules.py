@@ -1,19 +1,23 @@
 """Pruning. A rule returns the reason why a kernel cannot be built, or None."""
 
-from gemmsmith.generator import hopper, staged
+from gemmsmith.generator import copied, hopper, staged, tiled
 from gemmsmith.generator.kernel import Kernel
 
-Plan = staged.StagedPlan | hopper.HopperPlan
+Plan = tiled.TiledPlan | hopper.HopperPlan
 _MAX_THREADS = 1024
 
 
 def plan_or_reason(kernel: Kernel) -> Plan | str:
-    is_hopper = kernel.pipeline == "wgmma"
-    own_rules = hopper.RULES if is_hopper else staged.RULES
+    plan: Plan
+    if kernel.pipeline == "wgmma":
+        plan, own_rules = hopper.HopperPlan(kernel), hopper.RULES
+    elif kernel.pipeline in copied.PIPELINES:
+        plan, own_rules = copied.CopiedPlan(kernel), copied.RULES
+    else:
+        plan, own_rules = staged.StagedPlan(kernel), staged.RULES
     for rule in (pipeline_takes_instruction, output_suits_type, waves_divide_tile, *own_rules):
         if reason := rule(kernel):
             return reason
-    plan = hopper.HopperPlan(kernel) if is_hopper else staged.StagedPlan(kernel)
     return threads_fit(plan) or lds_fits(plan) or registers_fit(plan) or plan
 
 

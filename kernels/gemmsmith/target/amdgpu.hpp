@@ -117,6 +117,9 @@ class Buffer {
                                                  live_ ? static_cast<int>(step) : 0, 0);
   }
 
+  // Starts a copy to LDS at `start`, which all lanes share, plus 16 bytes for each lane.
+  GS_DEVICE void copy(u32 start, u32 offset, bool wanted) const;
+
  private:
   // Only the per-lane offset is range-checked on every architecture.
   GS_DEVICE static int masked(u32 offset, bool wanted) {
@@ -164,5 +167,12 @@ GS_DEVICE void schedule_next() {
   if constexpr (Count > 0) __builtin_amdgcn_sched_group_barrier(Kind, Count, 0);
 }
 GS_DEVICE void schedule_fence() { __builtin_amdgcn_sched_barrier(0); }
+// Of two waves on one SIMD, the one with the higher priority issues first.
+template <int Priority>
+GS_DEVICE void set_priority() {
+  __builtin_amdgcn_s_setprio(Priority);
+}
 
 }  // namespace gemmsmith
+
+#include "gemmsmith/target/amdgpu_copies.hpp"

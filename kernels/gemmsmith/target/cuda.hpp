@@ -130,6 +130,9 @@ GS_DEVICE Vec<u32, 4> lds_load_blocks(u32 address) {
                : "memory");
   return v;
 }
+// Only declared, for TransposedTile: no Hopper pipeline uses one.
+template <class Run, int ElementBytes>
+GS_DEVICE Run lds_load_transposed(u32 address);
 
 GS_DEVICE void barrier() { __syncthreads(); }
 GS_DEVICE void wave_sync() { __syncwarp(); }

@@ -1,0 +1,99 @@
+// Copiers move one operand's K tiles straight from global memory to LDS, in the layout that they
+// have in memory. Copies land in order, some time before `wait_for_copies` says so.
+//
+// `copy` takes the first `count` elements of a K tile and fills up with zeros; `copy_whole` takes
+// all or, if the tile is not `live`, none. Either issues the same number of copies, so that waits
+// can count them.
+#pragma once
+
+#include "gemmsmith/base.hpp"
+
+namespace gemmsmith {
+
+// Every lane copies 16 bytes. They land side by side, so the swizzle moves their source instead.
+template <class Tile, int ElementBytes, bool KMajor, int Threads>
+class LaneCopier {
+  static constexpr int kK = KMajor ? Tile::kRowBytes / ElementBytes : Tile::kRows;
+  static constexpr int kPasses = Tile::kBytes / kChunkBytes / Threads;
+
+ public:
+  GS_DEVICE LaneCopier(const Matrix& matrix, int rows, int thread)
+      : data_(matrix.data),
+        k_stride_(KMajor ? ElementBytes : matrix.column_stride),
+        id_(thread),
+        wave_start_(wave_id() * kWaveSize * kChunkBytes) {
+    constexpr int kChunkRows = KMajor ? 1 : kChunkBytes / ElementBytes;
+    const u32 row_stride = KMajor ? matrix.row_stride : ElementBytes;
+    const int last_row = (rows - 1) / kChunkRows * kChunkRows;
+    GS_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      offsets_[pass] =
+          least(along<!KMajor>(pass), last_row) * row_stride + along<KMajor>(pass) * k_stride_;
+    }
+  }
+
+  GS_DEVICE void copy(Tile target, int tile, int count) const {
+    const Buffer buffer(origin(tile), true);
+    GS_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      buffer.copy(start(target, pass), offsets_[pass], along<KMajor>(pass) < count);
+    }
+  }
+
+  GS_DEVICE void copy_whole(Tile target, int tile, bool live) const {
+    const Buffer buffer(origin(tile), live);
+    GS_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass)
+      buffer.copy(start(target, pass), offsets_[pass], true);
+  }
+
+ private:
+  // Where this lane's chunk comes from, along the contiguous axis or the strided one.
+  template <bool Contiguous>
+  GS_DEVICE int along(int pass) const {
+    const u32 offset = Tile::swizzled((pass * Threads + id_) * kChunkBytes);
+    return Contiguous ? offset % Tile::kRowBytes / ElementBytes : offset / Tile::kRowBytes;
+  }
+  GS_DEVICE u32 start(Tile target, int pass) const {
+    return target.base + wave_start_ + pass * Threads * kChunkBytes;
+  }
+  GS_DEVICE char* origin(u32 tile) const { return data_ + u64{tile} * (kK * k_stride_); }
+
+  char* data_;
+  u32 k_stride_;
+  int id_;
+  u32 wave_start_;
+  u32 offsets_[kPasses];
+};
+
+// Every wave hands its slice of the tile's lines to the tensor data mover, in one instruction.
+template <class Tile, int ElementBytes, bool KMajor, int Threads>
+class TensorCopier {
+  static constexpr int kK = KMajor ? Tile::kRowBytes / ElementBytes : Tile::kRows;
+  static constexpr int kLines = Tile::kRows / (Threads / kWaveSize);
+
+ public:
+  GS_DEVICE TensorCopier(const Matrix& matrix, int rows, int /*thread*/)
+      : stride_(KMajor ? matrix.row_stride : matrix.column_stride),
+        first_line_(wave_id() * kLines),
+        rows_(rows),
+        data_(matrix.data + u64{stride_} * first_line_) {}
+
+  GS_DEVICE void copy(Tile target, u32 tile, int count) const {
+    copy_box<kLines, Tile::kRowBytes, Tile::kPadding>(
+        target.at(first_line_, 0), data_ + u64{tile} * (kK * (KMajor ? ElementBytes : stride_)),
+        stride_, (KMajor ? rows_ : count) - first_line_, (KMajor ? count : rows_) * ElementBytes);
+  }
+
+  GS_DEVICE void copy_whole(Tile target, int tile, bool live) const {
+    copy(target, tile, live ? kK : 0);
+  }
+
+ private:
+  u32 stride_;
+  int first_line_;
+  int rows_;
+  const char* data_;
+};
+
+}  // namespace gemmsmith
