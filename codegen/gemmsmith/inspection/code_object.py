@@ -1,0 +1,103 @@
+"""Reads an AMD code object with LLVM's tools: its metadata, and its instructions as a graph."""
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gemmsmith.errors import BuildError
+from gemmsmith.paths import PROJECT
+
+# The first pattern that matches the start of an instruction names its kind.
+_KINDS = {
+    "matrix": r"v_mfma|v_wmma",
+    "lds_read": r"ds_(read|load)",
+    "lds_write": r"ds_(write|store)",
+    "load": r"(buffer|global|flat|tensor)_load",
+    "other_vector": r"v_|scratch_",
+    "barrier": r"s_barrier(_signal|$)",
+}
+_COUNTERS = {"lgkm": "lds", "ds": "lds", "vm": "load", "load": "load", "tensor": "load"}
+
+
+@dataclass(frozen=True)
+class Instruction:
+    text: str
+    successors: tuple[int, ...]  # indices of the instructions that may run next
+
+    @functools.cached_property
+    def opcode(self) -> str:
+        return self.text.split()[0]
+
+    @functools.cached_property
+    def kind(self) -> str:
+        return next((k for k, start in _KINDS.items() if re.match(start, self.opcode)), "other")
+
+    @functools.cached_property
+    def waits(self) -> dict[str, int]:
+        """How many "lds" and "load" operations may still be in flight after it."""
+        if self.opcode == "s_waitcnt":
+            counts = {name: int(n) for name, n in re.findall(r"(\w+)cnt\((\d+)\)", self.text)}
+        elif self.opcode == "s_wait_loadcnt_dscnt":
+            counts = dict(zip(("load", "ds"), divmod(self._immediate, 256), strict=True))
+        elif found := re.fullmatch(r"s_wait_(\w+)cnt", self.opcode):
+            counts = {found[1]: self._immediate}
+        else:
+            return {}
+        return {_COUNTERS[name]: count for name, count in counts.items() if name in _COUNTERS}
+
+    @property
+    def _immediate(self) -> int:
+        return int(self.text.split()[1], 0)
+
+
+def metadata(path: Path) -> dict[str, Any]:
+    notes = _run("llvm-readelf", "--notes", str(path))
+    document = notes[notes.index("---") : notes.rindex("...")]
+    (kernel,) = yaml.safe_load(document)["amdhsa.kernels"]
+    return {key.lstrip("."): value for key, value in kernel.items()}
+
+
+def disassemble(path: Path) -> list[Instruction]:
+    return parse(_run("llvm-objdump", "--disassemble", "--symbolize-operands", str(path)))
+
+
+def parse(listing: str) -> list[Instruction]:
+    texts: list[str] = []
+    labels = {}
+    for line in listing.splitlines():
+        if label := re.search(r"<(\w+)>:$", line):
+            labels[label[1]] = len(texts)
+        elif re.match(r"\s+[a-z]", line) and "s_code_end" not in line:
+            texts.append(line.partition("//")[0].strip())
+
+    def successors(index: int) -> tuple[int, ...]:
+        opcode, *operands = texts[index].split()
+        jumps = (labels[operands[0]],) if re.match("s_c?branch", opcode) else ()
+        stops = opcode in ("s_branch", "s_endpgm") or index + 1 == len(texts)
+        return jumps if stops else (index + 1, *jumps)
+
+    return [Instruction(text, successors(index)) for index, text in enumerate(texts)]
+
+
+@functools.cache
+def _tool(name: str) -> str:
+    rocm = Path(os.environ.get("ROCM_PATH", "/opt/rocm"))
+    folders = (PROJECT / ".toolchain/bin", rocm / "llvm/bin", os.environ.get("PATH", ""))
+    for spelling in (f"{name}-22", f"{name}-23", name):
+        if found := shutil.which(spelling, path=os.pathsep.join(map(str, folders))):
+            return found
+    raise BuildError(f"{name} was not found. Run: apt install llvm-22")
+
+
+def _run(tool: str, *arguments: str) -> str:
+    done = subprocess.run([_tool(tool), *arguments], capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise BuildError(f"{tool} failed: {done.stderr.strip()}")
+    return done.stdout
