@@ -63,8 +63,9 @@ struct TensorArguments {
   Arguments common;
   bool stores_boxes;  // the call is plain and aligned, and `d` is filled in
   u32* tickets;       // if not null, a zeroed counter that hands out the tiles in order
+  int edge_rows[2];   // of the boxes of `edges`, or 0 for a map that is not filled in
   TensorMap inputs[2];
-  TensorMap a_strips;  // A again, in boxes of 16 rows
+  TensorMap edges[2];  // the inputs again, in boxes that suit their short tiles
   TensorMap d;
 };
 
@@ -77,6 +78,8 @@ struct PackJob {
   Matrix source, target;
   int batch, rows, columns;
 };
+
+constexpr int kPackRows = 4;  // that one thread copies together
 
 struct PackArguments {
   PackJob jobs[2];

@@ -1,8 +1,8 @@
 // The small kernels around a GEMM: reducing split-K sums, packing operands, uploading lists.
 #pragma once
 
-#include "gemmsmith/loaders.hpp"
 #include "gemmsmith/output.hpp"
+#include "gemmsmith/pack.hpp"
 
 namespace gemmsmith {
 
@@ -38,49 +38,6 @@ GS_DEVICE void reduce(const Arguments& arguments) {
       const Vec<Sum, 1> sum{i == 0 ? sums[0] : i == 1 ? sums[1] : i == 2 ? sums[2] : sums[3]};
       output.template finish<1>(row, column + i, sum);
     }
-  }
-}
-
-// A chunk at any address, from the five aligned words around it.
-GS_DEVICE Chunk load_unaligned(const char* first) {
-  const u32 shift = reinterpret_cast<u64>(first) % 4;
-  u32 words[5];
-  GS_UNROLL
-  for (int i = 0; i < 5; ++i) words[i] = global_load<u32>(first - shift + i * sizeof(u32));
-  Chunk chunk;
-  GS_UNROLL
-  for (int i = 0; i < 4; ++i) chunk[i] = funnel_shift(words[i], words[i + 1], shift);
-  return chunk;
-}
-
-// Each thread writes whole chunks; the one that ends a row is filled up with zeros.
-template <class Element, int Threads>
-GS_DEVICE void pack(const PackArguments& arguments) {
-  constexpr int kVector = kChunkBytes / sizeof(Element);
-  const bool second = block_id() >= arguments.first_job_blocks;
-  const PackJob& job = arguments.jobs[second ? 1 : 0];
-  const u32 block = second ? block_id() - arguments.first_job_blocks : block_id();
-  const u32 blocks =
-      second ? block_count() - arguments.first_job_blocks : arguments.first_job_blocks;
-
-  // A transposing copy walks strips two chunks wide, so that both sides move whole sectors.
-  const bool contiguous = job.source.column_stride == sizeof(Element);
-  const u32 row_chunks = ceil_div(job.columns, kVector);
-  const u32 strip = contiguous ? row_chunks : 2;
-  const u32 strips = ceil_div(row_chunks, strip);
-  const u32 chunks = job.batch * strips * job.rows * strip;
-  for (u32 id = block * Threads + thread_id(); id < chunks; id += blocks * Threads) {
-    const u32 row = id / strip % job.rows;
-    const u32 outer = id / strip / job.rows;
-    const u32 batch = outer / strips;
-    const u32 column = (outer % strips * strip + id % strip) * kVector;
-    const int left = static_cast<int>(job.columns - column);
-    if (left <= 0) continue;
-    const char* first = address(job.source, row, column) + batch * job.source.batch_stride;
-    const bool inside = contiguous && column > 0 && left >= kVector + 4;
-    global_store(
-        address(job.target, row, column) + batch * job.target.batch_stride,
-        inside ? load_unaligned(first) : gather<Element>(first, job.source.column_stride, left));
   }
 }
 

@@ -41,10 +41,9 @@ inline u32 take_ticket(u32* counter) {
   return (*static_cast<u32*>(simulator::global_write(counter, sizeof *counter)))++;
 }
 // Fills them with NaN, which shows in any stored result that depends on them.
-inline void may_stay_unwritten(u32 first, int stages, int stride, int bytes) {
-  for (int stage = 0; stage < stages && simulator::thread_id() == 0; ++stage) {
-    __builtin_memset(simulator::lds_write(first + stage * stride, bytes), 0xff, bytes);
-  }
+inline void may_stay_unwritten(u32 address, int bytes) {
+  if (simulator::thread_id() == 0)
+    __builtin_memset(simulator::lds_write(address, bytes), 0xff, bytes);
 }
 
 template <class T>

@@ -127,10 +127,12 @@ class Execution {
       pack.jobs[operand] = {oriented(matrix), target, static_cast<int>(packed.batch),
                             static_cast<int>(packed.lines), static_cast<int>(packed.length)};
       matrix = oriented(target);
-      needed[operand] = divide_up(packed.bytes(), i64{16} * packer.threads);
+      needed[operand] = divide_up(packed.bytes(), i64{16} * kPackRows * packer.threads);
     }
     const i64 total = needed[kA] + needed[kB];
-    const i64 grid = std::min(total, i64{compute_units_} * backend_.blocks_per_cu(packer));
+    // Each job's share is rounded up, and one block too many would double the time.
+    const i64 resident = i64{compute_units_} * backend_.blocks_per_cu(packer);
+    const i64 grid = std::clamp<i64>(resident - 1, 1, total);
     pack.first_job_blocks = divide_up(needed[kA] * grid, total);
     backend_.launch(submission_, packer,
                     pack.first_job_blocks + divide_up(needed[kB] * grid, total), &pack);

@@ -35,11 +35,15 @@ inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel,
     const int sharers = kernel.cluster[1 - operand];
     tensors.inputs[operand] =
         map(operand, k_major, 128, kernel.tile[k_major ? operand : 2] / sharers);
+    const i64 short_rows = (operand == kA ? problem.m : problem.n) % kernel.tile[operand];
+    const bool ragged = operand == kA && arguments.grouping == Grouping::ragged_m;
+    if (k_major && (ragged || short_rows > 0)) {
+      // A second sharer's box must start at a multiple of 8 rows, where the swizzle repeats.
+      const i64 slice = sharers == 1 ? short_rows : round_up(divide_up(short_rows, sharers), 8);
+      tensors.edge_rows[operand] = ragged ? kStripRows : static_cast<int>(slice);
+      tensors.edges[operand] = map(operand, true, 128, tensors.edge_rows[operand]);
+    }
   }
-  const bool has_short_tiles = arguments.grouping == Grouping::ragged_m ||
-                               problem.m % (kernel.tile[0] * kernel.cluster[0]) != 0;
-  tensors.a_strips =
-      kernel.k_major[kA] && has_short_tiles ? map(kA, true, 128, kStripRows) : tensors.inputs[kA];
   tensors.stores_boxes = kernel.box_bytes > 0 && arguments.epilogue.plain &&
                          arguments.epilogue.aligned &&
                          i64{problem.n} * size_of(kernel.output) % 16 == 0;

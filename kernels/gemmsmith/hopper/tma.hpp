@@ -11,9 +11,11 @@ constexpr int kStripRows = 16;  // a warp's share of a wgmma
 
 GS_DEVICE void prefetch_maps(const TensorArguments& tensors) {
   if (!elect_one()) return;
-  tma_prefetch_map(tensors.inputs[kB]);
-  tma_prefetch_map(tensors.inputs[kA]);
-  tma_prefetch_map(tensors.a_strips);
+  GS_UNROLL
+  for (int operand = kB; operand >= kA; --operand) {
+    tma_prefetch_map(tensors.inputs[operand]);
+    if (tensors.edge_rows[operand] > 0) tma_prefetch_map(tensors.edges[operand]);
+  }
   if (tensors.stores_boxes) tma_prefetch_map(tensors.d);
 }
 
@@ -32,46 +34,51 @@ GS_DEVICE Work own_part(Work work) {
 
 // One operand's share of a stage: boxes of 128-byte rows, swizzled as wgmma expects.
 // The `Sharers` blocks that need the same tile each fetch a slice of it for all.
+//
+// The engine is slower to fill with zeros than to copy, so an edge tile loads only the boxes that
+// it has. What the rest of the stage holds feeds no stored output.
 template <Operand Which, int Rows, int K, bool KMajor, int Sharers>
 class TmaOperand {
-  static constexpr int kBoxes = KMajor ? 1 : Rows / K;
-  static constexpr int kBoxRows = (KMajor ? Rows : K) / Sharers;
-
  public:
   static constexpr int kBytes = Rows * 128;
 
   GS_DEVICE TmaOperand(const TensorArguments& tensors, const Work& work)
-      : tensors_(tensors),
+      : map_(&tensors.inputs[Which]),
         row_(Which == kA ? work.row : work.column),
+        rows_(Which == kA ? work.rows : work.columns),
         k_(work.k),
         layer_(tensors.common.problem.operands[Which].batch_stride != 0 ? work.group : 0) {
-    if (!KMajor && tensors.common.grouping == Grouping::ragged_k) {
+    if constexpr (KMajor) {
+      if (rows_ < Rows && tensors.edge_rows[Which] > 0) {
+        map_ = &tensors.edges[Which];
+        box_rows_ = tensors.edge_rows[Which];
+      }
+    } else if (tensors.common.grouping == Grouping::ragged_k) {
       // The partial K tile comes first, at a negative row, where the engine supplies zeros.
       k_ = work.depth - static_cast<int>(ceil_div(work.depth, K)) * K;
       layer_ = work.k;
     }
-    if (Which == kA && KMajor) strips_ = static_cast<int>(ceil_div(work.rows, kStripRows));
+    rows_ = static_cast<int>(ceil_div(rows_, box_rows_)) * box_rows_;
   }
 
-  GS_DEVICE int bytes() const { return strips_ * kStripRows * 128; }
+  GS_DEVICE int bytes() const { return rows_ * 128; }
 
-  // A short tile of A loads only the strips that it has. The others feed no stored output.
   GS_DEVICE void load(u32 target, int tile, u32 barrier) const {
     const int rank = static_cast<int>(block_id() % Sharers);
     const int k = k_ + tile * K;
-    if (strips_ < Rows / kStripRows) {
+    if constexpr (KMajor) {
       GS_ROLLED
-      for (int row = rank * kStripRows; row < strips_ * kStripRows; row += Sharers * kStripRows) {
-        tma_load<Sharers>(target + row * 128, tensors_.a_strips, {k, row_ + row, layer_}, barrier);
+      for (int row = rank * box_rows_; row < rows_; row += Sharers * box_rows_) {
+        tma_load<Sharers>(target + row * 128, *map_, {k, row_ + row, layer_}, barrier);
       }
-      return;
-    }
-    const int slice = rank * kBoxRows;
-    GS_UNROLL
-    for (int box = 0; box < kBoxes; ++box) {
-      const auto at = KMajor ? Coordinates{k, row_ + slice, layer_}
-                             : Coordinates{row_ + box * K, k + slice, layer_};
-      tma_load<Sharers>(target + (box * K + slice) * 128, tensors_.inputs[Which], at, barrier);
+    } else {
+      const int slice = rank * (K / Sharers);
+      GS_UNROLL
+      for (int row = 0; row < Rows; row += K) {
+        if (row >= rows_) break;
+        tma_load<Sharers>(target + (row + slice) * 128, *map_, {row_ + row, k + slice, layer_},
+                          barrier);
+      }
     }
   }
 
@@ -85,9 +92,9 @@ class TmaOperand {
   }
 
  private:
-  const TensorArguments& tensors_;
-  int row_, k_, layer_;
-  int strips_ = Rows / kStripRows;
+  const TensorMap* map_;
+  int row_, rows_, k_, layer_;
+  int box_rows_ = KMajor ? Rows / Sharers : K;
 };
 
 }  // namespace gemmsmith

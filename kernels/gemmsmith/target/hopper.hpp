@@ -22,8 +22,8 @@ GS_DEVICE bool elect_one() {
   return elected != 0;
 }
 
-// Tells the simulator that these bytes of each stage may be read before they are written.
-GS_DEVICE void may_stay_unwritten(u32 /*first*/, int /*stages*/, int /*stride*/, int /*bytes*/) {}
+// Tells the simulator that these bytes may be read before they are written.
+GS_DEVICE void may_stay_unwritten(u32 /*address*/, int /*bytes*/) {}
 
 GS_DEVICE void cluster_barrier() {
   asm volatile("barrier.cluster.arrive;\n\tbarrier.cluster.wait;" ::: "memory");

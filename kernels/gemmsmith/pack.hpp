@@ -1,0 +1,90 @@
+// Copies a matrix of any layout and alignment to rows that 16-byte loads can read.
+#pragma once
+
+#include "gemmsmith/loaders.hpp"
+
+namespace gemmsmith {
+
+// A thread moves the same chunk of kPackRows rows, so that it has that many loads in flight.
+template <class Element>
+class Packer {
+  static constexpr int kSize = sizeof(Element);
+  static constexpr int kVector = kChunkBytes / kSize;
+
+ public:
+  GS_DEVICE explicit Packer(const PackJob& job) : job_(job) {}
+
+  GS_DEVICE void run(u32 thread, u32 threads) const {
+    // A transposing copy walks strips two chunks wide, so that both sides move whole sectors.
+    const u32 row_chunks = ceil_div(job_.columns, kVector);
+    const u32 strip = contiguous() ? row_chunks : 2;
+    const u32 strips = ceil_div(row_chunks, strip);
+    const u32 row_sets = ceil_div(job_.rows, kPackRows);
+    for (u32 id = thread; id < job_.batch * strips * row_sets * strip; id += threads) {
+      const u32 outer = id / strip / row_sets;
+      const u32 column = (outer % strips * strip + id % strip) * kVector;
+      if (column < static_cast<u32>(job_.columns)) {
+        copy(outer / strips, static_cast<int>(id / strip % row_sets * kPackRows), column);
+      }
+    }
+  }
+
+ private:
+  GS_DEVICE bool contiguous() const { return job_.source.column_stride == kSize; }
+
+  GS_DEVICE static char* at(const Matrix& matrix, u32 batch, u32 row, u32 column) {
+    return address(matrix, row, column) + batch * matrix.batch_stride;
+  }
+
+  // The chunk that ends a row is filled up with zeros.
+  GS_DEVICE void copy(u32 batch, int row, u32 column) const {
+    const int rows = least(kPackRows, job_.rows - row);
+    const int count = static_cast<int>(job_.columns - column);
+    const char* const first = at(job_.source, batch, row, column);
+    const auto source = [&](int i) { return first + least(i, rows - 1) * job_.source.row_stride; };
+    const char* const end = at(job_.source, job_.batch - 1, job_.rows - 1, job_.columns);
+    Chunk chunks[kPackRows];
+    if (contiguous() && first >= job_.source.data + 4 && source(kPackRows) + 20 <= end) {
+      GS_UNROLL
+      for (int i = 0; i < kPackRows; ++i) chunks[i] = load_unaligned(source(i), count);
+    } else {
+      GS_UNROLL
+      for (int i = 0; i < kPackRows; ++i)
+        chunks[i] = gather<Element>(source(i), job_.source.column_stride, count);
+    }
+    GS_UNROLL
+    for (int i = 0; i < kPackRows; ++i) {
+      if (i < rows) global_store(at(job_.target, batch, row + i, column), chunks[i]);
+    }
+  }
+
+  // From the five aligned words around it, which must lie inside the operand.
+  GS_DEVICE static Chunk load_unaligned(const char* first, int count) {
+    const u32 shift = reinterpret_cast<u64>(first) % 4;
+    u32 words[5];
+    GS_UNROLL
+    for (int i = 0; i < 5; ++i) words[i] = global_load<u32>(first - shift + i * sizeof(u32));
+    Chunk chunk;
+    GS_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const int kept = clamp(least(count, kVector) * kSize - 4 * i, 0, 4);
+      chunk[i] =
+          funnel_shift(words[i], words[i + 1], shift) & static_cast<u32>((u64{1} << 8 * kept) - 1);
+    }
+    return chunk;
+  }
+
+  const PackJob& job_;
+};
+
+// The first blocks take the first job, and the rest the second.
+template <class Element, int Threads>
+GS_DEVICE void pack(const PackArguments& arguments) {
+  const bool second = block_id() >= arguments.first_job_blocks;
+  const u32 begin = second ? arguments.first_job_blocks : 0;
+  const u32 end = second ? block_count() : arguments.first_job_blocks;
+  Packer<Element>(arguments.jobs[second ? 1 : 0])
+      .run((block_id() - begin) * Threads + thread_id(), (end - begin) * Threads);
+}
+
+}  // namespace gemmsmith
