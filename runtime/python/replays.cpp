@@ -3,9 +3,13 @@
 // Python's checks depend on shapes, strides, types and options, never on addresses. So a call that
 // matches an earlier one in those only needs new pointers, which the C API then checks as always.
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/string_view.h>
 
+#include <cstring>
 #include <memory>
+#include <string_view>
 #include <unordered_map>
+#include <utility>
 
 #include "handles.hpp"
 
@@ -36,7 +40,7 @@ class Replays {
     if (exchange_.major != 1) throw nb::import_error("PyTorch has an unknown version of DLPack");
   }
 
-  // `new_output` makes the result, unless the options give one. `new_workspace` may be None.
+  // `new_output` makes the result, unless the options give one.
   void remember(nb::handle a, nb::handle b, nb::handle c, nb::handle offsets,
                 const nb::dict& options, const Device& device, nb::handle call, size_t bytes,
                 nb::handle new_output, nb::handle new_workspace) {
@@ -48,7 +52,7 @@ class Replays {
       kept.append(name);
       if (!is_tensor(value)) kept.append(value);
     }
-    entries_[arguments.key] = std::make_shared<Entry>(
+    entries_[std::string(arguments.key())] = std::make_shared<Entry>(
         Entry{device.handle, nb::cast<const Call*>(call), bytes, nb::borrow(new_output),
               nb::borrow(new_workspace), nb::make_tuple(call, kept)});
   }
@@ -57,13 +61,18 @@ class Replays {
   nb::object run(nb::handle a, nb::handle b, nb::handle c, nb::handle offsets,
                  const nb::dict& options) const {
     const Arguments arguments = read(a, b, c, offsets, options);
-    const auto found = entries_.find(arguments.key);
+    const auto found = entries_.find(arguments.key());
     if (!arguments.is_plain || found == entries_.end()) return nb::none();
     // Allocating lets other threads run, and they may drop the entry.
     const std::shared_ptr<const Entry> entry = found->second;
     nb::object out = arguments.out ? nb::borrow(arguments.out) : entry->new_output();
     const nb::object workspace = entry->bytes > 0 ? entry->new_workspace() : nb::object();
     const Tensor d = view(out);
+    const Tensor scratch = workspace ? view(workspace) : Tensor{.device = d.device};
+    // The allocators may follow the current device, and it may have changed.
+    if (d.device.device_id != arguments.device || scratch.device.device_id != arguments.device) {
+      return nb::none();
+    }
 
     gemmsmith_problem problem = *entry->call->problems;
     problem.a.data = arguments.a;
@@ -77,13 +86,12 @@ class Replays {
     call.problems = &problem;
     call.offsets = static_cast<const int32_t*>(arguments.offsets);
 
-    void* const scratch = workspace ? address(view(workspace)) : nullptr;
     void* stream = nullptr;
     if (exchange_.current_stream(d.device.device_type, d.device.device_id, &stream) != 0) {
       throw nb::python_error();
     }
     const nb::gil_scoped_release unlocked;  // a launch blocks when the GPU's queue is full
-    check(gemmsmith_run(entry->device, &call, scratch, entry->bytes, stream));
+    check(gemmsmith_run(entry->device, &call, address(scratch), entry->bytes, stream));
     return out;
   }
 
@@ -98,13 +106,24 @@ class Replays {
     nb::object kept;  // the call, and the objects that the key names by their address
   };
 
-  struct Arguments {
-    template <class T>
-    void add(const T& value) {
-      key.append(reinterpret_cast<const char*>(&value), sizeof(T));
-    }
+  struct Hash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
 
-    std::string key;
+  struct Arguments {
+    void add(const void* data, size_t size) {
+      is_plain &= length + size <= sizeof bytes;
+      if (is_plain) std::memcpy(bytes + std::exchange(length, length + size), data, size);
+    }
+    template <class T>
+    void add(T value) {
+      add(&value, sizeof(T));
+    }
+    std::string_view key() const { return {bytes, length}; }
+
+    char bytes[1024];
+    size_t length = 0;
+    int device = 0;
     bool is_plain = true;  // nothing needs a gradient or is lazily negated
     void *a{}, *b{}, *c{}, *offsets{}, *bias{}, *scale_a{}, *scale_b{};
     nb::handle out;
@@ -113,7 +132,6 @@ class Replays {
   Arguments read(nb::handle a, nb::handle b, nb::handle c, nb::handle offsets,
                  const nb::dict& options) const {
     Arguments arguments;
-    arguments.key.reserve(512);
     arguments.a = add(arguments, a);
     arguments.b = add(arguments, b);
     arguments.c = add(arguments, c);
@@ -146,7 +164,9 @@ class Replays {
       if (PyFloat_CheckExact(value.ptr())) {
         arguments.add(PyFloat_AS_DOUBLE(value.ptr()));
       } else if (PyUnicode_CheckExact(value.ptr())) {
-        arguments.key.append(nb::borrow<nb::str>(value).c_str()).push_back(0);
+        const std::string_view text = nb::cast<std::string_view>(value);
+        arguments.add(text.size());
+        arguments.add(text.data(), text.size());
       } else {
         arguments.add(value.ptr());
         // Arrays and tensors can change while their address stays.
@@ -166,6 +186,7 @@ class Replays {
       arguments.is_plain = false;
       return nullptr;
     }
+    arguments.device = tensor.device.device_id;
     arguments.add(tensor_.ptr());
     arguments.add(tensor.device);
     arguments.add(tensor.dtype);
@@ -198,7 +219,7 @@ class Replays {
   nb::str out_ = interned("out"), bias_ = interned("bias"), scale_a_ = interned("scale_a"),
           scale_b_ = interned("scale_b"), is_neg_ = interned("is_neg"),
           requires_grad_ = interned("requires_grad");
-  std::unordered_map<std::string, std::shared_ptr<const Entry>> entries_;
+  std::unordered_map<std::string, std::shared_ptr<const Entry>, Hash, std::equal_to<>> entries_;
 };
 
 }  // namespace
@@ -208,7 +229,8 @@ void bind_replays(nb::module_& module) {
   const auto given = nb::arg();
   nb::class_<Replays>(module, "Replays")
       .def(nb::init<const nb::capsule&, nb::object, nb::object, nb::object>())
-      .def("remember", &Replays::remember, any, any, any, any, given, given, given, given, any, any)
+      .def("remember", &Replays::remember, any, any, any, any, given, given, given, given, given,
+           given)
       .def("run", &Replays::run, any, any, any, any, given);
 }
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from gemmsmith import calls
 from gemmsmith.calls.device import Device
 from gemmsmith.calls.prepared import Options, Prepared
 
 __all__ = ["Device", "gemm", "grouped_gemm"]
-_LISTS = (list, tuple)
 
 
 def gemm(a: Any, b: Any, c: Any = None, **options: Any) -> Any:
@@ -18,9 +18,11 @@ def gemm(a: Any, b: Any, c: Any = None, **options: Any) -> Any:
     Keywords: out, out_dtype, alpha, beta, bias, activation, scale_a, scale_b, split_k, arch,
     atomic, max_compute_units, kernel, device.
     """
-    if isinstance(a, _LISTS):
+    if hasattr(a, "data_ptr"):
+        return calls.pytorch.call(a, b, c, None, options)
+    if isinstance(a, list | tuple):
         raise TypeError("a must be an array or a tensor; lists of matrices go to grouped_gemm")
-    return _call(a, a, b, c, None, options)
+    return Prepared(a, b, c, None, Options(**options)).run()
 
 
 def grouped_gemm(a: Any, b: Any, offsets: Any = None, *, c: Any = None, **options: Any) -> Any:
@@ -29,16 +31,10 @@ def grouped_gemm(a: Any, b: Any, offsets: Any = None, *, c: Any = None, **option
     Either two lists of matrices, which give a list, or `offsets`, the int32 ends of the groups:
     [T, K] x [G, K, N] -> [T, N] (ragged M), or [M, T] x [T, N] -> [G, M, N] (ragged K).
     """
-    if isinstance(a, _LISTS) != (offsets is None):
+    if isinstance(a, list | tuple) != (offsets is None):
         raise TypeError(
             "grouped_gemm takes either two lists of matrices, or two arrays and offsets"
         )
-    return _call(a[0] if offsets is None and a else a, a, b, c, offsets, options)
-
-
-def _call(first: Any, a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
-    if hasattr(first, "data_ptr"):
-        import gemmsmith.calls.pytorch as pytorch  # PyTorch is optional, and slow to import
-
-        return pytorch.call(a, b, c, offsets, options)
+    if hasattr(a[0] if offsets is None and a else a, "data_ptr"):
+        return calls.pytorch.call(a, b, c, offsets, options)
     return Prepared(a, b, c, offsets, Options(**options)).run()

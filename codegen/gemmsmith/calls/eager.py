@@ -1,5 +1,6 @@
 """Runs a call on tensors now. One like an earlier call skips Python's checks; see replays.cpp."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -21,9 +22,19 @@ def run(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
     result = prepared.run()
     if _replays and prepared.uses_arrays_in_place:
         native, size = prepared.device.native, prepared.workspace_size
-        new_output = partial(torch.empty, *result.shape, dtype=result.dtype, device=result.device)
-        new_workspace = partial(torch.empty, size, dtype=torch.uint8, device=result.device)
+        new_output = _allocator(tuple(result.shape), result.dtype, result.device)
+        new_workspace = _allocator((size,), torch.uint8, result.device)
         _replays.remember(
             a, b, c, offsets, options, native, prepared.call, size, new_output, new_workspace
         )
     return result
+
+
+def _allocator(
+    shape: tuple[int, ...], dtype: torch.dtype, device: torch.device
+) -> Callable[[], Any]:
+    if device.type != "cuda" or device.index != torch.cuda.current_device():
+        return partial(torch.empty, shape, dtype=dtype, device=device)
+    # What Inductor's code calls: half the time of torch.empty, but only for the current device.
+    strides = torch.empty(shape, device="meta").stride()
+    return partial(torch._C._dynamo.guards._empty_strided_cuda, shape, strides, dtype)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch.compiler import is_compiling
+from torch.compiler import is_dynamo_compiling
 
 from gemmsmith.calls import eager, gradients, operators
 from gemmsmith.calls.prepared import Options
@@ -12,14 +12,14 @@ torch.library.register_autograd(operators.NAME, gradients.backward, setup_contex
 
 
 def call(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
-    if is_compiling():
+    if is_dynamo_compiling():
         return operators.call(a, b, c, offsets, Options(**options))
     result = eager.replay(a, b, c, offsets, options)
     if result is None:
         if _is_watched((a, b, c, offsets, *options.values())):
             return operators.call(a, b, c, offsets, Options(**options))
         result = eager.run(a, b, c, offsets, options)
-    if options.get("out") is not None:  # autograd must notice if it had saved the old values
+    if "out" in options:  # autograd must notice if it had saved the old values
         torch.autograd.graph.increment_version(result)
     return result
 
