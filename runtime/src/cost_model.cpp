@@ -6,9 +6,50 @@
 namespace gemmsmith {
 namespace {
 
-constexpr double kLatency = 1200;
-constexpr double kLaunch = 2500;
-constexpr double kCacheBytesPerCycle = 48;
+// Fitted to the times that benchmarks/dispatch.py gave on an H100. AMD GPUs borrow them.
+// In cycles:
+constexpr double kLaunch = 3350;
+constexpr double kClusterLaunch = 1300;
+constexpr double kLoadLatency = 1975;
+constexpr double kPerKTile = 56;
+constexpr double kReduceLaunch = 2550;
+constexpr double kPerPartial = 47;
+constexpr double kPackLaunch = 3800;
+// In bytes a cycle, for one compute unit:
+constexpr double kCacheReads = 65;
+constexpr double kBoxStores = 180;
+constexpr double kLaneStores = 9;
+// As multiples of the time that the bytes take at the memory's peak rate:
+constexpr double kStreamed = 1.22;
+constexpr double kReduced = 2.4;
+constexpr double kPacked = 1.65;
+constexpr double kTransposed = 2.4;
+// A box that the copy engine fills with zeros costs this many times one that it copies.
+constexpr double kZeroFill = 2.15;
+// The share of idle tensor cores that comes back as clock speed, under the power limit.
+constexpr double kPowerRefund = 0.7;
+
+struct PipelineCosts {
+  double per_tile;     // cycles
+  double tile_factor;  // on the table's cycles of a K tile
+};
+constexpr PipelineCosts kCopyEngine{930, 0.85};
+constexpr PipelineCosts kStaged{545, 1.28};
+
+const PipelineCosts& costs_of(const Kernel& kernel) {
+  return kernel.loader == Loader::tma ? kCopyEngine : kStaged;
+}
+
+// Two things that run side by side: the slower one, and a little more when they are close.
+double overlapped(double a, double b) {
+  return std::sqrt(std::sqrt(a * a * a * a + b * b * b * b));
+}
+
+// Much quicker than std::ceil where the CPU's rounding instruction cannot be assumed.
+double whole(double x) {
+  const auto truncated = static_cast<double>(static_cast<i64>(x));
+  return truncated < x ? truncated + 1 : truncated;
+}
 
 }  // namespace
 
@@ -17,80 +58,121 @@ CostModel::CostModel(const Call& call, const Table& table, int compute_units)
       compute_units_(compute_units),
       bytes_per_cycle_(table.gigabytes_per_second / table.gigahertz),
       groups_(call.groups) {
-  const auto count = static_cast<double>(call.problems().size());
   for (const Problem& problem : call.problems()) {
-    m_ += problem.m / count;
-    n_ += problem.n / count;
-    k_ += problem.k / count;
+    m_ += problem.m;
+    n_ += problem.n;
+    k_ += problem.k;
   }
-  if (call.grouping == Grouping::ragged_m) {
-    groups_ = std::min(groups_, m_);
-    m_ /= groups_;
-  }
-  if (call.grouping == Grouping::ragged_k) k_ /= groups_;
-  const double size = size_of(call.elements[kA]);
-  input_bytes_[kA] = groups_ * m_ * k_ * size;
-  input_bytes_[kB] = groups_ * n_ * k_ * size;
+  if (call.grouping == Grouping::ragged_m) groups_ = std::min(groups_, m_);
+  const bool is_list = call.grouping == Grouping::list;
+  if (is_list || call.grouping == Grouping::ragged_m) m_ /= groups_;
+  if (is_list) n_ /= groups_;
+  if (is_list || call.grouping == Grouping::ragged_k) k_ /= groups_;
 }
 
-double CostModel::tiles(const Kernel& kernel) const {
-  const double rows = m_ / (kernel.tile[0] * kernel.cluster[0]);
-  const double tile_rows =
-      call_.grouping == Grouping::ragged_m ? std::max(1.0, rows + 0.5) : std::ceil(rows);
-  return groups_ * tile_rows * std::ceil(n_ / (kernel.tile[1] * kernel.cluster[1])) *
-         kernel.cluster[0] * kernel.cluster[1];
+double CostModel::input_bytes(Operand operand) const {
+  const bool broadcast =
+      call_.grouping == Grouping::batch && call_.problems()[0].operands[operand].batch_stride == 0;
+  return (broadcast ? 1 : groups_) * (operand == kA ? m_ : n_) * k_ *
+         size_of(call_.elements[operand]);
 }
 
-double CostModel::gemm_cycles(const Kernel& kernel, double tiles, int splits) const {
-  const double per_cu = std::ceil(tiles * splits / compute_units_);
-  const double together = std::min<double>(per_cu, kernel.blocks_per_cu);
-  const double k_tiles = std::ceil(std::ceil(k_ / kernel.tile[2]) / splits);
-  const double rows = std::min<double>(kernel.tile[0], m_);
-  const double columns = std::min<double>(kernel.tile[1], n_);
-  const double loaded =
-      (rows / kernel.cluster[1] + columns / kernel.cluster[0]) * kernel.tile[2] * size_of(kernel.a);
-  const double step = std::max({1.0 * kernel.tile_cycles, loaded / kCacheBytesPerCycle,
-                                kLatency / kernel.stages / together});
-  const bool plain = kernel.memory_op != MemoryOp::store || kernel.output == call_.epilogue.d_type;
-  const double store = rows * columns * size_of(kernel.output) / (plain ? 48 : 12);
-  const double busy = per_cu * (k_tiles * step + store + kLatency / together / kernel.stages);
-  const double memory =
-      (input_bytes_[kA] + input_bytes_[kB] + groups_ * m_ * n_ * size_of(call_.epilogue.d_type)) /
-      bytes_per_cycle_;
-  return std::max(busy, memory) + 0.1 * std::min(busy, memory) + kLaunch;
+bool CostModel::is_cheap_to_pack(Operand operand) const {
+  return 8 * input_bytes(operand) < input_bytes(operand == kA ? kB : kA);
+}
+
+CostModel::Tiling CostModel::tiling(const Kernel& kernel) const {
+  const auto [tile_m, tile_n, tile_k] = kernel.tile;
+  const auto [cluster_m, cluster_n] = kernel.cluster;
+  const bool by_engine = kernel.loader == Loader::tma;
+  // A ragged group ends, on average, half way through a tile.
+  const bool ragged_m = call_.grouping == Grouping::ragged_m;
+  const double down = m_ / (tile_m * cluster_m);
+  const double tile_rows = cluster_m * (ragged_m ? std::max(1.0, down + 0.5) : whole(down));
+  const double tile_columns = cluster_n * whole(n_ / (tile_n * cluster_n));
+  const double rows = m_ / tile_rows;
+  const double columns = n_ / tile_columns;
+
+  // A warpgroup with no rows leaves the tensor cores to the others.
+  const double busy = by_engine && ragged_m ? std::min(1.0, std::max(64.0, rows + 32) / tile_m) : 1;
+  const auto lines = [&](Operand operand, double count) {
+    const bool filled = by_engine && !kernel.k_major[operand] && count < 64;
+    return (filled ? count + kZeroFill * (64 - count) : count) / kernel.cluster[1 - operand];
+  };
+
+  const Epilogue& epilogue = call_.epilogue;
+  const bool stores = kernel.memory_op == MemoryOp::store;
+  const bool in_boxes =
+      by_engine && stores && epilogue.plain && epilogue.aligned && kernel.output == epilogue.d_type;
+  const double stored =
+      (by_engine ? rows * columns : tile_m * tile_n) * (stores ? size_of(epilogue.d_type) : 4);
+  return {.tiles = groups_ * tile_rows * tile_columns,
+          .k_tiles = call_.grouping == Grouping::ragged_k ? k_ / tile_k + 0.5 : whole(k_ / tile_k),
+          .matrix_cycles = kernel.tile_cycles * costs_of(kernel).tile_factor * busy,
+          .load_cycles =
+              (lines(kA, rows) + lines(kB, columns)) * tile_k * size_of(kernel.a) / kCacheReads,
+          .store_cycles = stored / (in_boxes ? kBoxStores : kLaneStores)};
+}
+
+double CostModel::gemm_cycles(const Kernel& kernel, const Tiling& tiling, int splits) const {
+  const double share = tiling.tiles * splits / compute_units_;
+  const double rounds =
+      call_.grouping >= Grouping::ragged_m ? std::max(1.0, share + 0.5) : whole(share);
+  const double together = std::min<double>(rounds, kernel.blocks_per_cu);
+  const double step = overlapped(overlapped(tiling.matrix_cycles, tiling.load_cycles),
+                                 kLoadLatency / kernel.stages / together) +
+                      kPerKTile / together;
+  const double tile = whole(tiling.k_tiles / splits) * step + tiling.store_cycles +
+                      costs_of(kernel).per_tile / together;
+  const double refund =
+      kPowerRefund * (rounds - share) * std::min(1.0, share) * tiling.matrix_cycles / step;
+  const double bytes =
+      input_bytes(kA) + input_bytes(kB) + groups_ * m_ * n_ * size_of(call_.epilogue.d_type);
+  return overlapped((rounds - refund) * tile, kStreamed * bytes / bytes_per_cycle_) + kLaunch +
+         kClusterLaunch * (kernel.cluster[0] * kernel.cluster[1] - 1);
 }
 
 double CostModel::reduce_cycles(int splits) const {
-  return kLaunch + groups_ * m_ * n_ * 4 * splits / bytes_per_cycle_ + kLatency / 16 * splits;
+  return kReduceLaunch +
+         splits * (kPerPartial + kReduced * groups_ * m_ * n_ * 4 / bytes_per_cycle_);
 }
 
 double CostModel::pack_cycles(const Plan& plan) const {
-  const double bytes = plan.packs[kA] * input_bytes_[kA] + plan.packs[kB] * input_bytes_[kB];
-  return bytes == 0 ? 0 : kLaunch + 2.5 * bytes / bytes_per_cycle_;
+  double bytes = 0;
+  for (const Operand operand : {kA, kB}) {
+    if (!plan.packs[operand]) continue;
+    const bool k_major =
+        call_.problems()[0].operands[operand].column_stride == size_of(plan.kernel->a);
+    bytes +=
+        (k_major == plan.kernel->k_major[operand] ? kPacked : kTransposed) * input_bytes(operand);
+  }
+  return bytes == 0 ? 0 : kPackLaunch + bytes / bytes_per_cycle_;
 }
 
 void CostModel::complete(Plan& plan) const {
   const Kernel& kernel = *plan.kernel;
-  const double tile_count = tiles(kernel);
+  const Tiling tiles = tiling(kernel);
   const auto cycles = [&](int splits) {
-    return gemm_cycles(kernel, tile_count, splits) + (plan.reduces() ? reduce_cycles(splits) : 0);
+    return gemm_cycles(kernel, tiles, splits) + (plan.reduces() ? reduce_cycles(splits) : 0);
   };
   plan.splits = std::max(call_.split_k, 1);
   plan.cycles = cycles(plan.splits);
   if (plan.reduces() && call_.split_k == 0) {
-    // The splits worth trying fill the compute units a whole number of times.
+    // The splits worth trying just fill the compute units a whole number of times, or half of them.
     for (const double fills : {0.5, 1.0, 2.0, 3.0}) {
-      const int splits = static_cast<int>(
-          std::min(fills * compute_units_ / tile_count, std::ceil(k_ / kernel.tile[2])));
-      if (splits > 1 && cycles(splits) < plan.cycles) {
+      const int splits =
+          static_cast<int>(std::min(fills * compute_units_ / tiles.tiles, tiles.k_tiles));
+      if (splits <= plan.splits) continue;
+      if (const double estimate = cycles(splits); estimate < plan.cycles) {
         plan.splits = splits;
-        plan.cycles = cycles(splits);
+        plan.cycles = estimate;
       }
     }
   }
-  plan.tickets = kernel.loader == Loader::tma && kernel.cluster[0] * kernel.cluster[1] == 1 &&
-                 call_.grouping != Grouping::batch && tile_count > 2 * compute_units_ && k_ >= 256;
   plan.cycles += pack_cycles(plan);
+  // A cluster would have to share its tickets, and short tiles cannot hide the wait for one.
+  plan.tickets = kernel.loader == Loader::tma && kernel.cluster[0] * kernel.cluster[1] == 1 &&
+                 call_.grouping != Grouping::batch && tiles.tiles > 2 * compute_units_ && k_ >= 256;
 }
 
 }  // namespace gemmsmith
