@@ -9,10 +9,13 @@ from pathlib import Path
 
 _EXAMPLES = """examples:
   gemmsmith list --arch gfx1250
+  gemmsmith generate --arch gfx950 --config my.yaml --out generated
   gemmsmith build --arch gfx942,gfx1250 --dtype f16 --layout rcr --out build
+  gemmsmith build --arch gfx942 --shapes model.csv --out build
   gemmsmith inspect --arch gfx942 --dtype bf16
   gemmsmith explain --arch gfx942 -m 16 -n 4096 -k 14336
   gemmsmith profile -m 512 -n 512 -k 512 --dtype bf16 --all
+  gemmsmith profile -m 1024 -n 256 -k 256 --ragged-m 8 --split-k 2
 """
 
 
@@ -21,8 +24,8 @@ def _names(text: str) -> list[str]:
 
 
 def _count(text: str) -> int:
-    if not 0 <= int(text) < 2**31:
-        raise argparse.ArgumentTypeError(f"{text} is outside 0 to {2**31 - 1}")
+    if not (text.isdecimal() and int(text) < 2**31):
+        raise argparse.ArgumentTypeError(f"{text} is not a whole number from 0 to {2**31 - 1}")
     return int(text)
 
 
@@ -36,6 +39,9 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
         required = option == "--arch"
         parser.add_argument(option, type=_names, action="extend", required=required, help=text)
     parser.add_argument("--config", type=Path, help="a YAML file to use instead of the defaults")
+    parser.add_argument(
+        "--shapes", type=Path, help="only the kernels that this CSV file's problems select"
+    )
     parser.add_argument("--atomic", action="store_true", help="add the atomic split-K kernels")
 
 
@@ -70,7 +76,14 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, module: str, text: str) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=text, description=text)
+        examples = [line for line in _EXAMPLES.splitlines() if f"gemmsmith {name} " in line]
+        added = commands.add_parser(
+            name,
+            help=text,
+            description=text,
+            epilog="\n".join(["examples:", *examples]),
+            formatter_class=parser.formatter_class,
+        )
         added.set_defaults(module=module)
         added.add_argument("--json", action="store_true", help="report as JSON")
         (_add_problem if module == "problems" else _add_selection)(added)
@@ -91,6 +104,8 @@ def _parser() -> argparse.ArgumentParser:
     profile.add_argument("--warm-up", type=_count, default=5, help="untimed launches on a GPU")
     profile.add_argument("--repeat", type=_count, default=50, help="timed launches on a GPU")
     profile.add_argument("--no-verify", action="store_true", help="skip the float64 reference")
+    text = "print the JSON Schema of kernel configs, for editors"
+    commands.add_parser("schema", help=text, description=text).set_defaults(module="kernels")
     return parser
 
 

@@ -1,4 +1,4 @@
-"""The commands that work on sets of kernels: generate, build and list."""
+"""The commands that work on sets of kernels: generate, build, list and schema."""
 
 import json
 from argparse import Namespace
@@ -7,13 +7,13 @@ from typing import Any
 
 from gemmsmith import build
 from gemmsmith.errors import ConfigError
-from gemmsmith.generator import plan, render
+from gemmsmith.generator import config, plan, render
 
 
 def request(arguments: Namespace) -> plan.Request:
     if not arguments.arch:
         raise ConfigError("--arch names no architecture")
-    return plan.Request(
+    wanted = plan.Request(
         architectures=tuple(arguments.arch),
         config=arguments.config,
         ops=tuple(arguments.op or ()),
@@ -21,6 +21,11 @@ def request(arguments: Namespace) -> plan.Request:
         layouts=tuple(arguments.layout or ()),
         atomic=arguments.atomic,
     )
+    if arguments.shapes is None:
+        return wanted
+    from gemmsmith.cli import shapes  # only this option needs NumPy and the compiled module
+
+    return shapes.narrowed(wanted, arguments.shapes)
 
 
 def run_generate(arguments: Namespace) -> None:
@@ -48,6 +53,10 @@ def run_list(arguments: Namespace) -> None:
             first, *others = rows
             more = f" and {len(others)} more" if others else ""
             print(f"  {source} entry {entry}, {first['description']}{more}: {reason}")
+
+
+def run_schema(arguments: Namespace) -> None:
+    print(json.dumps(config.schema(), indent=1))
 
 
 def _summarise(manifest: dict[str, Any], arguments: Namespace, done: str) -> None:

@@ -3,7 +3,7 @@
 import json
 import time
 from argparse import Namespace
-from dataclasses import dataclass
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -11,67 +11,14 @@ from tabulate import tabulate
 
 from gemmsmith import _native, reference
 from gemmsmith.calls.device import Choice, Device
-from gemmsmith.calls.prepared import Options, Prepared
-from gemmsmith.generator import hardware, names
-
-
-@dataclass
-class _Problem:
-    """The command line's problem, as NumPy arrays."""
-
-    a: Any
-    b: Any
-    out: Any
-    offsets: Any
-
-    @classmethod
-    def of(cls, arguments: Namespace, architecture: str) -> "_Problem":
-        dtype = names.parse_dtype(arguments.dtype)
-        output = names.spelled(
-            "output type", arguments.out_dtype or dtype.default_output, names.OUTPUTS
-        )
-        layout = names.spelled("layout", arguments.layout, names.LAYOUTS[:-1])
-        m, n, k = arguments.m, arguments.n, arguments.k
-
-        def matrix(index: int, element: str, count: int | None, rows: int, columns: int) -> Any:
-            lines, length = (rows, columns) if layout[index] == "r" else (columns, rows)
-            ld = getattr(arguments, f"ld{'abd'[index]}") or length
-            if ld < length:
-                raise ValueError(
-                    f"--ld{'abd'[index]} is {ld}, less than the {length} elements of a line"
-                )
-            numpy_dtype = reference.numpy_dtype(element, hardware.architecture(architecture).fp8)
-            array = np.empty((lines, ld) if count is None else (count, lines, ld), numpy_dtype)
-            return array[..., :length] if layout[index] == "r" else array[..., :length].mT
-
-        batch, by_m, by_k = arguments.batch, arguments.ragged_m, arguments.ragged_k
-        offsets = None
-        if by_m is not None or by_k is not None:
-            shares = np.cumsum(
-                np.exp(0.7 * np.random.default_rng(0).normal(size=by_m or by_k or 0))
-            )
-            offsets = np.rint(shares / shares[-1:] * (m if by_m else k)).astype(np.int32)
-        return cls(
-            matrix(0, dtype.a, batch, m, k),
-            matrix(1, dtype.b, batch if by_m is None else by_m, k, n),
-            matrix(2, output, batch if by_k is None else by_k, m, n),
-            offsets,
-        )
-
-    def prepare(self, arguments: Namespace, device: Device, kernel: str | None = None) -> Prepared:
-        options = Options(
-            out=self.out,
-            split_k=arguments.split_k,
-            atomic=arguments.atomic,
-            kernel=kernel,
-            device=device,
-        )
-        return Prepared(self.a, self.b, None, self.offsets, options)
+from gemmsmith.calls.prepared import Prepared
+from gemmsmith.cli.operands import Operands, Shape
+from gemmsmith.generator import hardware
 
 
 def run_explain(arguments: Namespace) -> None:
     device = _device(arguments)
-    choices = _Problem.of(arguments, device.architecture).prepare(arguments, device).choices()
+    choices = _prepare(_operands(arguments, device), arguments, device).choices()
     rows = [_describe(each) | {"modelled_us": each.modelled_microseconds} for each in choices]
     title = (
         f"{device.architecture}: the first kernel is chosen. Times are the cost model's estimates."
@@ -81,12 +28,12 @@ def run_explain(arguments: Namespace) -> None:
 
 def run_profile(arguments: Namespace) -> int:
     device = _device(arguments)
-    problem = _Problem.of(arguments, device.architecture)
+    problem = _operands(arguments, device)
     random = np.random.default_rng(0)
     for array in (problem.a, problem.b):
         values = random.standard_normal(array.shape, np.float32)
         array[...] = np.clip(40 * values, -128, 127) if array.dtype == np.int8 else values
-    choices = problem.prepare(arguments, device, arguments.kernel).choices()
+    choices = _prepare(problem, arguments, device, arguments.kernel).choices()
     choices = choices if arguments.all else choices[:1]
     device.build(name for each in choices for name in (each.kernel, *each.helpers))
     exact = (
@@ -96,7 +43,7 @@ def run_profile(arguments: Namespace) -> int:
     rows = []
     for choice in choices:
         problem.out[...] = -1 if problem.out.dtype == np.int32 else np.nan
-        prepared = problem.prepare(arguments, device, choice.kernel if arguments.k else None)
+        prepared = _prepare(problem, arguments, device, choice.kernel if arguments.k else None)
         prepared.run()
         row = _describe(choice) | {"result": "not checked"}
         if exact is not None:
@@ -120,6 +67,19 @@ def _device(arguments: Namespace) -> Device:
     return Device(wanted or "gfx942", arguments.library)
 
 
+def _operands(arguments: Namespace, device: Device) -> Operands:
+    shape = Shape(**{field.name: getattr(arguments, field.name) for field in fields(Shape)})
+    return Operands.of(shape, device.architecture)
+
+
+def _prepare(
+    problem: Operands, arguments: Namespace, device: Device, kernel: str | None = None
+) -> Prepared:
+    return problem.prepare(
+        device, split_k=arguments.split_k, atomic=arguments.atomic, kernel=kernel
+    )
+
+
 def _describe(choice: Choice) -> dict[str, Any]:
     return {
         "kernel": choice.kernel,
@@ -129,7 +89,7 @@ def _describe(choice: Choice) -> dict[str, Any]:
     }
 
 
-def _time(prepared: Prepared, problem: _Problem, arguments: Namespace) -> dict[str, float]:
+def _time(prepared: Prepared, problem: Operands, arguments: Namespace) -> dict[str, float]:
     seconds = 0.0
     repeat = max(arguments.repeat, 1)
     for launches in (arguments.warm_up, repeat):

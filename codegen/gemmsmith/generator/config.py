@@ -1,6 +1,7 @@
 """The choices: kernel configs, each a list of entries."""
 
 import functools
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,6 +19,7 @@ Count = Annotated[int, msgspec.Meta(ge=1, le=32)]
 Names = Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
 MEMORY_OPS = ("store", "partial", "atomic")
 EPILOGUES = ("lds", "direct")
+_LISTS = ("ops", "dtypes", "layouts", "memory_ops", "families")
 
 
 class Entry(Strict, frozen=True):
@@ -74,35 +76,62 @@ def defaults() -> tuple[Config, ...]:
     return (*(load(path) for path in paths if path != general().path), general())
 
 
+def schema() -> dict[str, Any]:
+    """A JSON Schema of a config in its plain spelling."""
+    entry = msgspec.json.schema(Entry)["$defs"]["Entry"]
+    for key, known in _vocabulary().items():
+        name = {"enum": list(known)}
+        entry["properties"][key] = {"type": "array", "items": name} if key in _LISTS else name
+    file = msgspec.json.schema(_File)["$defs"]["_File"]
+    file["properties"]["kernels"]["items"] = entry
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **file,
+        "title": "gemmsmith config",
+    }
+
+
 def _listed(entry: Any) -> Any:
-    """`dtypes: f16` means `dtypes: [f16]`."""
+    """`dtypes: f16` means `dtypes: [f16]`, and `tile: 64x64x32` means `tile: [64, 64, 32]`."""
     if not isinstance(entry, dict):
         return entry
-    lists = ("ops", "dtypes", "layouts", "memory_ops", "families")
+    listed = dict(entry)
+    for key, value in entry.items():
+        if key in _LISTS and isinstance(value, str):
+            listed[key] = re.split("[,;]", value)
+        elif isinstance(value, str) and re.fullmatch(r"\d+([xX]\d+)+", value):
+            listed[key] = [int(size) for size in value.lower().split("x")]
+    return listed
+
+
+@functools.cache
+def _vocabulary() -> dict[str, tuple[str, ...]]:
+    """The names that each key takes."""
+    families = (hardware.architecture(name).family for name in hardware.architecture_names())
     return {
-        key: value.split(",") if key in lists and isinstance(value, str) else value
-        for key, value in entry.items()
+        "ops": names.OPS,
+        "dtypes": tuple(names.DTYPES),
+        "layouts": names.LAYOUTS,
+        "memory_ops": MEMORY_OPS,
+        "families": tuple(dict.fromkeys(families)),
+        "instruction": tuple(
+            dict.fromkeys(each.name for each in hardware.catalogue().instructions)
+        ),
+        "pipeline": PIPELINES,
+        "epilogue": EPILOGUES,
+        "output": names.OUTPUTS,
     }
 
 
 def _normalised(entry: Entry) -> Entry:
-    def each(kind: str, texts: tuple[str, ...], known: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(names.spelled(kind, text, known) for text in texts))
-
-    def optional(kind: str, text: str | None, known: tuple[str, ...]) -> str | None:
-        return None if text is None else names.spelled(kind, text, known)
-
-    instructions = dict.fromkeys(known.name for known in hardware.catalogue().instructions)
-    families = dict.fromkeys(hardware.architecture(n).family for n in hardware.architecture_names())
-    return msgspec.structs.replace(
-        entry,
-        ops=tuple(dict.fromkeys(map(names.parse_op, entry.ops))),
-        dtypes=each("type", entry.dtypes, tuple(names.DTYPES)),
-        layouts=each("layout", entry.layouts, names.LAYOUTS),
-        memory_ops=each("memory operation", entry.memory_ops, MEMORY_OPS),
-        families=entry.families and each("family", entry.families, tuple(families)),
-        instruction=optional("instruction", entry.instruction, tuple(instructions)),
-        pipeline=optional("pipeline", entry.pipeline, PIPELINES),
-        epilogue=names.spelled("epilogue", entry.epilogue, EPILOGUES),
-        output=optional("output type", entry.output, names.OUTPUTS),
-    )
+    changes: dict[str, Any] = {}
+    for key, known in _vocabulary().items():
+        given = getattr(entry, key)
+        if isinstance(given, str):
+            changes[key] = names.spelled(key, given, known)
+        elif given:
+            changes[key] = tuple(
+                dict.fromkeys(names.spelled(f"name in {key}", x, known) for x in given)
+            )
+    changes["ops"] = tuple(dict.fromkeys(map(names.parse_op, changes["ops"])))
+    return msgspec.structs.replace(entry, **changes)

@@ -1,5 +1,7 @@
 """Expands configs into the kernels of one architecture's library, and prunes with reasons."""
 
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
@@ -30,6 +32,7 @@ class Request:
     layouts: tuple[str, ...] = ()
     atomic: bool = False  # adds an atomic twin of each split-K kernel
     only: frozenset[str] | None = None  # the table lists the other kernels without their code
+    selected: frozenset[tuple[str, str]] | None = None  # (architecture, kernel); drops the others
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Pruned:
     entry: int
     description: str
     reason: str
+    is_misfit: bool  # the architecture has the entry's instruction, but a rule refused the kernel
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,25 @@ def libraries(request: Request) -> list[Library]:
     configs = (config.load(request.config),) if request.config else config.defaults()
     variants = [variant for each in configs for variant in _variants(each, request)]
     named = {found.name: found for found in map(hardware.architecture, request.architectures)}
-    return [_library(architecture, variants, request) for architecture in named.values()]
+    planned = [_library(architecture, variants, request) for architecture in named.values()]
+    if request.config and request.only is None:
+        _warn_of_unusable_entries(planned, variants, request.config)
+    return planned
+
+
+def _warn_of_unusable_entries(planned: list[Library], variants: list[_Variant], path: Path) -> None:
+    """An entry that is meant for these architectures, yet fits none, is likely a mistake."""
+    tried = Counter(
+        variant.number
+        for library, variant in product(planned, variants)
+        if not isinstance(_instructions(library.architecture, variant), str)
+    )
+    failed = defaultdict(list)
+    for pruned in (each for library in planned for each in library.pruned if each.is_misfit):
+        failed[pruned.entry].append(pruned.reason)
+    for number, reasons in failed.items():
+        if len(reasons) == tried[number]:
+            print(f"gemmsmith: {path}: entry {number} is left out: {reasons[0]}", file=sys.stderr)
 
 
 def _variants(source: Config, request: Request) -> Iterator[_Variant]:
@@ -100,15 +122,24 @@ def _library(architecture: Architecture, variants: list[_Variant], request: Requ
         if isinstance(plan, str):
             tile = "x".join(map(str, variant.entry.tile))
             description = f"{variant.op} {variant.dtype.name} {variant.layout} {tile}"
-            pruned.append(Pruned(variant.source, variant.number, description, plan))
+            is_misfit = not isinstance(_instructions(architecture, variant), str)
+            pruned.append(Pruned(variant.source, variant.number, description, plan, is_misfit))
         else:
             plans.setdefault(plan.kernel.name, plan)
     if not plans:
         reasons = dict.fromkeys(f"\n  {p.source}: entry {p.entry}: {p.reason}" for p in pruned)
         why = "".join(list(reasons)[-10:]) or " the filters match no entry"
         raise ConfigError(f"no kernel is left for {architecture.name}:{why}")
-    if request.config:
-        # The general kernels serve what the user's tiles cannot, in either order of operands.
+    if request.selected is not None:
+        plans = {
+            name: plan
+            for name, plan in plans.items()
+            if (architecture.name, name) in request.selected
+        }
+        if not plans:
+            raise ConfigError(f"no kernel is left for {architecture.name}: no shape selects one")
+    if request.config or request.selected:
+        # The general kernels serve what the chosen tiles cannot, in either order of operands.
         served = {(plan.kernel.op, plan.kernel.dtype) for plan in plans.values()}
         for variant in _variants(config.general(), Request((), atomic=request.atomic)):
             if served & {(variant.op, variant.dtype), (variant.op, variant.dtype.swapped())}:
@@ -119,8 +150,8 @@ def _library(architecture: Architecture, variants: list[_Variant], request: Requ
     return Library(architecture, tuple(plans.values()), helpers_for(kernels), tuple(pruned))
 
 
-def _choose(architecture: Architecture, variant: _Variant) -> Plan | str:
-    """The best kernel that the entry allows, or why the closest one cannot be built."""
+def _instructions(architecture: Architecture, variant: _Variant) -> list[Instruction] | str:
+    """Those that the entry allows, or why it is not meant for this architecture."""
     entry, dtype = variant.entry, variant.dtype
     instructions = hardware.instructions_for(architecture, dtype)
     if not instructions:
@@ -134,6 +165,14 @@ def _choose(architecture: Architecture, variant: _Variant) -> Plan | str:
             )
     if entry.families and architecture.family not in entry.families:
         return f"meant for {', '.join(entry.families)}, not {architecture.family}"
+    return instructions
+
+
+def _choose(architecture: Architecture, variant: _Variant) -> Plan | str:
+    """The best kernel that the entry allows, or why the closest one cannot be built."""
+    instructions = _instructions(architecture, variant)
+    if isinstance(instructions, str):
+        return instructions
     reasons = []
     for kernel in _candidates(architecture, variant, instructions):
         plan = rules.plan_or_reason(kernel)

@@ -19,14 +19,19 @@ class Strict(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=Tr
     """The base of every schema."""
 
 
+def content(path: Path) -> bytes:
+    with path.open("rb") as file:
+        text = file.read(MAX_FILE_BYTES + 1)
+    if len(text) > MAX_FILE_BYTES:
+        raise ConfigError(f"larger than the limit of {MAX_FILE_BYTES} bytes; split it")
+    return text
+
+
 def read(path: Path) -> Any:
     """The file's content, with keys in lower case."""
     try:
-        with path.open("rb") as file:
-            text = file.read(MAX_FILE_BYTES + 1)
-        if len(text) > MAX_FILE_BYTES:
-            raise ConfigError(f"larger than the limit of {MAX_FILE_BYTES} bytes; split it")
-        _check_depth(text)
+        text = content(path)
+        _check_events(text)
         loader = yaml.CSafeLoader(text)
         root = loader.get_single_node()
         if root is None:
@@ -35,26 +40,37 @@ def read(path: Path) -> Any:
         return loader.construct_document(root)
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
-    except (yaml.YAMLError, ValueError) as error:
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        where = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
+        hint = "check its brackets and colons, and indent with plain spaces"
+        raise ConfigError(f"{path}: {where}{error.problem}; {hint}") from None
+    except yaml.reader.ReaderError as error:
+        raise ConfigError(
+            f"{path}: byte {error.position}: {error.reason}; save it as UTF-8"
+        ) from None
+    except ValueError as error:
         raise ConfigError(f"{path}: {' '.join(str(error).split())}") from None
 
 
-def convert(content: Any, schema: type[Schema]) -> Schema:
-    for key in content if isinstance(content, dict) else ():
+def convert(value: Any, schema: type[Schema]) -> Schema:
+    for key in value if isinstance(value, dict) else ():
         if key not in schema.__struct_fields__:
             raise unknown("key", str(key), schema.__struct_fields__)
     try:
-        return msgspec.convert(content, schema)
+        return msgspec.convert(value, schema)
     except msgspec.ValidationError as error:
         raise ConfigError(str(error).replace("$.", "")) from None
 
 
-def _check_depth(text: bytes) -> None:
+def _check_events(text: bytes) -> None:
     """The composer recurses in C, so depth is checked on the event stream."""
     depth = 0
     for event in yaml.parse(text, yaml.CSafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
+        if getattr(event, "tag", None):
+            raise ConfigError("tags such as !!int are not allowed; remove them")
         if depth > MAX_DEPTH:
             raise ConfigError(f"nested deeper than the limit of {MAX_DEPTH} levels")
 

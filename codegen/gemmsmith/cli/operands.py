@@ -1,0 +1,75 @@
+"""A problem as the command line and shape files describe it, and NumPy arrays of that form."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gemmsmith import reference
+from gemmsmith.calls.device import Device
+from gemmsmith.calls.prepared import Options, Prepared
+from gemmsmith.generator import hardware, names
+
+
+@dataclass(frozen=True)
+class Shape:
+    m: int
+    n: int
+    k: int
+    dtype: str = "f16"
+    out_dtype: str | None = None
+    layout: str = "rcr"
+    lda: int | None = None
+    ldb: int | None = None
+    ldd: int | None = None
+    batch: int | None = None
+    ragged_m: int | None = None  # the groups that share M
+    ragged_k: int | None = None
+
+
+@dataclass
+class Operands:
+    """Not filled, so that a large problem takes no memory until it runs."""
+
+    a: Any
+    b: Any
+    out: Any
+    offsets: Any
+
+    @classmethod
+    def of(cls, shape: Shape, architecture: str) -> "Operands":
+        dtype = names.parse_dtype(shape.dtype)
+        output = names.spelled(
+            "output type", shape.out_dtype or dtype.default_output, names.OUTPUTS
+        )
+        layout = names.spelled("layout", shape.layout, names.LAYOUTS[:-1])
+        m, n, k = shape.m, shape.n, shape.k
+
+        def matrix(index: int, element: str, count: int | None, rows: int, columns: int) -> Any:
+            lines, length = (rows, columns) if layout[index] == "r" else (columns, rows)
+            ld = getattr(shape, f"ld{'abd'[index]}") or length
+            if ld < length:
+                raise ValueError(
+                    f"--ld{'abd'[index]} is {ld}, less than the {length} elements of a line"
+                )
+            numpy_dtype = reference.numpy_dtype(element, hardware.architecture(architecture).fp8)
+            array = np.empty((lines, ld) if count is None else (count, lines, ld), numpy_dtype)
+            return array[..., :length] if layout[index] == "r" else array[..., :length].mT
+
+        batch, by_m, by_k = shape.batch, shape.ragged_m, shape.ragged_k
+        offsets = None
+        if by_m is not None or by_k is not None:
+            shares = np.cumsum(
+                np.exp(0.7 * np.random.default_rng(0).normal(size=by_m or by_k or 0))
+            )
+            offsets = np.rint(shares / shares[-1:] * (m if by_m else k)).astype(np.int32)
+        return cls(
+            matrix(0, dtype.a, batch, m, k),
+            matrix(1, dtype.b, batch if by_m is None else by_m, k, n),
+            matrix(2, output, batch if by_k is None else by_k, m, n),
+            offsets,
+        )
+
+    def prepare(self, device: Device, **keywords: Any) -> Prepared:
+        options = Options(out=self.out, device=device, **keywords)
+        return Prepared(self.a, self.b, None, self.offsets, options)

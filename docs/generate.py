@@ -1,0 +1,41 @@
+"""Writes the pages that come from the configs: python docs/generate.py."""
+
+import json
+import re
+from pathlib import Path
+
+from tabulate import tabulate
+
+from gemmsmith.generator import config, hardware, names, plan
+
+_VERIFIED = {"amd": "simulated, compiled", "nvidia": "simulated, run on an H100"}
+
+
+def _row(library: plan.Library) -> dict[str, str]:
+    architecture = library.architecture
+    row = {"Architecture": architecture.name, "Family": architecture.family}
+    general = [each.kernel for each in library.plans if each.kernel.layout == "any"]
+    for name in ("f16", "bf16", "f32", "i8", "fp8"):
+        dtype = names.DTYPES[name]
+        forms = {(each.op, each.memory_op) for each in general if each.dtype == dtype}
+        instructions = hardware.instructions_for(architecture, dtype)
+        assert len(forms) == (4 if instructions else 0), f"{architecture.name} lacks {name} kernels"
+        encoding = f" ({architecture.fp8})" if dtype.is_fp8 else ""
+        row[name] = instructions[0].name + encoding if instructions else "-"
+    return row | {"Verified": _VERIFIED[architecture.vendor]}
+
+
+def pages() -> dict[Path, str]:
+    rows = map(_row, plan.libraries(plan.Request(hardware.architecture_names())))
+    folder = Path(__file__).parent
+    table = f"<!-- generated -->\n\n{tabulate(rows, 'keys', 'github')}\n\n<!-- end -->"
+    support = folder / "support.md"
+    return {
+        support: re.sub("(?s)<!-- generated -->.*<!-- end -->", table, support.read_text()),
+        folder / "config.schema.json": json.dumps(config.schema(), indent=1) + "\n",
+    }
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text)

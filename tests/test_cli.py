@@ -1,0 +1,105 @@
+"""The commands, as a user types them."""
+
+import json
+import shlex
+
+import pytest
+
+import builds
+import gemmsmith
+import harness
+from gemmsmith import cli, reference
+
+pytestmark = harness.needs("gfx942")
+
+
+@pytest.fixture
+def command(capsys):
+    def run(line, status=0):
+        assert cli.main(shlex.split(line)) == status
+        output = capsys.readouterr()
+        return output.err + output.out if status else output.out
+
+    return run
+
+
+@pytest.fixture
+def profile(command, installed):
+    options = (
+        f"--arch gfx942 --simulator --library '{installed}/lib' --dtype bf16 -m 70 -n 40 -k 64"
+    )
+    return lambda more, status=0: command(f"profile {options} {more}", status)
+
+
+def test_list_gives_reasons(command):
+    text = command("list --arch gfx1100")
+    assert "gfx1100 has no hardware support for fp8" in text
+    listed = json.loads(
+        command("list --arch GFX1100 --op batched --dtype half --layout RRR --json")
+    )
+    kernels = listed["architectures"]["gfx1100"]["kernels"]
+    assert {(each["op"], each["dtype"]) for each in kernels} == {("gemm", "f16")}
+    assert {each["layout"] for each in kernels} == {"rrr", "any"}
+    assert all(each["name"] in text for each in kernels)
+
+
+@pytest.mark.full
+def test_build(command, tmp_path):
+    text = command(f"build --arch gfx950 --config {builds.SMALL} --simulator --out {tmp_path}")
+    assert text.startswith("gfx950: built ")
+    assert list(tmp_path.glob(f"gfx950/{builds.SMALL_KERNEL}*.hsaco"))
+    assert {"libgemmsmith.so", "libgemmsmith_gfx950.so"} < {p.name for p in tmp_path.iterdir()}
+    assert gemmsmith.Device("gfx950", tmp_path).simulated
+
+
+def test_shapes_keep_what_they_select_and_the_general_kernels(command, tmp_path):
+    sizes = [(16, 4096, 4096), (8192, 8192, 8192)]
+    (tmp_path / "shapes").write_text("m,n,k\n" + "".join(f"{m},{n},{k}\n" for m, n, k in sizes))
+    text = command(f"generate --arch gfx942 --shapes {tmp_path}/shapes --out {tmp_path} --json")
+    kernels = json.loads(text)["architectures"]["gfx942"]["kernels"]
+    explain = "explain --arch gfx942 --simulator --json -m {} -n {} -k {}"
+    chosen = {json.loads(command(explain.format(*size)))["kernels"][0]["kernel"] for size in sizes}
+    assert len(chosen) == 2
+    assert {each["name"] for each in kernels if each["layout"] != "any"} == chosen
+    general = {(each["dtype"], each["memory_op"]) for each in kernels if each["layout"] == "any"}
+    assert general == {("f16", "store"), ("f16", "partial")}
+
+
+@pytest.mark.parametrize("more", ["--batch 2", "--split-k 2", "--layout crc --lda 99", "--all"])
+def test_profile_verifies_and_shows_no_simulated_speed(profile, more):
+    report = json.loads(profile(f"--json {more}"))
+    assert report["simulated"]
+    assert (len(report["kernels"]) > 1) == (more == "--all")
+    for row in report["kernels"]:
+        assert row["result"] == "verified"
+        assert "us" not in row
+
+
+@pytest.mark.parametrize("axis", "mk")
+def test_profile_of_groups(command, axis):
+    text = command(f"profile --arch gfx942 --simulator -m 40 -n 24 -k 48 --ragged-{axis} 3")
+    assert text.startswith("Ran on the gfx942 simulator")
+    assert "grouped_" in text
+    assert "verified" in text
+
+
+def test_profile_fails_on_a_wrong_result(profile, monkeypatch):
+    monkeypatch.setattr(reference, "product", lambda a, b, offsets: a @ b + 1)
+    assert "WRONG" in profile("", status=1)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("list --arch gfx9420", "did you mean gfx942?"),
+        ("list --arch ,", "names no architecture"),
+        ("list --arch gfx942 --dtype bf61", "unknown type 'bf61'"),
+        ("list --arch gfx942 --config absent.yaml", "absent.yaml: No such file"),
+        ("list --arch gfx942 --shapes absent.csv", "No such file or directory: 'absent.csv'"),
+        ("list --arch gfx90a --dtype fp8", "no kernel is left for gfx90a"),
+        ("generate --arch gfx942 --out /dev/null/x", "Not a directory"),
+        ("explain --arch gfx942 -m 8 -n 8 -k 64 --ldb 8", "--ldb is 8, less than the 64"),
+    ],
+)
+def test_errors_are_messages(command, line, cause):
+    assert cause in command(line, status=1)
