@@ -25,8 +25,12 @@ GS_DEVICE bool elect_one() {
 // Tells the simulator that these bytes may be read before they are written.
 GS_DEVICE void may_stay_unwritten(u32 /*address*/, int /*bytes*/) {}
 
+// Publishes only initialised mbarriers, which spares the device-wide fence of a full release.
 GS_DEVICE void cluster_barrier() {
-  asm volatile("barrier.cluster.arrive;\n\tbarrier.cluster.wait;" ::: "memory");
+  asm volatile(
+      "fence.mbarrier_init.release.cluster;\n\tbarrier.cluster.arrive.relaxed;\n\tbarrier.cluster."
+      "wait;" ::
+          : "memory");
 }
 
 // Makes this thread's shared-memory writes visible to the copy engine.
