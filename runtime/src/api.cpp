@@ -4,7 +4,7 @@
 
 #include "error.hpp"
 #include "execute.hpp"
-#include "recent_plans.hpp"
+#include "select.hpp"
 
 namespace gemmsmith {
 namespace {
@@ -117,7 +117,7 @@ gemmsmith_status gemmsmith_workspace_size(gemmsmith_device* device, const gemmsm
   return guarded([&] {
     present(bytes, "bytes") = 0;
     with_call(device, call, [&](const Call& checked, int units) {
-      *bytes = WorkspaceLayout(checked, recent_plan(device->library, checked, units, true)).bytes;
+      *bytes = WorkspaceLayout(checked, best_plan(device->library, checked, units, true)).bytes;
     });
   });
 }
@@ -127,7 +127,7 @@ gemmsmith_status gemmsmith_run(gemmsmith_device* device, const gemmsmith_call* c
   return guarded([&] {
     require(workspace != nullptr || workspace_bytes == 0, "the workspace is null");
     with_call(device, call, [&](const Call& checked, int units) {
-      execute(*device, checked, recent_plan(device->library, checked, units, workspace_bytes > 0),
+      execute(*device, checked, best_plan(device->library, checked, units, workspace_bytes > 0),
               {static_cast<char*>(workspace), workspace_bytes}, stream);
     });
   });
