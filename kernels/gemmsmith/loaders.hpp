@@ -73,7 +73,8 @@ class VectorLoader {
     const Buffer buffer(origin(tile), true);
     GS_UNROLL
     for (int i = 0; i < kPasses * kChunks; ++i) {
-      chunks_[i] = load_chunk(buffer, i, k_of_chunk(i) < count);
+      chunks_[i] = Chunk{};
+      load_chunk(buffer, i, k_of_chunk(i) < count);
     }
   }
 
@@ -81,7 +82,7 @@ class VectorLoader {
   GS_DEVICE void load(int tile, bool live) {
     const Buffer buffer(origin(tile), live);
     GS_UNROLL
-    for (int i = 0; i < kPasses * kChunks; ++i) chunks_[i] = load_chunk(buffer, i, true);
+    for (int i = 0; i < kPasses * kChunks; ++i) load_chunk(buffer, i, true);
   }
 
   GS_DEVICE void store(Tile tile) const {
@@ -118,8 +119,8 @@ class VectorLoader {
   GS_DEVICE int k_of_chunk(int i) const {
     return k_of(id_) + k_of(i / kChunks * Threads) + i % kChunks;
   }
-  GS_DEVICE Chunk load_chunk(const Buffer& buffer, int i, bool wanted) const {
-    return buffer.load(offsets_[i / kChunks], i % kChunks * k_stride_, wanted);
+  GS_DEVICE void load_chunk(const Buffer& buffer, int i, bool wanted) {
+    buffer.load(chunks_[i], offsets_[i / kChunks], i % kChunks * k_stride_, wanted);
   }
   GS_DEVICE char* origin(u32 tile) const { return data_ + u64{tile} * (kK * k_stride_); }
 

@@ -91,9 +91,9 @@ class Buffer {
  public:
   Buffer(char* base, bool live) : base_(base), live_(live) {}
 
-  Vec<u32, 4> load(u32 offset, u32 step, bool wanted) const {
+  void load(Vec<u32, 4>& v, u32 offset, u32 step, bool wanted) const {
     const char* from = source(u64{offset} + step, wanted);
-    return from != nullptr ? global_load<Vec<u32, 4>>(from) : Vec<u32, 4>{};
+    if (from != nullptr) v = global_load<Vec<u32, 4>>(from);
   }
   void copy(u32 start, u32 offset, bool wanted) const {
     simulator::copy_lanes(start, source(offset, wanted));

@@ -55,7 +55,7 @@ template <class T>
 GS_DEVICE const T& read_on_use(const T& /*argument*/) {
   auto pointer = (ConstantPointer<T>)__builtin_amdgcn_kernarg_segment_ptr();
   asm volatile("" : "+s"(pointer));
-  return *(const T*)pointer;
+  return *(const T*)__builtin_assume_aligned((const T*)pointer, alignof(T));
 }
 GS_DEVICE int shuffle(int value, int lane) { return __builtin_amdgcn_ds_bpermute(lane * 4, value); }
 GS_DEVICE int count_lanes(bool vote) {
@@ -103,7 +103,7 @@ GS_DEVICE void global_add(void* pointer, T value) {
   }
 }
 
-// 16-byte loads at offsets under 2 GiB from a uniform base. Those switched off return zeros.
+// 16-byte loads at offsets under 2 GiB from a uniform base.
 class Buffer {
  public:
   GS_DEVICE Buffer(char* base, bool live)
@@ -111,10 +111,11 @@ class Buffer {
             __builtin_amdgcn_make_buffer_rsrc(base, 0, live ? 0x7fffffff : 0, GS_BUFFER_FLAGS)),
         live_(live) {}
 
-  // All lanes share `step`, which therefore needs no vector register.
-  GS_DEVICE Vec<u32, 4> load(u32 offset, u32 step, bool wanted) const {
-    return __builtin_amdgcn_raw_buffer_load_b128(resource_, masked(offset, wanted),
-                                                 live_ ? static_cast<int>(step) : 0, 0);
+  // All lanes share `step`, which therefore needs no vector register. A load that is switched off
+  // gives zeros here; on NVIDIA it leaves `v` as it is.
+  GS_DEVICE void load(Vec<u32, 4>& v, u32 offset, u32 step, bool wanted) const {
+    v = __builtin_amdgcn_raw_buffer_load_b128(resource_, masked(offset, wanted),
+                                              live_ ? static_cast<int>(step) : 0, 0);
   }
 
   // Starts a copy to LDS at `start`, which all lanes share, plus 16 bytes for each lane.

@@ -92,14 +92,14 @@ class Buffer {
  public:
   GS_DEVICE Buffer(char* base, bool live) : base_(base), live_(live) {}
 
-  GS_DEVICE Vec<u32, 4> load(u32 offset, u32 step, bool wanted) const {
-    Vec<u32, 4> v{};
+  GS_DEVICE void load(Vec<u32, 4>& v, u32 offset, u32 step, bool wanted) const {
+    // Adding inside the statement keeps the compiler from holding a 64-bit address for each load.
     asm volatile(
-        "{\n\t.reg .pred p;\n\tsetp.ne.b32 p, %5, 0;\n\t"
-        "@p ld.global.L1::no_allocate.L2::128B.v4.b32 {%0, %1, %2, %3}, [%4];\n\t}"
+        "{\n\t.reg .pred p;\n\t.reg .u64 a;\n\tsetp.ne.b32 p, %6, 0;\n\t"
+        "cvt.u64.u32 a, %5;\n\tadd.u64 a, a, %4;\n\t"
+        "@p ld.global.cg.L2::256B.v4.b32 {%0, %1, %2, %3}, [a];\n\t}"
         : "+r"(v[0]), "+r"(v[1]), "+r"(v[2]), "+r"(v[3])
-        : "l"(base_ + step + offset), "r"(static_cast<int>(live_ && wanted)));
-    return v;
+        : "l"(base_ + step), "r"(offset), "r"(static_cast<int>(live_ && wanted)));
   }
 
  private:
