@@ -36,8 +36,9 @@ GS_DEVICE void await_previous_kernel() {}
 GS_DEVICE int uniform(int value) { return __builtin_amdgcn_readfirstlane(value); }
 // Stops the compiler from hoisting what derives from `value` and holding it across a main loop.
 GS_DEVICE int pinned(int value) {
-  asm volatile("" : "+v"(value));
-  return value;
+  int zero = 0;  // scalar, since gfx1250 can constrain only its first 256 vector registers
+  asm volatile("" : "+s"(zero));
+  return value | zero;
 }
 // Says which register file holds the sums. Left to itself, clang 22 moves those of a large tile
 // between the two files, and to scratch, in every iteration of the main loop.
@@ -55,7 +56,7 @@ template <class T>
 GS_DEVICE const T& read_on_use(const T& /*argument*/) {
   auto pointer = (ConstantPointer<T>)__builtin_amdgcn_kernarg_segment_ptr();
   asm volatile("" : "+s"(pointer));
-  return *(const T*)__builtin_assume_aligned((const T*)pointer, alignof(T));
+  return *(const T*)__builtin_align_down(pointer, 4);  // known alignment allows scalar byte loads
 }
 GS_DEVICE int shuffle(int value, int lane) { return __builtin_amdgcn_ds_bpermute(lane * 4, value); }
 GS_DEVICE int count_lanes(bool vote) {

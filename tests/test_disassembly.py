@@ -1,0 +1,126 @@
+"""What the compiler makes of AMD kernels: the only measure of their speed that needs no GPU."""
+
+import json
+import math
+
+import pytest
+
+import harness
+from gemmsmith import build
+from gemmsmith.generator import hardware, plan, render
+from gemmsmith.inspection import code_object, flow, report
+
+FAMILIES = ("gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250")
+AMD = [name for name in hardware.architecture_names() if name.startswith("gfx")]
+PAIR = """kernels:
+  - {ops: &ops [gemm, grouped], dtypes: [f16], tile: [256, 256, 64], waves: [2, 2], instruction: mfma_32x32x8}
+  - {ops: *ops, dtypes: [f16], tile: [256, 256, 64], waves: [2, 2], instruction: wmma_16x16x32}
+"""  # noqa: E501
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Shared, so that the simulator is compiled once."""
+    return tmp_path_factory.mktemp("inspected")
+
+
+@harness.needs("gfx942", "gfx1250")
+def test_each_architecture_gets_its_own_instruction(tmp_path):
+    config = tmp_path / "pair.yaml"
+    config.write_text(PAIR)
+    manifest = render.generate(plan.Request(("gfx942", "gfx1250"), config), tmp_path)
+    build.compile_folder(tmp_path, runtime=False)
+    for name, opcode in (
+        ("gfx942", "v_mfma_f32_32x32x8_f16"),
+        ("gfx1250", "v_wmma_f32_16x16x32_f16"),
+    ):
+        kernels = manifest["architectures"][name]["kernels"]
+        own = [kernel for kernel in kernels if kernel["source"] == config.name]
+        assert [kernel["op"] for kernel in own] == ["gemm", "grouped"]
+        for kernel in own:
+            path = tmp_path / name / f"{kernel['name']}.hsaco"
+            code = code_object.disassemble(path)
+            assert {each.opcode for each in code if each.kind == "matrix"} == {opcode}
+            assert code_object.metadata(path)["private_segment_fixed_size"] == 0
+
+
+def large_kernels(library):
+    """All with --full, else the first for each pipeline and way of reading."""
+    chosen = {}
+    for kernel in (each.kernel for each in library.plans):
+        if min(kernel.tile[:2]) >= 128 and kernel.dtype.size < 4:
+            kind = (kernel.pipeline, kernel.dtype.size, all(kernel.k_major))
+            chosen.setdefault(kernel.name if harness.RUN.full else kind, kernel)
+    return {kernel.name: kernel for kernel in chosen.values()}
+
+
+def other_vector_limit(kernel):
+    """For each matrix instruction."""
+    if kernel.dtype.size == 2 and kernel.layout == "rcr":
+        return 0.1
+    # RDNA has no transposing LDS read, and a small tile has few WMMAs for each permute.
+    permutes_both = kernel.architecture.family.startswith("rdna") and not any(kernel.k_major)
+    return 1 if permutes_both and kernel.tile[:2] == (128, 128) else 0.5
+
+
+def conflict_limit(kernel):
+    """No padding parts the two halves of a wave in gfx1250's transposing read of bytes."""
+    unpartable = kernel.architecture.name == "gfx1250" and kernel.dtype.size == 1
+    return 128 if unpartable and not all(kernel.k_major) else 0
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=harness.needs(name)) for name in AMD])
+def test_main_loops(name, folder):
+    if name not in FAMILIES and not harness.RUN.full:
+        pytest.skip("a sibling runs with --full")
+    (library,) = plan.libraries(plan.Request((name,)))
+    kernels = large_kernels(library)
+    uploads = [helper.name for helper in library.helpers if helper.role == "upload"]
+    request = plan.Request((name,), only=frozenset([*kernels, *uploads]))
+    reports = report.inspect(request, folder)[name]
+    assert len(reports) == len(kernels) > 0
+    for found in reports:
+        kernel, loop = kernels[found.name], found.loop
+        in_k_tile = math.prod((*kernel.wave_tile, kernel.tile[2])) // math.prod(
+            kernel.instruction.shape
+        )
+        assert loop.matrix in range(in_k_tile, 5 * in_k_tile, in_k_tile), found
+        assert loop.other_vector <= other_vector_limit(kernel) * loop.matrix, found
+        assert loop.loads > 0 == loop.narrow_loads, found
+        assert loop.load_cover >= in_k_tile / 2, found
+        assert found.bank_conflicts <= conflict_limit(kernel), found
+        assert found.scratch_bytes == found.unwaited_barriers == 0, found
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=harness.needs(name)) for name in ("gfx942", "gfx1201")]
+)
+def test_bare_barrier_is_found(name, tmp_path):
+    config = tmp_path / "single.yaml"
+    config.write_text("kernels: [{dtypes: [f16], tile: [64, 64, 64], pipeline: single}]")
+    kernel = plan.libraries(plan.Request((name,), config))[0].plans[0].kernel.name
+    render.generate(plan.Request((name,), config, only=frozenset([kernel])), tmp_path)
+    path = tmp_path / name / f"{kernel}.hip"
+    path.write_text(path.read_text().replace("barrier();", "__builtin_amdgcn_s_barrier();", 1))
+    build.compile_folder(tmp_path, runtime=False)
+    assert flow.unwaited_barriers(code_object.disassemble(path.with_suffix(".hsaco"))) == 1
+
+
+@harness.needs("gfx942")
+def test_inspect_command(tmp_path):
+    config = tmp_path / "small.yaml"
+    config.write_text("kernels: [{dtypes: [f16], tile: [128, 128, 32], instruction: mfma_32x32x8}]")
+    options = ("inspect", "--arch", "gfx942", "--config", config, "--out", tmp_path / "out")
+    done = harness.cli(*options, "--json")
+    assert done.returncode == 0, done.stderr
+    first = json.loads(done.stdout)["architectures"]["gfx942"][0]
+    mix = [first["loop"][key] for key in ("matrix", "lds_reads", "lds_writes", "loads")]
+    assert mix == [16, 8, 4, 4]
+    assert first["lds_bytes"] == 2 * 128 * 32 * 2
+    assert first["name"] in harness.cli(*options).stdout
+
+
+def test_inspect_refuses_nvidia():
+    done = harness.cli("inspect", "--arch", "sm_90")
+    assert done.returncode == 1
+    assert "AMD code objects" in done.stderr

@@ -1,0 +1,116 @@
+"""The simulator must catch faults that are planted in copies of generated kernels."""
+
+import re
+import shutil
+
+import pytest
+
+import gemmsmith
+import harness
+from gemmsmith import build
+from gemmsmith.generator import plan, render
+from gemmsmith.inspection import banks
+
+pytestmark = harness.needs("gfx950", "gfx1250")
+
+CONFIG = """kernels:
+  - {dtypes: [f16], tile: [64, 64, 64], pipeline: single}
+  - {dtypes: [f16], tile: [64, 64, 64], pipeline: ring, stages: 3}
+  - {dtypes: [f16], tile: [64, 64, 64], pipeline: pingpong, waves: [2, 4], stages: 2}
+"""
+SINGLE, RING, PINGPONG = (("gfx950", name) for name in ("single", "ring", "pingpong"))
+TENSOR_RING = ("gfx1250", "ring")
+IN_FLIGHT = "read of LDS with a copy still in flight"
+
+# The kernel, a pattern in its source, what replaces the first match, and the report to expect.
+FAULTS = {
+    "no barrier before reads": (SINGLE, r"barrier\(\);", "", "unwritten LDS|LDS race"),
+    "no barrier before writes": (SINGLE, r"(}\s+)barrier\(\);", r"\1", "LDS race"),
+    "global overrun": (SINGLE, "work.rows,", "work.rows + 1,", "global read out of bounds"),
+    "LDS overrun": (SINGLE, "allocate_lds<", "allocate_lds<-16 + ", "LDS access out of bounds"),
+    "unwritten LDS": (SINGLE, r"a\.store\(a0\);", "", "read of unwritten LDS"),
+    "waves diverge": (
+        SINGLE,
+        r"(sums\);\s+barrier\(\);)",
+        r"\1 if (wave_id() == 0) barrier();",
+        "divergent barrier",
+    ),
+    "lanes diverge": (
+        SINGLE,
+        r"barrier\(\);",
+        r"if (lane_id() < 9) \g<0>\n\g<0>",
+        "divergent lanes",
+    ),
+    "no wait for copies": (RING, r"wait_for_copies<8>\(\);", "", IN_FLIGHT),
+    "one copy too many pending": (RING, "wait_for_copies<4>", "wait_for_copies<5>", IN_FLIGHT),
+    "one box too many pending": (TENSOR_RING, "copies<2>", "copies<3>", IN_FLIGHT),
+    "copies outlive the loop": (RING, r"wait_for_copies<0>\(\);", "", "still in flight"),
+    "wait after the arrival": (
+        TENSOR_RING,
+        r"(wait_for_copies<2>\(\);)\s+(barrier_arrive\(\);)",
+        r"\2 \1",
+        "LDS race|still in flight",
+    ),
+    "half a barrier": (TENSOR_RING, r"barrier_wait\(\);", "", "unwritten LDS|still in flight"),
+    "waves stay out of step": (PINGPONG, r"if \(!behind\) change_places\(\);", "", "race|diverg"),
+}
+
+
+@pytest.fixture(scope="module")
+def plant(tmp_path_factory):
+    """Gives a simulator whose one kernel has been edited, and that kernel."""
+    sources = tmp_path_factory.mktemp("sources")
+    config = sources / "config.yaml"
+    config.write_text(CONFIG)
+
+    def planted(which, pattern=None, replacement=None):
+        architecture, pipeline = which
+        (library,) = plan.libraries(plan.Request((architecture,), config))
+        kernel = next(each.kernel for each in library.plans if each.kernel.pipeline == pipeline)
+        only = frozenset([kernel.name])
+        render.generate(plan.Request((architecture,), config, only=only), sources)
+        if pattern:
+            path = sources / architecture / f"{kernel.name}.hip"
+            edited, count = re.subn(pattern, replacement, path.read_text(), count=1)
+            assert count == 1
+            path.write_text(edited)
+        build.compile_folder(sources, simulator=True, code_objects=False, runtime=False)
+        folder = tmp_path_factory.mktemp("library")  # a path is loaded only once
+        shutil.copy(sources / f"libgemmsmith_{architecture}_simulator.so", folder)
+        return gemmsmith.Device(architecture, folder), kernel
+
+    return planted
+
+
+def check(simulator, kernel):
+    operands = harness.operands(simulator, 48, 64, 5 * 64)
+    harness.check(simulator, *operands, kernel=kernel.name, split_k=1)
+
+
+@pytest.mark.parametrize("which", [SINGLE, RING, PINGPONG, TENSOR_RING], ids="-".join)
+def test_kernels_pass_as_generated(plant, which):
+    simulator, kernel = plant(which)
+    check(simulator, kernel)
+    assert banks.conflicts_in_k_tile(simulator, kernel) == 0
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_fault_is_reported(plant, fault):
+    *edit, report = FAULTS[fault]
+    simulator, kernel = plant(*edit)
+    with pytest.raises(RuntimeError, match=report):
+        check(simulator, kernel)
+
+
+def test_wrong_lane_layout_gives_wrong_results(plant):
+    simulator, kernel = plant(SINGLE, "Row = BitMap<1, 2,", "Row = BitMap<2, 1,")
+    with pytest.raises(AssertionError, match="Mismatched elements"):
+        check(simulator, kernel)
+
+
+def test_tile_without_swizzle_has_bank_conflicts(plant):
+    simulator, kernel = plant(SINGLE, r"(TileA = LdsTile<64, 128).*", r"\1>;")
+    check(simulator, kernel)
+    # Four waves read four fragments in four phases. Rows of 128 bytes reach only four of the
+    # sixteen 16-byte slots in a phase, so each takes three more cycles.
+    assert banks.conflicts_in_k_tile(simulator, kernel) == 4 * 4 * 4 * 3
