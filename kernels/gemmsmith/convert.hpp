@@ -48,36 +48,64 @@ GS_DEVICE auto encode(const Values& values) {
   }
 }
 
-// `Real` is double exactly where int32 can occur.
-template <class Real, int N>
-GS_DEVICE void store_as(Type type, char* target, const Real (&values)[N]) {
-  if (type == Type::f16) {
-    global_store(target, encode<Type::f16, N>(values));
-  } else if (type == Type::bf16) {
-    global_store(target, encode<Type::bf16, N>(values));
-  } else if (type == Type::f32) {
-    global_store(target, encode<Type::f32, N>(values));
-  } else if constexpr (sizeof(Real) == 8) {
-    global_store(target, encode<Type::i32, N>(values));
+// Where a lane's runs of columns are in a tile: `step` rows apart, and absent from row `end` on.
+struct Runs {
+  int row, column, step, end;
+
+  GS_DEVICE bool has(int i) const { return row + i * step < end; }
+  // An absent run reads the first one again.
+  GS_DEVICE char* in(const Matrix& matrix, int i) const {
+    return address(matrix, row, column) + (has(i) ? i * step * matrix.row_stride : 0);
+  }
+};
+
+template <class Real, int Count, int N, class Element>
+GS_DEVICE void assign(Real (&values)[Count][N], const Element& element) {
+  GS_UNROLL
+  for (int n = 0; n < Count * N; ++n) values[n / N][n % N] = element(n / N, n % N);
+}
+
+template <Type To, class Real, int Count, int N>
+GS_DEVICE void store_runs(const Matrix& matrix, Runs runs, const Real (&values)[Count][N]) {
+  GS_UNROLL
+  for (int i = 0; i < Count; ++i) {
+    if (runs.has(i)) global_store(runs.in(matrix, i), encode<To, N>(values[i]));
   }
 }
 
-template <class Real, int N>
-GS_DEVICE void load_as(Type type, const char* source, Real (&values)[N]) {
+// `Real` is double exactly where int32 can occur.
+template <class Real, int Count, int N>
+GS_DEVICE void store_as(Type type, const Matrix& matrix, Runs runs, const Real (&values)[Count][N]) {
+  if (type == Type::f16) {
+    store_runs<Type::f16>(matrix, runs, values);
+  } else if (type == Type::bf16) {
+    store_runs<Type::bf16>(matrix, runs, values);
+  } else if (type == Type::f32) {
+    store_runs<Type::f32>(matrix, runs, values);
+  } else if constexpr (sizeof(Real) == 8) {
+    store_runs<Type::i32>(matrix, runs, values);
+  }
+}
+
+template <class Bits, class Real, int Count, int N, class Decode>
+GS_DEVICE void load_runs(const Matrix& matrix, Runs runs, Real (&values)[Count][N], const Decode& decode) {
+  Vec<Bits, N> bits[Count];
+  GS_UNROLL
+  for (int i = 0; i < Count; ++i) bits[i] = global_load<Vec<Bits, N>>(runs.in(matrix, i));
+  assign(values, [&](int i, int j) { return decode(bits[i][j]); });
+}
+
+template <class Real, int Count, int N>
+GS_DEVICE void load_as(Type type, const Matrix& matrix, Runs runs, Real (&values)[Count][N]) {
   if (size_of(type) == 2) {
-    const auto halves = global_load<Vec<u16, N>>(source);
-    GS_UNROLL
-    for (int i = 0; i < N; ++i) {
-      values[i] = type == Type::f16 ? from_f16(halves[i]) : bit_cast<float>(u32{halves[i]} << 16);
-    }
+    load_runs<u16>(matrix, runs, values, [&](u16 bits) {
+      return type == Type::f16 ? from_f16(bits) : bit_cast<float>(u32{bits} << 16);
+    });
   } else {
-    const auto words = global_load<Vec<int, N>>(source);
-    GS_UNROLL
-    for (int i = 0; i < N; ++i) {
-      const int word = words[i];
+    load_runs<int>(matrix, runs, values, [&](int bits) {
       const bool integer = sizeof(Real) == 8 && type == Type::i32;
-      values[i] = integer ? static_cast<Real>(word) : static_cast<Real>(bit_cast<float>(word));
-    }
+      return integer ? static_cast<Real>(bits) : static_cast<Real>(bit_cast<float>(bits));
+    });
   }
 }
 

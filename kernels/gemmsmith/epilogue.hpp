@@ -61,12 +61,16 @@ class WaveEpilogue {
       wave_sync();
       if (output.plain()) {
         if (output.template has_runs<kVector>()) {
-          drain_plain<kVector>(output, row, column);
+          drain<kVector, true>(output, row, column);
         } else {
-          drain_plain<1>(output, row, column);
+          drain<1, true>(output, row, column);
         }
       } else if constexpr (Out::kFinishes) {
-        drain(output, row, column);
+        if (output.template has_runs<4>()) {
+          drain<4, false>(output, row, column);
+        } else {
+          drain<1, false>(output, row, column);
+        }
       }
       wave_sync();
     }
@@ -108,49 +112,29 @@ class WaveEpilogue {
     return bit_cast<Vec<Sum, N>>(parts);
   }
 
-  // Lanes take runs of N along the rows of the staged pass.
-  template <int N, class Out>
-  GS_DEVICE void drain_plain(const Out& output, int row, int column) const {
-    constexpr int kRowLanes = least(kPassColumns / N, kWaveSize);
-    constexpr int kRowsAtOnce = kWaveSize / kRowLanes;
-    constexpr int kBatch = clamp(Mma::kM / kRowsAtOnce, 1, 4);  // reads in flight
-    const int rows = least(Mma::kM, output.work.rows - row);
-    const i64 step = kRowsAtOnce * output.target().row_stride;
-    GS_ROLLED
-    for (int x = lane_ % kRowLanes * N; x < least(kPassColumns, output.work.columns - column);
-         x += kRowLanes * N) {
-      char* target = address(output.target(), row + lane_ / kRowLanes, column + x);
-      GS_ROLLED
-      for (int y = lane_ / kRowLanes; y < rows; y += kBatch * kRowsAtOnce) {
-        Vec<Sum, N> runs[kBatch];
-        GS_UNROLL
-        for (int i = 0; i < kBatch; ++i) runs[i] = staged<N>(y + i * kRowsAtOnce, x);
-        GS_UNROLL
-        for (int i = 0; i < kBatch; ++i, target += step) {
-          if (y + i * kRowsAtOnce < rows) output.template store_plain<N>(target, runs[i]);
-        }
-      }
-    }
-  }
-
-  template <class Out>
+  // Lanes take runs of N along the rows of the staged pass, a batch of rows at a time.
+  template <int N, bool Plain, class Out>
   GS_DEVICE void drain(const Out& output, int row, int column) const {
-    if (output.template has_runs<4>()) {
-      drain_runs<4>(output, row, column);
-    } else {
-      drain_runs<1>(output, row, column);
-    }
-  }
-
-  template <int N, class Out>
-  GS_DEVICE void drain_runs(const Out& output, int row, int column) const {
-    const u32 end = least(Mma::kM, output.work.rows - row) * kPassColumns;
+    constexpr int kRowLanes = least(kPassColumns / N, kWaveSize);
+    constexpr int kStep = kWaveSize / kRowLanes;
+    constexpr int kBatch = clamp(Mma::kM / kStep, 1, Plain ? 4 : Out::kRunsAtOnce);
+    const int rows = least(Mma::kM, output.work.rows - row);
     GS_ROLLED
-    for (u32 at = lane_ * N; at < end; at += kWaveSize * N) {
-      const int y = static_cast<int>(at / kPassColumns);
-      const int x = static_cast<int>(at % kPassColumns);
-      if (column + x < output.work.columns) {
-        output.template finish<N>(row + y, column + x, staged<N>(y, x));
+    for (int x = lane_ % kRowLanes * N; x < least(kPassColumns, output.work.columns - column); x += kRowLanes * N) {
+      GS_ROLLED
+      for (int y = lane_ / kRowLanes; y < rows; y += kBatch * kStep) {
+        Vec<Sum, N> sums[kBatch];
+        GS_UNROLL
+        for (int i = 0; i < kBatch; ++i) sums[i] = staged<N>(y + i * kStep, x);
+        const Runs runs{row + y, column + x, kStep, row + rows};
+        if constexpr (Plain) {
+          GS_UNROLL
+          for (int i = 0; i < kBatch; ++i) {
+            if (runs.has(i)) output.template store_plain<N>(runs.in(output.target(), i), sums[i]);
+          }
+        } else {
+          output.template finish<N>(runs, sums);
+        }
       }
     }
   }

@@ -30,13 +30,13 @@ GS_DEVICE void reduce(const Arguments& arguments) {
     // Calls that reach here are never plain, so the output type given is not used.
     const Output<Sum, Type::i32, MemoryOp::store, Scheduler> output(arguments, scheduler, work);
     if (output.template has_runs<4>()) {
-      output.template finish<4>(row, column, sums);
+      output.template finish<4, 1>({row, column, 1, row + 1}, {sums});
       continue;
     }
     GS_ROLLED
     for (int i = 0; i < least(4, work.columns - column); ++i) {
       const Vec<Sum, 1> sum{i == 0 ? sums[0] : i == 1 ? sums[1] : i == 2 ? sums[2] : sums[3]};
-      output.template finish<1>(row, column + i, sum);
+      output.template finish<1, 1>({row, column + i, 1, row + 1}, {sum});
     }
   }
 }

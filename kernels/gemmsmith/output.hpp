@@ -38,6 +38,7 @@ class Output {
  public:
   static constexpr Type kType = Out;
   static constexpr bool kFinishes = Op == MemoryOp::store;
+  static constexpr int kRunsAtOnce = 16 / sizeof(Real);  // in `finish`, as registers allow
 
   const Work& work;
 
@@ -45,7 +46,7 @@ class Output {
       : work(tile),
         epilogue_(arguments.epilogue),
         scheduler_(scheduler),
-        target_(in_tile(kFinishes ? kD : kPartial)) {
+        target_(from_origin(scheduler.matrix(kFinishes ? kD : kPartial, tile), tile.row, tile.column)) {
     if constexpr (Op == MemoryOp::partial) target_.data += tile.split * arguments.split_stride;
     if constexpr (kFinishes && Out != Type::i32) {
       if (plain()) factor_ = static_cast<float>(epilogue_.alpha) * scale(kScaleA) * scale(kScaleB);
@@ -87,65 +88,52 @@ class Output {
     }
   }
 
-  // D = activation(alpha * scale_a * scale_b * sum + beta * C + bias), rounded once.
-  template <int N>
-  GS_DEVICE void finish(int row, int column, const Vec<Sum, N>& sums) const {
-    Real values[N];
-    GS_UNROLL
-    for (int i = 0; i < N; ++i) values[i] = static_cast<Real>(epilogue_.alpha) * sums[i];
+  // D = activation(alpha * scale_a * scale_b * sum + beta * C + bias), rounded once. It takes
+  // several runs at a time, so that their loads are in flight together.
+  template <int N, int Count>
+  GS_DEVICE void finish(Runs runs, const Vec<Sum, N> (&sums)[Count]) const {
+    Real values[Count][N];
+    assign(values, [&](int i, int j) { return static_cast<Real>(epilogue_.alpha) * sums[i][j]; });
     GS_ROLLED
     for (int term = 0; term < 4; ++term) {
-      const Operand operand = term == 0 ? kScaleA : term == 1 ? kScaleB : term == 2 ? kC : kBias;
-      apply(operand, row, column, values);
+      apply(term == 0 ? kScaleA : term == 1 ? kScaleB : term == 2 ? kC : kBias, runs, values);
     }
-    activate(values);
-    store_as(epilogue_.d_type, address(target_, row, column), values);
+    if (epilogue_.activation == Activation::relu) {
+      assign(values, [&](int i, int j) { return values[i][j] < 0 ? 0 : values[i][j]; });
+    } else if (epilogue_.activation == Activation::gelu) {
+      assign(values, [&](int i, int j) { return gelu(static_cast<float>(values[i][j])); });
+    } else if (epilogue_.activation == Activation::silu) {
+      assign(values, [&](int i, int j) { return silu(static_cast<float>(values[i][j])); });
+    }
+    store_as(epilogue_.d_type, target_, runs, values);
   }
 
  private:
-  GS_DEVICE Matrix in_tile(Operand operand) const {
-    return from_origin(scheduler_.matrix(operand, work), work.row, work.column);
-  }
-
   GS_DEVICE float scale(Operand operand) const {
     const char* data = scheduler_.matrix(operand, work).data;
     return data == nullptr ? 1 : constant_load(reinterpret_cast<const float*>(data));
   }
 
-  template <int N>
-  GS_DEVICE void apply(Operand operand, int row, int column, Real (&values)[N]) const {
-    const Matrix matrix = scheduler_.matrix(operand, work);
-    if (matrix.data == nullptr) return;
+  template <int Count, int N>
+  GS_DEVICE void apply(Operand operand, Runs runs, Real (&values)[Count][N]) const {
+    const Matrix whole = scheduler_.matrix(operand, work);
+    if (whole.data == nullptr) return;
+    const Matrix matrix = from_origin(whole, work.row, work.column);
     const bool adds = operand == kC || operand == kBias;
     const Type type = operand == kC ? epilogue_.c_type : adds ? epilogue_.bias_type : Type::f32;
-    const char* source = address(matrix, work.row + row, work.column + column);
-    Real inputs[N];
+    Real inputs[Count][N];
     if (N > 1 && matrix.column_stride == 0) {
-      Real shared[1];
-      load_as(type, source, shared);
-      GS_UNROLL
-      for (int i = 0; i < N; ++i) inputs[i] = shared[0];
+      Real shared[Count][1];
+      load_as(type, matrix, runs, shared);
+      assign(inputs, [&](int i, int /*j*/) { return shared[i][0]; });
     } else {
-      load_as(type, source, inputs);
+      load_as(type, matrix, runs, inputs);
     }
     const Real weight = operand == kC ? static_cast<Real>(epilogue_.beta) : 1;
-    GS_UNROLL
-    for (int i = 0; i < N; ++i) {
-      values[i] = adds ? values[i] + weight * inputs[i] : values[i] * inputs[i];
-    }
-  }
-
-  template <int N>
-  GS_DEVICE void activate(Real (&values)[N]) const {
-    if (epilogue_.activation == Activation::relu) {
-      GS_UNROLL
-      for (int i = 0; i < N; ++i) values[i] = values[i] < 0 ? 0 : values[i];
-    } else if (epilogue_.activation == Activation::gelu) {
-      GS_UNROLL
-      for (int i = 0; i < N; ++i) values[i] = gelu(static_cast<float>(values[i]));
-    } else if (epilogue_.activation == Activation::silu) {
-      GS_UNROLL
-      for (int i = 0; i < N; ++i) values[i] = silu(static_cast<float>(values[i]));
+    if (adds) {
+      assign(values, [&](int i, int j) { return values[i][j] + weight * inputs[i][j]; });
+    } else {
+      assign(values, [&](int i, int j) { return values[i][j] * inputs[i][j]; });
     }
   }
 

@@ -111,9 +111,10 @@ class StripStore {
     constexpr int kPassFragments = least(Fragments, 64 / kSize);
     using Element = decltype(output.template encoded<1>({}));
     using Rows = ShiftedRows<Element, ceil_div(kPassFragments * 8 * kSize, 128) * 128>;
+    constexpr int kPasses = 2 * ceil_div(Fragments, kPassFragments);
     const int lane = pinned(lane_id());
     GS_UNROLL
-    for (int pass = 0; pass < 2 * ceil_div(Fragments, kPassFragments); ++pass) {
+    for (int pass = 0; pass < kPasses; ++pass) {
       const int half = pass % 2;
       const int first = pass / 2 * kPassFragments;
       const Rows rows{lds_, address(output.target(), row + 8 * half, first * 8),
