@@ -24,10 +24,11 @@ def candidates(
     choices = Prepared(x.a, x.b, None, x.offsets, Options(device=device)).choices()
     slowest = 4 * choices[0].modelled_microseconds
     choices = [choice for choice in choices if choice.modelled_microseconds < slowest][:most]
-    device.build(name for choice in choices for name in (choice.kernel, *choice.helpers))
-    ways = [(choice.kernel, choice.split_k) for choice in choices]
+    device.build(name for choice in choices for name in choice.launched)
+    ways = [(choice.kernel, choice.split_k) for choice in choices if not choice.last_wave_kernel]
     for kernel, splits in [way for way in ways if way[1] > 1][:4]:
         ways += [(kernel, other) for other in (splits // 2, splits * 2) if other > 1]
+    ways.insert(0, (None, None))
     contenders = [
         peers.ours(device=device, kernel=kernel, split_k=splits) for kernel, splits in ways
     ]
@@ -37,7 +38,7 @@ def candidates(
     del expected
     times = measure.microseconds(workload, sets, contenders, rounds=3)
     return [
-        {"kernel": kernel, "split_k": splits, "us": us}
+        {"kernel": kernel or "default", "split_k": splits, "us": us}
         for (kernel, splits), us in zip(ways, times, strict=True)
     ]
 

@@ -12,6 +12,7 @@ from gemmsmith import build
 from gemmsmith.generator import render
 
 os.environ.setdefault("GEMMSMITH_CACHE", str(Path(__file__).parents[1] / "build" / "cache"))
+os.environ["GEMMSMITH_TUNED"] = str(Path(__file__).with_name("absent.yaml"))  # not the user's table
 settings.register_profile(
     "seeded",
     derandomize=True,

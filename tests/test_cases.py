@@ -24,7 +24,7 @@ SPLITS = [None, 1, 3]
 def on_every_kernel(device, a, b, out, offsets=None, **options):
     """The names of all kernels that can serve a call, built."""
     choices = Prepared(a, b, None, offsets, Options(out=out, device=device, **options)).choices()
-    device.build(name for choice in choices for name in (choice.kernel, *choice.helpers))
+    device.build(name for choice in choices for name in choice.launched)
     return [choice.kernel for choice in choices]
 
 

@@ -17,6 +17,7 @@ import filelock
 
 from gemmsmith import build
 from gemmsmith.errors import BuildError
+from gemmsmith.generator import tuned
 from gemmsmith.paths import PACKAGE, PROJECT
 
 _COMPILERS = ("c++", "nvcc", "amdclang++", "/opt/rocm/bin/amdclang++", "clang++-22", "clang++")
@@ -54,7 +55,10 @@ def _build(architecture: str, simulated: bool, kernels: frozenset[str], home: Pa
     from gemmsmith.generator import plan, render  # a warm cache never needs the generator
 
     sources, draft = home / "sources", home / "draft"
-    render.generate(plan.Request((architecture,), atomic=True, only=kernels), sources)
+    render.generate(
+        plan.Request((architecture,), atomic=True, tuned=tuned.default_if_present(), only=kernels),
+        sources,
+    )
     build.compile_folder(
         sources,
         code_objects=not simulated,
@@ -88,6 +92,7 @@ def _fingerprint() -> str:
     folders = ("cmake", "configs", "kernels", "templates", "runtime/simulator")
     files = [path for folder in folders for path in (PROJECT / folder).rglob("*") if path.is_file()]
     files += [*(PACKAGE / "generator").glob("*.py"), PROJECT / "runtime/src/table.hpp"]
+    files += filter(None, [tuned.default_if_present()])
     for path in sorted(files):
         digest.update(path.name.encode() + path.read_bytes())
     chosen = [os.environ.get(variable, "") for variable in _COMPILER_VARIABLES]

@@ -71,9 +71,10 @@ nb::list explain(const Device& device, const Call& call) {
     for (const char* name : choice.helpers) {
       if (name != nullptr) helpers.append(name);
     }
-    rows.append(nb::make_tuple(choice.kernel, helpers, choice.split_k, choice.packs_a != 0,
-                               choice.packs_b != 0, choice.workspace_bytes,
-                               choice.modelled_microseconds));
+    rows.append(nb::make_tuple(
+        choice.kernel, choice.last_wave_kernel ? nb::cast(choice.last_wave_kernel) : nb::none(),
+        helpers, choice.split_k, choice.packs_a != 0, choice.packs_b != 0, choice.workspace_bytes,
+        choice.modelled_microseconds));
   }
   return rows;
 }
@@ -113,6 +114,8 @@ NB_MODULE(_native, module) {
       .def(nb::init<const char*, const char*>())
       .def("workspace_size", workspace_size)
       .def("run", run, nb::call_guard<nb::gil_scoped_release>())
+      .def("compute_units",
+           [](const Device& device) { return gemmsmith_compute_units(device.handle); })
       .def("explain", explain)
       .def("allocate", allocate)
       .def("free", release)

@@ -4,7 +4,7 @@
 
 #include "error.hpp"
 #include "execute.hpp"
-#include "select.hpp"
+#include "recent_plans.hpp"
 
 namespace gemmsmith {
 namespace {
@@ -57,15 +57,16 @@ gemmsmith_matrix blas_matrix(char transpose, const void* data, gemmsmith_dtype d
 }
 
 gemmsmith_choice describe(const Library& library, const Call& call, const Plan& plan) {
-  const Helpers helpers(library, call, plan);
+  const Helpers helpers(library, call, plan.last());
   const auto name = [](const Kernel* kernel) { return kernel ? kernel->name : nullptr; };
   return {.kernel = name(plan.kernel ? plan.kernel : helpers.reducer),
+          .last_wave_kernel = name(plan.tail.kernel),
           .helpers = {name(helpers.uploader), name(helpers.packer),
                       name(plan.kernel ? helpers.reducer : nullptr)},
-          .split_k = plan.splits,
+          .split_k = plan.last().splits,
           .packs_a = plan.packs[kA],
           .packs_b = plan.packs[kB],
-          .workspace_bytes = static_cast<size_t>(WorkspaceLayout(call, plan).bytes),
+          .workspace_bytes = static_cast<size_t>(workspace_size(call, plan)),
           .modelled_microseconds = plan.cycles / library.table().gigahertz / 1000};
 }
 
@@ -104,6 +105,10 @@ gemmsmith_status gemmsmith_open_simulator(const char* architecture, const char* 
 
 void gemmsmith_close(gemmsmith_device* device) { delete device; }
 
+int gemmsmith_compute_units(const gemmsmith_device* device) {
+  return device ? device->compute_units : 0;
+}
+
 gemmsmith_call gemmsmith_default_call(const gemmsmith_problem* problems) {
   gemmsmith_call call{};
   call.problems = problems;
@@ -117,7 +122,7 @@ gemmsmith_status gemmsmith_workspace_size(gemmsmith_device* device, const gemmsm
   return guarded([&] {
     present(bytes, "bytes") = 0;
     with_call(device, call, [&](const Call& checked, int units) {
-      *bytes = WorkspaceLayout(checked, best_plan(device->library, checked, units, true)).bytes;
+      *bytes = workspace_size(checked, recent_plan(device->library, checked, units, true));
     });
   });
 }
@@ -127,7 +132,7 @@ gemmsmith_status gemmsmith_run(gemmsmith_device* device, const gemmsmith_call* c
   return guarded([&] {
     require(workspace != nullptr || workspace_bytes == 0, "the workspace is null");
     with_call(device, call, [&](const Call& checked, int units) {
-      execute(*device, checked, best_plan(device->library, checked, units, workspace_bytes > 0),
+      execute(*device, checked, recent_plan(device->library, checked, units, workspace_bytes > 0),
               {static_cast<char*>(workspace), workspace_bytes}, stream);
     });
   });

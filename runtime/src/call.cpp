@@ -195,6 +195,25 @@ Problem Call::convert(const gemmsmith_problem& given, const gemmsmith_problem& f
   return problem;
 }
 
+int Call::extent(Axis axis) const {
+  return axis == Axis::rows ? single_.m : axis == Axis::columns ? single_.n : groups;
+}
+
+Call Call::part(Axis axis, int begin, int end) const {
+  Call part = *this;
+  Problem& problem = part.single_;
+  (axis == Axis::rows ? problem.m : axis == Axis::columns ? problem.n : part.groups) = end - begin;
+  for (const Operand operand : {kA, kB, kC, kD, kBias, kScaleA, kScaleB}) {
+    Matrix& matrix = problem.operands[operand];
+    const i64 down = operand == kB ? 0 : matrix.row_stride;
+    const i64 across = operand == kA ? 0 : operand == kB ? matrix.row_stride : matrix.column_stride;
+    matrix.data += begin * (axis == Axis::rows      ? down
+                            : axis == Axis::columns ? across
+                                                    : matrix.batch_stride);
+  }
+  return part;
+}
+
 int Call::element_bytes(Operand operand) const {
   switch (operand) {
     case kA:

@@ -24,6 +24,8 @@ struct InputTraits {
   i64 widest_stride = 0;
 };
 
+enum class Axis : u8 { rows, columns, batch };
+
 class Call {
  public:
   // Throws if the call is invalid, or has a type that the table's architecture lacks.
@@ -34,6 +36,9 @@ class Call {
   }
   // How many times an operand of one problem repeats at its batch stride.
   int batch() const { return grouping == Grouping::list ? 1 : groups; }
+  int extent(Axis axis) const;
+  // A range of a plain or batched call's outputs. `begin` must keep rows 16-byte aligned.
+  Call part(Axis axis, int begin, int end) const;
   Footprint footprint(const Problem& problem, Operand operand) const;
 
   Grouping grouping;

@@ -28,6 +28,7 @@ constexpr double kTransposed = 2.4;
 constexpr double kZeroFill = 2.15;
 // The share of idle tensor cores that comes back as clock speed, under the power limit.
 constexpr double kPowerRefund = 0.7;
+constexpr double kMaxRefund = 0.18;  // of the whole time
 
 struct PipelineCosts {
   double per_tile;     // cycles
@@ -63,6 +64,7 @@ CostModel::CostModel(const Call& call, const Table& table, int compute_units)
     n_ += problem.n;
     k_ += problem.k;
   }
+  if (!call.multiplies) return;
   if (call.grouping == Grouping::ragged_m) groups_ = std::min(groups_, m_);
   const bool is_list = call.grouping == Grouping::list;
   if (is_list || call.grouping == Grouping::ragged_m) m_ /= groups_;
@@ -124,8 +126,8 @@ double CostModel::gemm_cycles(const Kernel& kernel, const Tiling& tiling, int sp
                       kPerKTile / together;
   const double tile = whole(tiling.k_tiles / splits) * step + tiling.store_cycles +
                       costs_of(kernel).per_tile / together;
-  const double refund =
-      kPowerRefund * (rounds - share) * std::min(1.0, share) * tiling.matrix_cycles / step;
+  const double refund = std::min(kPowerRefund * (rounds - share), kMaxRefund * rounds) *
+                        std::min(1.0, share) * tiling.matrix_cycles / step;
   const double bytes =
       input_bytes(kA) + input_bytes(kB) + groups_ * m_ * n_ * size_of(call_.epilogue.d_type);
   return overlapped((rounds - refund) * tile, kStreamed * bytes / bytes_per_cycle_) + kLaunch +
@@ -149,15 +151,38 @@ double CostModel::pack_cycles(const Plan& plan) const {
   return bytes == 0 ? 0 : kPackLaunch + bytes / bytes_per_cycle_;
 }
 
-void CostModel::complete(Plan& plan) const {
+double CostModel::utilisation(const Kernel& kernel) const {
+  const double share = tiling(kernel).tiles / compute_units_;
+  return share < 1 ? 1 : share / whole(share);
+}
+
+Tail CostModel::whole_waves(const Kernel& kernel) const {
+  const double tiles = tiling(kernel).tiles;
+  const double kept = std::floor(tiles / compute_units_) * compute_units_;
+  Tail best;
+  double most = 0;
+  for (const Axis axis : {Axis::batch, Axis::rows, Axis::columns}) {
+    const int index = static_cast<int>(axis);
+    const int unit = axis == Axis::batch ? 1 : kernel.tile[index] * kernel.cluster[index];
+    const double units = whole(1.0 * call_.extent(axis) / unit);
+    const double taken = std::floor(kept / (tiles / units));
+    if (taken < units && taken / units > most && (axis == Axis::batch || unit % 16 == 0)) {
+      most = taken / units;
+      best = {axis, static_cast<int>(taken) * unit};
+    }
+  }
+  return best;
+}
+
+void CostModel::complete(Plan& plan, int split_k) const {
   const Kernel& kernel = *plan.kernel;
   const Tiling tiles = tiling(kernel);
   const auto cycles = [&](int splits) {
     return gemm_cycles(kernel, tiles, splits) + (plan.reduces() ? reduce_cycles(splits) : 0);
   };
-  plan.splits = std::max(call_.split_k, 1);
+  plan.splits = std::max(split_k, 1);
   plan.cycles = cycles(plan.splits);
-  if (plan.reduces() && call_.split_k == 0) {
+  if (plan.reduces() && split_k == 0) {
     // The splits worth trying just fill the compute units a whole number of times, or half of them.
     for (const double fills : {0.5, 1.0, 2.0, 3.0}) {
       const int splits =

@@ -9,11 +9,16 @@ class CostModel {
  public:
   CostModel(const Call& call, const Table& table, int compute_units);
 
-  // Fills in the plan's cycles, its tickets and, unless the caller chose, its number of splits.
-  void complete(Plan& plan) const;
+  // Fills in the plan's cycles, its tickets and its splits; a `split_k` of 0 asks for the best.
+  void complete(Plan& plan, int split_k) const;
 
   // Whether copying an input that needs no copy might pay: it is far smaller than the other.
   bool is_cheap_to_pack(Operand operand) const;
+
+  // For a plain or batched call: the share of the time in which compute units have tiles.
+  double utilisation(const Kernel& kernel) const;
+  // The cut that leaves the most tiles in whole waves. It starts at 0 if there is none.
+  Tail whole_waves(const Kernel& kernel) const;
 
  private:
   // How one kernel's tiles cover the call.

@@ -148,8 +148,9 @@ class Execution {
     const double side = std::sqrt(1.0 * grid / arguments_.dies * kernel.tile[0] * kernel.tile[1]);
     arguments_.band =
         std::max(1, static_cast<int>(std::lround(side / (kernel.tile[0] * kernel.cluster[0]))));
-    if (kernel.loader != Loader::tma)
+    if (kernel.loader != Loader::tma) {
       return backend_.launch(submission_, kernel, grid, &arguments_);
+    }
 
     TensorArguments tensors = tensor_arguments(backend_, kernel, arguments_);
     if (plan_.tickets) {
@@ -180,9 +181,19 @@ Helpers::Helpers(const Library& library, const Call& call, const Plan& plan)
 
 void execute(gemmsmith_device& device, const Call& call, const Plan& plan,
              std::span<char> workspace, void* stream) {
-  Execution execution(device, call, plan, workspace, stream);
+  if (plan.tail.kernel == nullptr) {
+    Execution whole(device, call, plan, workspace, stream);
+    const CurrentDevice current(*device.backend);
+    return whole.run();
+  }
+  const Call before = plan.tail.before(call);
+  const Call after = plan.tail.after(call);
+  const Plan last = plan.last();
+  Execution full_waves(device, before, plan, workspace, stream);
+  Execution last_wave(device, after, last, workspace, stream);
   const CurrentDevice current(*device.backend);
-  execution.run();
+  full_waves.run();
+  last_wave.run();
 }
 
 }  // namespace gemmsmith

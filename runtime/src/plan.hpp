@@ -5,6 +5,18 @@
 
 namespace gemmsmith {
 
+// Where the tiles that would leave the GPU's last wave partly empty begin, and what takes them
+// instead: smaller tiles, or split-K. Unlike stream-K, this needs no flags and no fixed grid.
+struct Tail {
+  Axis axis = Axis::rows;
+  int start = 0;
+  const Kernel* kernel = nullptr;  // null if the plan has no tail
+  int splits = 1;
+
+  Call before(const Call& call) const { return call.part(axis, 0, start); }
+  Call after(const Call& call) const { return call.part(axis, start, call.extent(axis)); }
+};
+
 struct Plan {
   const Kernel* kernel = nullptr;  // null if there is no product, and the reduction does it all
   int splits = 1;
@@ -12,8 +24,14 @@ struct Plan {
   // Blocks take tiles from a counter. Tiles of uneven length otherwise let the blocks that share an
   // operand drift apart, until the L2 has lost it before the last of them reads it.
   bool tickets = false;
+  bool tuned = false;  // measured to be the fastest, whatever the model says
   double cycles = 0;
+  Tail tail{};
 
+  // The tail's own plan if there is one. Only it can need helpers or a workspace.
+  Plan last() const {
+    return tail.kernel ? Plan{.kernel = tail.kernel, .splits = tail.splits} : *this;
+  }
   bool reduces() const { return kernel == nullptr || kernel->memory_op != MemoryOp::store; }
   // Slices of the workspace that hold sums.
   int partials() const {
@@ -47,5 +65,11 @@ struct WorkspaceLayout {
   i64 split_stride = 0;
   i64 bytes = 0;  // with the room to align any pointer
 };
+
+inline i64 workspace_size(const Call& call, const Plan& plan) {
+  return (plan.tail.kernel ? WorkspaceLayout(plan.tail.after(call), plan.last())
+                           : WorkspaceLayout(call, plan))
+      .bytes;
+}
 
 }  // namespace gemmsmith

@@ -1,9 +1,9 @@
 #include "select.hpp"
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cstring>
+#include <limits>
+#include <optional>
 
 #include "cost_model.hpp"
 #include "error.hpp"
@@ -56,6 +56,29 @@ bool suits(const Call& call, const Kernel& kernel, bool has_workspace) {
        ". Run: ", library.build_command(), call.atomic ? " --atomic" : "");
 }
 
+// The entry that was measured for just this call, unless the caller has chosen for itself.
+const Tuned* tuned_entry(const Table& table, const Call& call, int compute_units) {
+  if (call.split_k != 0 || call.atomic) return nullptr;
+  const Problem& problem = call.problems()[0];
+  const auto k_major = [&](Operand operand, int rows) {
+    return rows == 1 || problem.operands[operand].column_stride == size_of(call.elements[operand]);
+  };
+  const Tuned::Key key{compute_units,
+                       call.grouping,
+                       call.groups,
+                       problem.m,
+                       problem.n,
+                       problem.k,
+                       call.elements[kA],
+                       call.elements[kB],
+                       call.epilogue.d_type,
+                       k_major(kA, problem.m),
+                       k_major(kB, problem.n)};
+  const std::span entries(table.tuned, table.tuned_count);
+  const auto found = std::ranges::find(entries, key, &Tuned::key);
+  return found == entries.end() ? nullptr : &*found;
+}
+
 template <class Visit>
 void for_each_plan(const Library& library, const Call& call, int compute_units, bool has_workspace,
                    Visit visit) {
@@ -65,7 +88,7 @@ void for_each_plan(const Library& library, const Call& call, int compute_units, 
   const CostModel model(call, library.table(), compute_units);
 
   // Packing into another layout is weighed only if no wide load can take the operand as it is.
-  bool may_pack[2];
+  bool may_pack[2] = {};
   for (const Operand operand : {kA, kB}) {
     const auto takes = [&](const Kernel* kernel) {
       return kernel->loader != Loader::gather && loads_in_place(call, *kernel, operand) &&
@@ -75,6 +98,7 @@ void for_each_plan(const Library& library, const Call& call, int compute_units, 
         has_workspace && (model.is_cheap_to_pack(operand) || std::ranges::none_of(kernels, takes));
   }
 
+  const Tuned* const tuned = tuned_entry(library.table(), call, compute_units);
   bool found = false;
   for (const Kernel* kernel : kernels) {
     Plan plan{.kernel = kernel,
@@ -83,7 +107,8 @@ void for_each_plan(const Library& library, const Call& call, int compute_units, 
       return !plan.packs[operand] || (may_pack[operand] && can_pack(call, *kernel, operand));
     };
     if (!is_read(kA) || !is_read(kB) || !suits(call, *kernel, has_workspace)) continue;
-    model.complete(plan);
+    plan.tuned = tuned != nullptr && tuned->kernel == kernel;
+    model.complete(plan, plan.tuned ? tuned->splits : call.split_k);
     plan.tickets &= has_workspace;
     visit(plan);
     found = true;
@@ -91,60 +116,67 @@ void for_each_plan(const Library& library, const Call& call, int compute_units, 
   if (!found) explain_failure(library, call, has_workspace);
 }
 
-// All that the choice for a call of one problem depends on.
-using Key = std::array<i64, 7>;
+bool is_better(const Plan& a, const Plan& b) {
+  return a.tuned != b.tuned ? a.tuned : a.cycles < b.cycles;
+}
 
-Key key_of(const Library& library, const Call& call, int compute_units, bool has_workspace) {
-  const Problem& problem = call.problems()[0];
-  i64 kind = 0;
-  const auto add = [&](auto value, int limit) { kind = kind * limit + static_cast<int>(value); };
-  for (const bool flag : {has_workspace, call.atomic, call.epilogue.plain, call.epilogue.aligned})
-    add(flag, 2);
-  add(call.grouping, 4);
-  add(call.epilogue.d_type, 4);
-  for (const Operand operand : {kA, kB}) {
-    const InputTraits& traits = call.inputs[operand];
-    const Matrix& matrix = problem.operands[operand];
-    add(call.elements[operand], 8);
-    for (const bool flag :
-         {traits.aligned[0], traits.aligned[1], traits.whole_chunks[0], traits.whole_chunks[1],
-          matrix.batch_stride == 0, matrix.column_stride == size_of(call.elements[operand])}) {
-      add(flag, 2);
+bool packs(const Plan& plan) { return plan.packs[kA] || plan.packs[kB]; }
+
+// `main` for the whole waves of tiles, and the best kernel for the rest.
+std::optional<Plan> with_tail(const Library& library, const Call& call, int compute_units,
+                              bool has_workspace, Plan main) {
+  Tail tail = CostModel(call, library.table(), compute_units).whole_waves(*main.kernel);
+  if (tail.start == 0) return std::nullopt;
+  std::optional<Plan> last;
+  for_each_plan(library, tail.after(call), compute_units, has_workspace, [&](const Plan& plan) {
+    if (!packs(plan) && (!last || plan.cycles < last->cycles)) last = plan;
+  });
+  if (!last) return std::nullopt;
+  CostModel(tail.before(call), library.table(), compute_units).complete(main, 1);
+  main.cycles += last->cycles;
+  main.tail = {tail.axis, tail.start, last->kernel, last->splits};
+  return main;
+}
+
+// Also visits a plan with a tail, if it beats them all.
+template <class Visit>
+Plan search(const Library& library, const Call& call, int compute_units, bool has_workspace,
+            Visit visit) {
+  const bool may_cut = call.multiplies && call.grouping == Grouping::batch &&
+                       call.kernel == nullptr && call.split_k == 0;
+  const CostModel model(call, library.table(), compute_units);
+  std::optional<Plan> best;
+  Plan main;
+  double if_full = std::numeric_limits<double>::infinity();  // main's cycles, were its waves full
+  for_each_plan(library, call, compute_units, has_workspace, [&](const Plan& plan) {
+    visit(plan);
+    if (!best || is_better(plan, *best)) best = plan;
+    if (!may_cut || plan.reduces() || packs(plan) || plan.cycles > 2 * if_full) return;
+    if (const double cycles = plan.cycles * model.utilisation(*plan.kernel); cycles < if_full) {
+      main = plan;
+      if_full = cycles;
     }
-  }
-  const auto pair = [](i64 high, i64 low) { return high << 32 | low; };
-  return {std::bit_cast<i64>(&library.table()), kind,
-          pair(problem.m, problem.n),           pair(problem.k, call.groups),
-          pair(compute_units, call.split_k),    call.inputs[kA].widest_stride,
-          call.inputs[kB].widest_stride};
+  });
+  // The model is not exact, and a tail costs a launch on the host too.
+  constexpr double kWorthwhile = 0.95;
+  const Plan whole = best.value_or(Plan{});
+  if (whole.tuned || if_full > kWorthwhile * whole.cycles) return whole;
+  const auto cut = with_tail(library, call, compute_units, has_workspace, main);
+  if (!cut || cut->cycles > kWorthwhile * whole.cycles) return whole;
+  visit(*cut);
+  return *cut;
 }
 
 }  // namespace
 
 Plan best_plan(const Library& library, const Call& call, int compute_units, bool has_workspace) {
-  const auto search = [&] {
-    Plan best;
-    for_each_plan(library, call, compute_units, has_workspace, [&](const Plan& plan) {
-      if (best.kernel == nullptr || plan.cycles < best.cycles) best = plan;
-    });
-    return best;
-  };
-  if (call.grouping == Grouping::list || call.kernel != nullptr) return search();
-
-  // Programs repeat their shapes. Tables are never unloaded, so a remembered plan stays valid.
-  static thread_local std::pair<Key, Plan> recent[64];
-  const Key key = key_of(library, call, compute_units, has_workspace);
-  const std::string_view bytes(reinterpret_cast<const char*>(key.data()), sizeof key);
-  auto& slot = recent[std::hash<std::string_view>{}(bytes) % std::size(recent)];
-  if (slot.first != key) slot = {key, search()};
-  return slot.second;
+  return search(library, call, compute_units, has_workspace, [](const Plan& /*plan*/) {});
 }
 
 std::vector<Plan> ranked_plans(const Library& library, const Call& call, int compute_units) {
   std::vector<Plan> plans;
-  for_each_plan(library, call, compute_units, true,
-                [&](const Plan& plan) { plans.push_back(plan); });
-  std::ranges::stable_sort(plans, {}, &Plan::cycles);
+  search(library, call, compute_units, true, [&](const Plan& plan) { plans.push_back(plan); });
+  std::ranges::stable_sort(plans, is_better);
   return plans;
 }
 

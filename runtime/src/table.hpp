@@ -41,6 +41,24 @@ struct Kernel {
   int tile_cycles = 0;    // likewise: one K tile on a busy compute unit
 };
 
+// The kernel that `gemmsmith tune` found fastest for one problem, with a row-major D.
+struct Tuned {
+  struct Key {
+    int compute_units;
+    Grouping grouping;
+    int groups, m, n, k;
+    Element a, b;
+    Type output;
+    bool a_k_major, b_k_major;
+
+    bool operator==(const Key&) const = default;
+  };
+
+  Key key;
+  const Kernel* kernel;
+  int splits;
+};
+
 // What a tensor map describes; see hopper/tma.hpp.
 struct TensorShape {
   char* base;
@@ -77,6 +95,8 @@ struct Table {
   double gigabytes_per_second;
   const Kernel* kernels;
   int kernel_count;
+  const Tuned* tuned;
+  int tuned_count;
   const char* (*simulate)(const Simulation&);  // returns the first fault, or null
 };
 

@@ -14,12 +14,17 @@ class Choice(NamedTuple):
     """One way to run a call; see gemmsmith_choice in the C header."""
 
     kernel: str
+    last_wave_kernel: str | None
     helpers: list[str]
     split_k: int
     packs_a: bool
     packs_b: bool
     workspace_bytes: int
     modelled_microseconds: float
+
+    @property
+    def launched(self) -> list[str]:
+        return [name for name in (self.kernel, self.last_wave_kernel, *self.helpers) if name]
 
 
 class Device:
@@ -55,8 +60,7 @@ class Device:
         try:
             self.native.run(call, workspace, size, stream)
         except _native.NotBuiltError:
-            best = self.explain(call)[0]
-            self.build([best.kernel, *best.helpers])
+            self.build(self.explain(call)[0].launched)
             self.native.run(call, workspace, size, stream)
 
     def _open(self, folder: Path) -> None:

@@ -1,5 +1,6 @@
 """A call whose arguments have been checked, ready to run."""
 
+import copy
 import functools
 import numbers
 import operator
@@ -60,19 +61,15 @@ class Prepared:
             problem.describe(self._arrays, operands, options.out_dtype, grouping, groups)
             for operands in problems
         ]
-        self.call = _native.Call(
+        self._call_on = functools.partial(
+            _call,
             [each.problem for each in self._described],
             grouping,
             len(problems) if self._is_list else self._described[0].groups,
             ends,
-            options.alpha,
-            float(options.beta),
-            ACTIVATIONS.index(options.activation),
-            _positive(options.split_k, "split_k"),
-            bool(options.atomic),
-            _positive(options.max_compute_units, "max_compute_units"),
-            options.kernel,
+            options,
         )
+        self.call = self._call_on(options.kernel, options.split_k)
 
     @functools.cached_property
     def workspace_size(self) -> int:
@@ -89,6 +86,14 @@ class Prepared:
 
     def choices(self) -> list[Choice]:
         return self.device.explain(self.call)
+
+    def on(self, kernel: str, split_k: int) -> "Prepared":
+        """The same call on the same memory, by another kernel."""
+        other = copy.copy(self)
+        other.call = self._call_on(kernel, split_k)
+        for cached in ("workspace_size", "_workspace"):
+            vars(other).pop(cached, None)
+        return other
 
     def launch(self) -> None:
         self.device.run(self.call, self._workspace, self.workspace_size, self._arrays.stream())
@@ -111,6 +116,30 @@ class Prepared:
         if view.strides != (1,):
             view = self._arrays.view(self._arrays.dense(offsets, view.shape), "offsets")
         return view.shape[0], view.address
+
+
+def _call(
+    problems: list[Any],
+    grouping: int,
+    count: int,
+    ends: int,
+    options: Options,
+    kernel: str | None,
+    split_k: int | None,
+) -> _native.Call:
+    return _native.Call(
+        problems,
+        grouping,
+        count,
+        ends,
+        options.alpha,
+        float(options.beta),
+        ACTIVATIONS.index(options.activation),
+        _positive(split_k, "split_k"),
+        bool(options.atomic),
+        _positive(options.max_compute_units, "max_compute_units"),
+        kernel,
+    )
 
 
 def _positive(value: int | None, name: str) -> int:

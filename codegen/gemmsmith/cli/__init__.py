@@ -16,6 +16,7 @@ _EXAMPLES = """examples:
   gemmsmith explain --arch gfx942 -m 16 -n 4096 -k 14336
   gemmsmith profile -m 512 -n 512 -k 512 --dtype bf16 --all
   gemmsmith profile -m 1024 -n 256 -k 256 --ragged-m 8 --split-k 2
+  gemmsmith tune --shapes shapes.csv
 """
 
 
@@ -43,6 +44,14 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
         "--shapes", type=Path, help="only the kernels that this CSV file's problems select"
     )
     parser.add_argument("--atomic", action="store_true", help="add the atomic split-K kernels")
+    parser.add_argument("--tuned", type=Path, help="a table from `tune`; default: the user's own")
+
+
+def _add_tuning(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--shapes", type=Path, required=True, help="a CSV file of problems")
+    parser.add_argument("--out", type=Path, help="the table to extend; default: the user's own")
+    parser.add_argument("--library", type=Path, help="a folder from `build`; default: on demand")
+    parser.add_argument("--again", action="store_true", help="also time what the table has")
 
 
 def _add_problem(parser: argparse.ArgumentParser) -> None:
@@ -86,7 +95,7 @@ def _parser() -> argparse.ArgumentParser:
         )
         added.set_defaults(module=module)
         added.add_argument("--json", action="store_true", help="report as JSON")
-        (_add_problem if module == "problems" else _add_selection)(added)
+        {"problems": _add_problem, "tune": _add_tuning}.get(module, _add_selection)(added)
         return added
 
     generate = command("generate", "kernels", "write the kernels, dispatch tables and manifest")
@@ -104,6 +113,7 @@ def _parser() -> argparse.ArgumentParser:
     profile.add_argument("--warm-up", type=_count, default=5, help="untimed launches on a GPU")
     profile.add_argument("--repeat", type=_count, default=50, help="timed launches on a GPU")
     profile.add_argument("--no-verify", action="store_true", help="skip the float64 reference")
+    command("tune", "tune", "time the kernels of some problems on the GPU, for later builds to use")
     text = "print the JSON Schema of kernel configs, for editors"
     commands.add_parser("schema", help=text, description=text).set_defaults(module="kernels")
     return parser

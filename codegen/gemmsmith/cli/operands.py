@@ -1,5 +1,6 @@
 """A problem as the command line and shape files describe it, and NumPy arrays of that form."""
 
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,8 @@ from gemmsmith import reference
 from gemmsmith.calls.device import Device
 from gemmsmith.calls.prepared import Options, Prepared
 from gemmsmith.generator import hardware, names
+
+_DISTINCT_VALUES = 1_048_573  # a prime, so that rows do not repeat
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,27 @@ class Operands:
             offsets,
         )
 
+    @property
+    def nbytes(self) -> int:
+        return int(self.a.nbytes + self.b.nbytes + self.out.nbytes)
+
+    def fill(self) -> None:
+        """With random inputs: zeros draw less power, and so run faster than real data."""
+        random = np.random.default_rng(0)
+        for array in (self.a, self.b):
+            values = random.standard_normal(min(array.size, _DISTINCT_VALUES), np.float32)
+            values = np.clip(40 * values, -128, 127) if array.dtype == np.int8 else values
+            array[...] = np.resize(values.astype(array.dtype), array.shape)
+
     def prepare(self, device: Device, **keywords: Any) -> Prepared:
         options = Options(out=self.out, device=device, **keywords)
         return Prepared(self.a, self.b, None, self.offsets, options)
+
+
+def seconds_per_launch(calls: list[Prepared], launches: int) -> float:
+    """Launches the calls in turn."""
+    start = time.perf_counter()
+    for launch in range(launches):
+        calls[launch % len(calls)].launch()
+    calls[0].device.native.synchronize()
+    return (time.perf_counter() - start) / max(launches, 1)

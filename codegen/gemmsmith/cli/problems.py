@@ -1,7 +1,6 @@
 """The commands that work on one problem: explain and profile."""
 
 import json
-import time
 from argparse import Namespace
 from dataclasses import fields
 from typing import Any
@@ -12,7 +11,7 @@ from tabulate import tabulate
 from gemmsmith import _native, reference
 from gemmsmith.calls.device import Choice, Device
 from gemmsmith.calls.prepared import Prepared
-from gemmsmith.cli.operands import Operands, Shape
+from gemmsmith.cli.operands import Operands, Shape, seconds_per_launch
 from gemmsmith.generator import hardware
 
 
@@ -29,13 +28,10 @@ def run_explain(arguments: Namespace) -> None:
 def run_profile(arguments: Namespace) -> int:
     device = _device(arguments)
     problem = _operands(arguments, device)
-    random = np.random.default_rng(0)
-    for array in (problem.a, problem.b):
-        values = random.standard_normal(array.shape, np.float32)
-        array[...] = np.clip(40 * values, -128, 127) if array.dtype == np.int8 else values
+    problem.fill()
     choices = _prepare(problem, arguments, device, arguments.kernel).choices()
     choices = choices if arguments.all else choices[:1]
-    device.build(name for each in choices for name in (each.kernel, *each.helpers))
+    device.build(name for each in choices for name in each.launched)
     exact = (
         None if arguments.no_verify else reference.expected(problem.a, problem.b, problem.offsets)
     )
@@ -43,7 +39,8 @@ def run_profile(arguments: Namespace) -> int:
     rows = []
     for choice in choices:
         problem.out[...] = -1 if problem.out.dtype == np.int32 else np.nan
-        prepared = _prepare(problem, arguments, device, choice.kernel if arguments.k else None)
+        kernel = choice.kernel if arguments.k and not choice.last_wave_kernel else None
+        prepared = _prepare(problem, arguments, device, kernel)
         prepared.run()
         row = _describe(choice) | {"result": "not checked"}
         if exact is not None:
@@ -82,7 +79,7 @@ def _prepare(
 
 def _describe(choice: Choice) -> dict[str, Any]:
     return {
-        "kernel": choice.kernel,
+        "kernel": " + ".join(filter(None, (choice.kernel, choice.last_wave_kernel))),
         "split_k": choice.split_k,
         "packs": "a" * choice.packs_a + "b" * choice.packs_b,
         "workspace": choice.workspace_bytes,
@@ -90,20 +87,13 @@ def _describe(choice: Choice) -> dict[str, Any]:
 
 
 def _time(prepared: Prepared, problem: Operands, arguments: Namespace) -> dict[str, float]:
-    seconds = 0.0
-    repeat = max(arguments.repeat, 1)
-    for launches in (arguments.warm_up, repeat):
-        start = time.perf_counter()
-        for _ in range(launches):
-            prepared.launch()
-        prepared.device.native.synchronize()
-        seconds = (time.perf_counter() - start) / repeat
+    seconds_per_launch([prepared], arguments.warm_up)
+    seconds = seconds_per_launch([prepared], max(arguments.repeat, 1))
     flops = 2 * arguments.m * arguments.n * arguments.k * (arguments.batch or 1)
-    moved = problem.a.nbytes + problem.b.nbytes + problem.out.nbytes
     return {
         "us": seconds * 1e6,
         "tflop_per_s": flops / seconds / 1e12,
-        "gb_per_s": moved / seconds / 1e9,
+        "gb_per_s": problem.nbytes / seconds / 1e9,
     }
 
 

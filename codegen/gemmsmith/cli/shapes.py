@@ -33,7 +33,7 @@ def narrowed(request: plan.Request, path: Path) -> plan.Request:
                 except (ValueError, TypeError, RuntimeError, MemoryError) as error:
                     cause = str(error).split(". Run: ")[0]  # it names the temporary folder
                     raise ConfigError(f"{path}: line {line}: {cause}") from None
-                selected |= {(name, choice.kernel) for choice in choices[:1]}
+                selected |= {(name, kernel) for choice in choices[:1] for kernel in choice.launched}
     return replace(request, selected=frozenset(selected))
 
 

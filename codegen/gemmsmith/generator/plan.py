@@ -31,6 +31,7 @@ class Request:
     dtypes: tuple[str, ...] = ()
     layouts: tuple[str, ...] = ()
     atomic: bool = False  # adds an atomic twin of each split-K kernel
+    tuned: Path | None = None
     only: frozenset[str] | None = None  # the table lists the other kernels without their code
     selected: frozenset[tuple[str, str]] | None = None  # (architecture, kernel); drops the others
 

@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 
 from gemmsmith.errors import ConfigError, unknown
-from gemmsmith.generator import hardware, names
+from gemmsmith.generator import hardware, names, tuned
 from gemmsmith.generator.kernel import Kernel
 from gemmsmith.generator.plan import Library, Request, libraries
 from gemmsmith.generator.rules import Plan
@@ -28,6 +28,7 @@ def generate(request: Request, folder: Path) -> dict[str, Any]:
     known = [name for library in planned for name in _names(library)]
     for name in sorted((request.only or set()) - set(known)):
         raise unknown("kernel", name, known)
+    measured = list(tuned.load(request.tuned).values()) if request.tuned else []
     files: dict[str, str] = {}
     built: dict[str, list[str]] = {}
     for library in planned:
@@ -45,7 +46,11 @@ def generate(request: Request, folder: Path) -> dict[str, Any]:
                     "helper.j2", arch=arch, helper=helper
                 )
         files[f"{arch.name}/dispatch_table.cpp"] = _render(
-            "dispatch_table.j2", arch=arch, library=library, built=wanted
+            "dispatch_table.j2",
+            arch=arch,
+            library=library,
+            built=wanted,
+            tuned=_tuned_in(library, measured),
         )
     files["manifest.cmake"] = _render("manifest.cmake.j2", libraries=planned, built=built)
     manifest = {"generator": _STAMP, **describe(planned), "files": sorted(files)}
@@ -80,6 +85,13 @@ def _describe(plan: Plan) -> dict[str, Any]:
         "threads": plan.threads,
         "lds_bytes": plan.lds_bytes,
     }
+
+
+def _tuned_in(library: Library, entries: list[tuned.Entry]) -> list[tuple[tuned.Entry, int]]:
+    """With the index of their kernel. One that the library lacks leaves the choice to the model."""
+    indices = {plan.kernel.name: index for index, plan in enumerate(library.plans)}
+    own = (entry for entry in entries if entry.architecture == library.architecture.name)
+    return [(entry, indices[entry.kernel]) for entry in own if entry.kernel in indices]
 
 
 def _names(library: Library) -> list[str]:

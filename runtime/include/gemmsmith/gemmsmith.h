@@ -106,8 +106,9 @@ typedef struct gemmsmith_call {
 /* One way to run a call. The names live as long as the process. */
 typedef struct gemmsmith_choice {
   const char* kernel;
+  const char* last_wave_kernel; /* if not null, it takes the tiles that would not fill the GPU */
   const char* helpers[3]; /* the other kernels that it launches; unused slots are null */
-  int split_k;
+  int split_k; /* of the last wave, if that has its own kernel */
   int packs_a, packs_b; /* the operand is first copied into the workspace, aligned */
   size_t workspace_bytes;
   double modelled_microseconds; /* the cost model's estimate, not a measurement */
@@ -132,6 +133,9 @@ GEMMSMITH_API gemmsmith_status gemmsmith_open_simulator(const char* architecture
                                                         gemmsmith_device** device);
 /* Unloads the device's kernels: its work must be over, and its graphs never replayed. */
 GEMMSMITH_API void gemmsmith_close(gemmsmith_device* device);
+
+/* The number that kernel selection and tuned tables go by. */
+GEMMSMITH_API int gemmsmith_compute_units(const gemmsmith_device* device);
 
 /* One problem, alpha = 1 and beta = 0. */
 GEMMSMITH_API gemmsmith_call gemmsmith_default_call(const gemmsmith_problem* problems);

@@ -1,0 +1,138 @@
+"""The choice of kernel: the last wave, tuned tables and the tune command."""
+
+import json
+
+import numpy as np
+import pytest
+
+import gemmsmith
+import harness
+from gemmsmith import build, cli
+from gemmsmith.calls.prepared import Options, Prepared
+from gemmsmith.cli import tune
+from gemmsmith.errors import ConfigError
+from gemmsmith.generator import plan, render, tuned
+
+GENERAL = "gemm_f16_any_64x64x32_w2x2_mfma_16x16x16_single"
+# A table as the first release writes it. Every later one must read it.
+TABLE = f"""version: 1
+entries:
+- {{architecture: gfx942, compute_units: 304, grouping: batch, count: 1, m: 512, n: 1024, k: 256,
+   dtype: f16, out_dtype: f16, layout: rcr, kernel: {GENERAL}_partial, split_k: 3, microseconds: 9}}
+- {{architecture: gfx942, compute_units: 228, grouping: batch, count: 1, m: 640, n: 1024, k: 256,
+   dtype: f16, out_dtype: f16, layout: rcr, kernel: {GENERAL}, split_k: 1, microseconds: 9.5}}
+- {{architecture: gfx942, compute_units: 304, grouping: batch, count: 1, m: 768, n: 1024, k: 256,
+   dtype: f16, out_dtype: f16, layout: rcr, kernel: since_removed, split_k: 1, microseconds: 9.5}}
+"""
+
+
+def choice(device, a, b, out, offsets=None, **options):
+    return Prepared(a, b, None, offsets, Options(out=out, device=device, **options)).choices()[0]
+
+
+def test_large_problems_avoid_the_general_kernel(device):
+    for layout in ("rcr", "rrr", "crr", "ccr", "rcc"):
+        for size in (2048, 2049):
+            a, b, out = (
+                np.empty((size, size), np.float16, "C" if x == "r" else "F") for x in layout
+            )
+            assert "_any_" not in choice(device, a, b, out).kernel
+
+
+def test_a_deep_problem_of_one_tile_is_split(device):
+    a, b, out = (np.empty(shape, np.float16) for shape in ((16, 65536), (64, 65536), (16, 64)))
+    assert choice(device, a, b.T, out).split_k > 8
+
+
+@pytest.mark.parametrize("layout", ["rcr", "rcc"])
+@pytest.mark.parametrize("axis", ["m", "n", "batch"])
+def test_a_partly_filled_last_wave_gets_its_own_kernel(device, axis, layout):
+    """On a few compute units, where one tile too many costs a whole wave."""
+
+    def problem(count):
+        sizes = {"m": 256, "n": 256, "batch": None} | {
+            axis: count if axis == "batch" else 256 * count + 16
+        }
+        return harness.operands(device, **sizes, k=4096, layout=layout)
+
+    a, b, out, _, units = next(
+        (*operands, units)
+        for operands in map(problem, (3, 4, 5, 7, 9, 13))
+        for units in range(2, 50)
+        if choice(device, *operands, max_compute_units=units, alpha=2).last_wave_kernel
+    )
+    harness.check(device, a, b, out, max_compute_units=units, alpha=2)
+    random = np.random.default_rng(0)
+    m, n = out.shape[-2:]
+    extras = {
+        "c": harness.integers(random, out.shape, out.dtype),
+        "bias": harness.integers(random, (1, n), np.float32),
+        "scale_a": harness.integers(random, (m, 1), np.float32),
+    }
+    harness.check(device, a, b, out, max_compute_units=units, beta=1, **extras)
+
+
+@harness.needs("gfx942")
+def test_a_tuned_entry_overrides_the_model_for_its_problem_alone(tmp_path):
+    (tmp_path / "tuned.yaml").write_text(TABLE)
+    built = frozenset({f"{GENERAL}_partial", "reduce_gemm_f32"})
+    request = plan.Request(("gfx942",), dtypes=("f16",), tuned=tmp_path / "tuned.yaml", only=built)
+    render.generate(request, tmp_path)
+    build.compile_folder(tmp_path, code_objects=False, simulator=True, runtime=False)
+    device = gemmsmith.Device("gfx942", tmp_path)
+
+    def chosen(*size, **options):
+        found = choice(device, *harness.operands(device, *size), **options)
+        return found.kernel, found.split_k
+
+    assert chosen(512, 1024, 256) == (f"{GENERAL}_partial", 3)
+    assert chosen(1024, 512, 256, "f16", "rcc") == (f"{GENERAL}_partial", 3)
+    assert chosen(640, 1024, 256, max_compute_units=228) == (GENERAL, 1)
+    for other in ((640, 1024, 256), (768, 1024, 256), (512, 1024, 256, "f16", "rrr")):
+        assert "_any_" not in chosen(*other)[0]
+    assert chosen(512, 1024, 256, split_k=1)[1] == 1
+    harness.check(device, *harness.operands(device, 512, 1024, 256))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("version: 1", "version: 2", "version"),
+        ("split_k: 3", "split_k: 0", "split_k"),
+        ("rcr", "rxr", "layout"),
+    ],
+)
+def test_a_bad_table_is_refused_with_the_cause(tmp_path, old, new, cause):
+    (tmp_path / "tuned.yaml").write_text(TABLE.replace(old, new))
+    with pytest.raises(ConfigError, match=f"tuned.yaml.*{cause}"):
+        tuned.load(tmp_path / "tuned.yaml")
+
+
+@pytest.mark.parametrize("architecture", [harness.gpu() or "gfx942"])
+def test_an_interrupted_tune_keeps_its_results(architecture, tmp_path, monkeypatch, capsys):
+    if not harness.gpu():  # the simulator's times mean nothing, but all else is the same
+        monkeypatch.setattr(tune, "Device", lambda *_: harness.device(architecture))
+        for name in ("_CANDIDATES", "_ROUNDS", "_MAX_COPIES", "_ROUND_SECONDS"):
+            monkeypatch.setattr(tune, name, 1e-9 if "SECONDS" in name else 2)
+    table, shapes = tmp_path / "tuned.yaml", tmp_path / "shapes.csv"
+    table.write_text(TABLE)
+    shapes.write_text("op,count,m,n,k\ngemm,1,16,64,512\ngemm,1,0,8,8\ngrouped_m,3,48,64,64\n")
+    command = ["tune", "--shapes", str(shapes), "--out", str(table), "--json"]
+    measure, measured = tune._measure, []
+
+    def interrupted_once(shape, *arguments):
+        measured.append(shape.m)
+        if measured == [16, 48]:
+            raise KeyboardInterrupt
+        return measure(shape, *arguments)
+
+    monkeypatch.setattr(tune, "_measure", interrupted_once)
+    assert cli.main(command) == 130
+    assert [entry.m for entry in tuned.load(table).values()] == [512, 640, 768, 16]
+    assert cli.main(command) == 0
+    assert measured == [16, 48, 48]
+    reported = json.loads(capsys.readouterr().out)["entries"]
+    render.generate(plan.Request((architecture,), tuned=table, only=frozenset()), tmp_path)
+    source = (tmp_path / architecture / "dispatch_table.cpp").read_text()
+    for entry in reported:
+        assert "Grouping::{grouping}, {count}, {m}, {n}, {k},".format(**entry) in source
