@@ -24,8 +24,8 @@ constexpr double kStreamed = 1.22;
 constexpr double kReduced = 2.4;
 constexpr double kPacked = 1.65;
 constexpr double kTransposed = 2.4;
-// A box that the copy engine fills with zeros costs this many times one that it copies.
-constexpr double kZeroFill = 2.15;
+// A box whose rows the copy engine must fill up with zeros costs this many whole ones.
+constexpr double kZeroFill = 2.0;
 // The share of idle tensor cores that comes back as clock speed, under the power limit.
 constexpr double kPowerRefund = 0.7;
 constexpr double kMaxRefund = 0.18;  // of the whole time
@@ -99,7 +99,7 @@ CostModel::Tiling CostModel::tiling(const Kernel& kernel) const {
   const double busy = by_engine && ragged_m ? std::min(1.0, std::max(64.0, rows + 32) / tile_m) : 1;
   const auto lines = [&](Operand operand, double count) {
     const bool filled = by_engine && !kernel.k_major[operand] && count < 64;
-    return (filled ? count + kZeroFill * (64 - count) : count) / kernel.cluster[1 - operand];
+    return (filled ? kZeroFill * 64 : count) / kernel.cluster[1 - operand];
   };
 
   const Epilogue& epilogue = call_.epilogue;
