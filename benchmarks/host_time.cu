@@ -62,4 +62,16 @@ int main(int, char** arguments) {
   }
   std::printf("C, %dx%dx%d: gemmsmith_run %.2f us, an empty kernel %.2f us\n", m, n, k,
               median(ours), median(bare));
+
+  // Selection alone, with the checks of the arguments. Shrinking K makes every shape a new one.
+  const auto select = [&] { check(gemmsmith_workspace_size(device, &call, &bytes)); };
+  const double repeated = microseconds(select);
+  problem.k = problem.a.ld = problem.b.ld = 1 << 14;
+  problem.a.data = allocate(2 * m * problem.k);
+  problem.b.data = allocate(2 * n * problem.k);
+  const double first = microseconds([&] {
+    problem.k -= 64;
+    select();
+  });
+  std::printf("C, %dx%d: selection %.2f us, and %.2f us for a new shape\n", m, n, repeated, first);
 }

@@ -97,10 +97,6 @@ void transpose(Problem& problem) {
 
 }  // namespace
 
-int size_of(Element element) {
-  return element >= Element::i8 ? 1 : element >= Element::f32 ? 4 : 2;
-}
-
 const char* name_of(Element element) {
   constexpr const char* kElements[] = {"f16", "bf16", "f32", "i32", "i8", "fp8", "bf8"};
   return kElements[static_cast<int>(element)];

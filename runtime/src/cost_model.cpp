@@ -70,17 +70,19 @@ CostModel::CostModel(const Call& call, const Table& table, int compute_units)
   if (is_list || call.grouping == Grouping::ragged_m) m_ /= groups_;
   if (is_list) n_ /= groups_;
   if (is_list || call.grouping == Grouping::ragged_k) k_ /= groups_;
-}
-
-double CostModel::input_bytes(Operand operand) const {
-  const bool broadcast =
-      call_.grouping == Grouping::batch && call_.problems()[0].operands[operand].batch_stride == 0;
-  return (broadcast ? 1 : groups_) * (operand == kA ? m_ : n_) * k_ *
-         size_of(call_.elements[operand]);
+  for (const Operand operand : {kA, kB}) {
+    const bool broadcast =
+        call.grouping == Grouping::batch && call.problems()[0].operands[operand].batch_stride == 0;
+    input_bytes_[operand] = (broadcast ? 1 : groups_) * (operand == kA ? m_ : n_) * k_ *
+                            size_of(call.elements[operand]);
+  }
+  const double output_bytes = groups_ * m_ * n_ * size_of(call.epilogue.d_type);
+  memory_cycles_ =
+      kStreamed * (input_bytes_[kA] + input_bytes_[kB] + output_bytes) / bytes_per_cycle_;
 }
 
 bool CostModel::is_cheap_to_pack(Operand operand) const {
-  return 8 * input_bytes(operand) < input_bytes(operand == kA ? kB : kA);
+  return 8 * input_bytes_[operand] < input_bytes_[operand == kA ? kB : kA];
 }
 
 CostModel::Tiling CostModel::tiling(const Kernel& kernel) const {
@@ -128,9 +130,7 @@ double CostModel::gemm_cycles(const Kernel& kernel, const Tiling& tiling, int sp
                       costs_of(kernel).per_tile / together;
   const double refund = std::min(kPowerRefund * (rounds - share), kMaxRefund * rounds) *
                         std::min(1.0, share) * tiling.matrix_cycles / step;
-  const double bytes =
-      input_bytes(kA) + input_bytes(kB) + groups_ * m_ * n_ * size_of(call_.epilogue.d_type);
-  return overlapped((rounds - refund) * tile, kStreamed * bytes / bytes_per_cycle_) + kLaunch +
+  return overlapped((rounds - refund) * tile, memory_cycles_) + kLaunch +
          kClusterLaunch * (kernel.cluster[0] * kernel.cluster[1] - 1);
 }
 
@@ -146,7 +146,7 @@ double CostModel::pack_cycles(const Plan& plan) const {
     const bool k_major =
         call_.problems()[0].operands[operand].column_stride == size_of(plan.kernel->a);
     bytes +=
-        (k_major == plan.kernel->k_major[operand] ? kPacked : kTransposed) * input_bytes(operand);
+        (k_major == plan.kernel->k_major[operand] ? kPacked : kTransposed) * input_bytes_[operand];
   }
   return bytes == 0 ? 0 : kPackLaunch + bytes / bytes_per_cycle_;
 }

@@ -32,13 +32,14 @@ class CostModel {
   double gemm_cycles(const Kernel& kernel, const Tiling& tiling, int splits) const;
   double reduce_cycles(int splits) const;
   double pack_cycles(const Plan& plan) const;
-  double input_bytes(Operand operand) const;
 
   const Call& call_;
   double compute_units_;
   double bytes_per_cycle_;
   // The call as `groups_` problems of one size: the average of a ragged or listed one.
   double groups_, m_ = 0, n_ = 0, k_ = 0;
+  double input_bytes_[2] = {};
+  double memory_cycles_ = 0;
 };
 
 }  // namespace gemmsmith
