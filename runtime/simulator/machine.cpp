@@ -164,6 +164,8 @@ const char* run(const Simulation& simulation) {
     state.fault = error.what();
   }
   if (state.banks) state.banks->report();
+  machine = nullptr;
+  lane = nullptr;
   report = state.fault;
   return report.empty() ? nullptr : report.c_str();
 }
