@@ -4,3 +4,5 @@ kernels:
   - {families: [cdna3], dtypes: [bf16], ops: [grouped], layouts: [crr], tile: [64, 64, 32], pipeline: single, epilogue: direct}
   - {families: [cdna5], dtypes: [fp8], tile: [64, 64, 128], pipeline: double, memory_ops: [atomic]}
   - {families: [hopper], dtypes: [f16], tile: [128, 128, 64], cluster: [2, 1]}
+  - {families: [cdna5], dtypes: [f16], layouts: [crr], tile: [64, 64, 64], pipeline: ring}
+  - {families: [hopper], dtypes: [f32], layouts: [rrr], tile: [32, 64, 8], instruction: outer}

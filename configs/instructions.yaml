@@ -34,6 +34,11 @@ layouts:
     b: []
     d_lane: [n2, n4, m1, m2, m4]
     d_index: [n1, m8]
+  outer:  # a lane multiplies four rows by four columns, which it reads from tiles stored k by k
+    a: [m4, "-", "-", "-", m8]
+    b: ["-", n4, n8, n16, "-"]
+    d_lane: [m4, n4, n8, n16, m8]
+    d_index: [n1, n2, m1, m2]
   fma:  # one sum a lane
     a: ["-", "-", "-", m1, m2]
     b: [n1, n2, n4, "-", "-"]
@@ -101,4 +106,5 @@ instructions:
   - {kind: mma, shape: [16, 16, 32], dtypes: *fp8, feature: mma_sync, layout: mma, opcode: "m16n8k32.row.col.f32.{a}.{b}.f32", operand: [int, 4]}
   - {kind: mma, shape: [16, 16, 32], dtypes: [i8], feature: mma_sync, layout: mma, opcode: m16n8k32.row.col.s32.s8.s8.s32, operand: [int, 4]}
   # Where f32 has no matrix instruction
+  - {kind: outer, shape: [16, 32, 1], dtypes: [f32], feature: fma_outer, layout: outer, opcode: fma, operand: [float, 4]}
   - {kind: fma, shape: [4, 8, 1], dtypes: [f32], feature: fma, layout: fma, opcode: fma, operand: [float, 1]}

@@ -44,9 +44,9 @@ kernels:
   - {families: *hopper, dtypes: [i8, fp8], tile: [64, 64, 128], cluster: [2, 1]}
   - {families: *hopper, ops: *both, dtypes: [i8, fp8], tile: [64, 64, 128], blocks_per_cu: 2, memory_ops: *split}
   # f32
-  - {families: *hopper, dtypes: [f32], layouts: *all, tile: [128, 128, 16], waves: [4, 2], pipeline: double}
-  - {families: *hopper, dtypes: [f32], layouts: *all, tile: [64, 64, 16], waves: [2, 1], pipeline: single, memory_ops: *split}
-  - {families: *hopper, dtypes: [f32], layouts: *all, tile: [32, 32, 32], waves: [2, 1], pipeline: single, epilogue: direct}
+  - {families: *hopper, dtypes: [f32], layouts: *all, tile: [128, 128, 8], waves: [2, 2], pipeline: double, epilogue: direct}
+  - {families: *hopper, ops: [grouped], dtypes: [f32], layouts: *ragged, tile: [128, 128, 8], waves: [2, 2], pipeline: double}
+  - {families: *hopper, dtypes: [f32], layouts: *all, tile: [64, 128, 16], waves: [2, 2], pipeline: double, epilogue: direct, memory_ops: *split}
+  - {families: *hopper, dtypes: [f32], layouts: *all, tile: [32, 32, 32], waves: [2, 1], pipeline: single, epilogue: direct, memory_ops: *split}
   - {families: *hopper, dtypes: [f32], layouts: *all, tile: [16, 16, 16], waves: [1, 1], pipeline: single, epilogue: direct}
   - {families: *hopper, dtypes: [f32], layouts: *all, tile: [8, 8, 8], waves: [1, 1], pipeline: single, epilogue: direct}
-  - {families: *hopper, dtypes: [f32], ops: [grouped], layouts: *ragged, tile: [128, 128, 16], waves: [4, 2], pipeline: double}

@@ -33,7 +33,7 @@ struct LdsTile {
   GS_DEVICE static u32 swizzled(u32 offset) { return (offset ^ ... ^ Swizzle::of(offset)); }
 };
 
-// For the tensor data mover, which can pad rows but not swizzle them.
+// For where a swizzle will not do: the tensor data mover can only pad.
 template <int Rows, int RowBytes, int Padding>
 struct PaddedTile {
   static constexpr int kRows = Rows;
@@ -67,6 +67,23 @@ struct TransposedTile {
           (byte_step + i * RunBytes) / ElementBytes, row_step * ElementBytes));
     }
     return bit_cast<Chunk>(runs);
+  }
+};
+
+// A tile of f32 that is `Stored` with one row for each k, for lanes that take one k of four rows.
+template <class Stored>
+struct TileByK {
+  static constexpr int kRows = Stored::kRowBytes / 4;
+  static constexpr int kRowBytes = Stored::kRows * 4;
+
+  Stored stored;
+
+  GS_DEVICE u32 at(int row, int byte, int row_step, int byte_step) const {
+    return stored.at(byte / 4, row * 4, byte_step / 4, row_step * 4);
+  }
+  // Each chunk that a wave would step along a row is one k here.
+  GS_DEVICE Chunk read(int row, int byte, int row_step, int byte_step) const {
+    return lds_load<Chunk>(at(row, byte, row_step, byte_step / kChunkBytes * 4));
   }
 };
 

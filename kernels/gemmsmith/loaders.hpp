@@ -87,22 +87,28 @@ class VectorLoader {
 
   GS_DEVICE void store(Tile tile) const {
     constexpr int kWords = BlockK * kSize / 4;
+    constexpr bool kByK = requires { tile.stored; };
     GS_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
       if ((pass + 1) * Threads > kBlocks && id_ >= kBlocks % Threads) break;
-      GS_UNROLL
-      for (int row = 0; row < BlockRows; ++row) {
-        const u32 target = tile.at(row_of(id_), k_of(id_) * kSize, row_of(pass * Threads) + row,
-                                   k_of(pass * Threads) * kSize);
-        if constexpr (BlockRows == 1) {
-          lds_store(target, chunks_[pass]);
-        } else {
+      const auto target = [&](int row, int k) {
+        return tile.at(row_of(id_), k_of(id_) * kSize, row_of(pass * Threads) + row,
+                       (k_of(pass * Threads) + k) * kSize);
+      };
+      if constexpr (kByK == (BlockRows > 1)) {  // LDS has the operand's own orientation
+        lds_store(target(0, 0), chunks_[pass]);
+      } else if constexpr (kByK) {
+        GS_UNROLL
+        for (int k = 0; k < BlockK; ++k) lds_store<u32>(target(0, k), chunks_[pass][k]);
+      } else {
+        GS_UNROLL
+        for (int row = 0; row < BlockRows; ++row) {
           Vec<u32, kWords> words;
           GS_UNROLL
           for (int word = 0; word < kWords; ++word) {
             words[word] = transposed_word<kSize>(chunks_ + pass * kChunks, row, word);
           }
-          lds_store(target, words);
+          lds_store(target(row, 0), words);
         }
       }
     }

@@ -72,7 +72,7 @@ class LaneLayout(Strict, frozen=True):
 
 
 class Instruction(Strict, frozen=True):
-    kind: Literal["mfma", "wmma", "mma", "wgmma", "fma"]
+    kind: Literal["mfma", "wmma", "mma", "wgmma", "fma", "outer"]
     shape: tuple[int, int, int]
     dtypes: tuple[str, ...]
     feature: str
@@ -83,7 +83,7 @@ class Instruction(Strict, frozen=True):
 
     @property
     def name(self) -> str:
-        if self.kind in ("wgmma", "fma"):  # their shape follows the tile
+        if self.kind in ("wgmma", "fma", "outer"):  # their shape follows the tile
             return self.kind
         return f"{self.kind}_{'x'.join(map(str, self.shape))}"
 

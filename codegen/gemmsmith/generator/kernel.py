@@ -108,8 +108,15 @@ class Kernel:
         return sum(hardware.weights(self.lanes.a, "k")) + 1
 
     @property
+    def stores_by_k(self) -> bool:
+        """Whether LDS has a row for each k, since a lane's operand is one k of several rows."""
+        return self.instruction.kind == "outer"
+
+    @property
     def step_bytes(self) -> int:
         """The part of a row that one fragment covers."""
+        if self.stores_by_k:
+            return self.dtype.size
         return self.lane_groups * max(self.instruction.operand_bytes, CHUNK_BYTES)
 
     @property
@@ -125,6 +132,8 @@ class Kernel:
         """Of one K tile at the peak rate, which needs the type's widest instruction."""
         rates = self.architecture.model.flops_per_cycle
         widest = hardware.instructions_for(self.architecture, self.dtype)[0].operand_bytes
+        if self.instruction.kind == "fma":  # measured: its operands meet in one register bank
+            widest = self.instruction.operand_bytes + 1
         rate = rates["fp8" if self.dtype.is_fp8 else self.dtype.a]
         if self.instruction.kind == "mma":  # measured: mma.sync peaks well below wgmma
             widest = round(widest * (3 if self.dtype.is_fp8 else 1.5))

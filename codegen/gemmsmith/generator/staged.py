@@ -40,7 +40,7 @@ class StagedPlan(tiled.TiledPlan):
 
     @property
     def stage_bytes(self) -> int:
-        return self.kernel.stage_bytes
+        return self.a.tile.size + self.b.tile.size
 
     @property
     def _loop_registers(self) -> int:
@@ -66,6 +66,8 @@ class StagedPlan(tiled.TiledPlan):
 
     def _loader(self, operand: int, lanes: tuple[str, ...], axis: str) -> Loader:
         kernel = self.kernel
+        if kernel.stores_by_k:
+            return self._loader_by_k(operand)
         rows, size = kernel.tile[operand], kernel.dtype.size
         vector = CHUNK_BYTES // size
         block_rows, block_k, leading = 1, vector, 1
@@ -90,6 +92,23 @@ class StagedPlan(tiled.TiledPlan):
         permutes = 0 if block_rows == 1 else 4 * loads * {1: 2, 2: 1, 4: 0}[size]
         return Loader(tile, block_rows, block_k, leading, loads, passes * block_rows, permutes)
 
+    def _loader_by_k(self, operand: int) -> Loader:
+        """A chunk along K is scattered over four rows of LDS; one along the rows stays whole."""
+        kernel = self.kernel
+        rows, depth = kernel.tile[operand], kernel.tile[2]
+        loads = math.ceil(rows * depth / 4 / self.threads)
+        if kernel.k_major[operand]:  # padded: a swizzle would take an address register for each k
+            return Loader(
+                lds.Tile(depth, 4 * rows, padding=CHUNK_BYTES), 1, 4, 1, loads, 4 * loads, 0
+            )
+        return Loader(lds.Tile(depth, 4 * rows), 4, 1, math.gcd(rows // 4, 32), loads, loads, 0)
+
+
+def outer_products_get_whole_chunks(kernel: Kernel) -> str | None:
+    if kernel.stores_by_k and (kernel.layout == "any" or kernel.tile[2] < 4):
+        return "outer products need a fixed layout, and a tile K of 4 or more"
+    return None
+
 
 def has_no_ring(kernel: Kernel) -> str | None:
     if kernel.stages:
@@ -97,4 +116,9 @@ def has_no_ring(kernel: Kernel) -> str | None:
     return None
 
 
-RULES: tuple[tiled.Rule, ...] = (*tiled.RULES, has_no_ring, tiled.k_holds_two_steps)
+RULES: tuple[tiled.Rule, ...] = (
+    *tiled.RULES,
+    has_no_ring,
+    outer_products_get_whole_chunks,
+    tiled.k_holds_two_steps,
+)

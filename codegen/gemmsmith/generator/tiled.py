@@ -124,7 +124,7 @@ class TiledPlan(ABC):
         """Of one K tile on a compute unit that is kept busy."""
         kernel = self.kernel
         read = self.threads * self.step_chunks * kernel.steps * CHUNK_BYTES
-        if kernel.instruction.kind == "fma":  # lanes share what they read
+        if kernel.instruction.kind in ("fma", "outer"):  # lanes share what they read
             read //= 4
         lds_cycles = (read + 2 * kernel.stage_bytes) / (4 * kernel.architecture.lds.read_banks)
         gather_cycles = kernel.stage_bytes / kernel.dtype.size / 4 if self.loader == "gather" else 0
@@ -135,7 +135,7 @@ class TiledPlan(ABC):
         parts: list[Issues] = [(("kLdsRead", steps_read * self.step_reads),)] if steps_read else []
         parts += self._refill if refills else []
         ends = [0, *accumulate(part[-1][1] for part in parts)]
-        unit = "kVector" if self.kernel.instruction.kind == "fma" else "kMatrix"
+        unit = "kVector" if self.kernel.instruction.kind in ("fma", "outer") else "kMatrix"
         stretches = []
         for part, begin, end in zip(parts, ends, ends[1:], strict=False):
             share = multiplies * end // ends[-1] - multiplies * begin // ends[-1]
