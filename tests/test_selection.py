@@ -57,7 +57,7 @@ def test_a_partly_filled_last_wave_gets_its_own_kernel(device, axis, layout):
 
     a, b, out, _, units = next(
         (*operands, units)
-        for operands in map(problem, (3, 4, 5, 7, 9, 13))
+        for operands in map(problem, (3, 4, 5, 7, 9, 13, 17, 25, 33))
         for units in range(2, 50)
         if choice(device, *operands, max_compute_units=units, alpha=2).last_wave_kernel
     )

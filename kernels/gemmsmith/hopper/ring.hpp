@@ -72,7 +72,8 @@ class Ring {
 // Only the producer runs the scheduler, ahead of the consumers, and hands them each tile.
 class WorkQueue {
   static constexpr int kDepth = 4;
-  using Words = Vec<int, sizeof(Work) / sizeof(int)>;
+  static constexpr int kWords = sizeof(Work) / sizeof(int);
+  using Words = Vec<int, kWords>;
 
  public:
   static constexpr int kBytes = kDepth * (sizeof(Work) + 16);
@@ -93,14 +94,14 @@ class WorkQueue {
 
   GS_DEVICE bool pop(Work& work) {
     ring_.wait_until_full();
-    work = bit_cast<Work>(lds_load<Words>(ring_.data()));
-    wave_sync();
+    Words words{};
+    if (lane_id() == 0) words = lds_load<Words>(ring_.data());  // the lane that releases the slot
     ring_.release(ring_.stage());
     ring_.advance();
     // What steers the main loop must be known to be uniform, or ptxas serialises the wgmmas.
-    work.rows = uniform(work.rows);
-    work.columns = uniform(work.columns);
-    work.depth = uniform(work.depth);
+    GS_UNROLL
+    for (int i = 0; i < kWords; ++i) words[i] = shuffle(words[i], 0);
+    work = bit_cast<Work>(words);
     return work.depth >= 0;
   }
 
