@@ -46,8 +46,12 @@ def test_a_deep_problem_of_one_tile_is_split(device):
 
 @pytest.mark.parametrize("layout", ["rcr", "rcc"])
 @pytest.mark.parametrize("axis", ["m", "n", "batch"])
-def test_a_partly_filled_last_wave_gets_its_own_kernel(device, axis, layout):
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=harness.needs(name)) for name in ("gfx942", "sm_90")]
+)
+def test_a_partly_filled_last_wave_gets_its_own_kernel(name, axis, layout):
     """On a few compute units, where one tile too many costs a whole wave."""
+    device = harness.device(name)
 
     def problem(count):
         sizes = {"m": 256, "n": 256, "batch": None} | {
@@ -57,7 +61,7 @@ def test_a_partly_filled_last_wave_gets_its_own_kernel(device, axis, layout):
 
     a, b, out, _, units = next(
         (*operands, units)
-        for operands in map(problem, (3, 4, 5, 7, 9, 13, 17, 25, 33))
+        for operands in map(problem, (3, 4, 5, 7, 9, 13))
         for units in range(2, 50)
         if choice(device, *operands, max_compute_units=units, alpha=2).last_wave_kernel
     )

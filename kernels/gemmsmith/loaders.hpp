@@ -85,30 +85,39 @@ class VectorLoader {
     for (int i = 0; i < kPasses * kChunks; ++i) load_chunk(buffer, i, true);
   }
 
-  GS_DEVICE void store(Tile tile) const {
-    constexpr int kWords = BlockK * kSize / 4;
-    constexpr bool kByK = requires { tile.stored; };
+  // Into a TileByK. A chunk along the rows stays whole; one along K is scattered.
+  GS_DEVICE void store(Tile tile) const
+    requires requires { tile.stored; }
+  {
     GS_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
-      if ((pass + 1) * Threads > kBlocks && id_ >= kBlocks % Threads) break;
-      const auto target = [&](int row, int k) {
-        return tile.at(row_of(id_), k_of(id_) * kSize, row_of(pass * Threads) + row,
-                       (k_of(pass * Threads) + k) * kSize);
-      };
-      if constexpr (kByK == (BlockRows > 1)) {  // LDS has the operand's own orientation
-        lds_store(target(0, 0), chunks_[pass]);
-      } else if constexpr (kByK) {
-        GS_UNROLL
-        for (int k = 0; k < BlockK; ++k) lds_store<u32>(target(0, k), chunks_[pass][k]);
+      if (!has_block(pass)) break;
+      if constexpr (BlockRows > 1) {
+        lds_store(target(tile, pass, 0, 0), chunks_[pass]);
       } else {
         GS_UNROLL
-        for (int row = 0; row < BlockRows; ++row) {
+        for (int k = 0; k < BlockK; ++k) lds_store<u32>(target(tile, pass, 0, k), chunks_[pass][k]);
+      }
+    }
+  }
+
+  GS_DEVICE void store(Tile tile) const {
+    constexpr int kWords = BlockK * kSize / 4;
+    GS_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      if (!has_block(pass)) break;
+      GS_UNROLL
+      for (int row = 0; row < BlockRows; ++row) {
+        const u32 address = target(tile, pass, row, 0);
+        if constexpr (BlockRows == 1) {
+          lds_store(address, chunks_[pass]);
+        } else {
           Vec<u32, kWords> words;
           GS_UNROLL
           for (int word = 0; word < kWords; ++word) {
             words[word] = transposed_word<kSize>(chunks_ + pass * kChunks, row, word);
           }
-          lds_store(target(row, 0), words);
+          lds_store(address, words);
         }
       }
     }
@@ -121,6 +130,13 @@ class VectorLoader {
   }
   GS_DEVICE static int k_of(u32 block) {
     return static_cast<int>(block / Leading % (kK / BlockK)) * BlockK;
+  }
+  GS_DEVICE bool has_block(int pass) const {
+    return (pass + 1) * Threads <= kBlocks || id_ < kBlocks % Threads;
+  }
+  GS_DEVICE u32 target(Tile tile, int pass, int row, int k) const {
+    return tile.at(row_of(id_), k_of(id_) * kSize, row_of(pass * Threads) + row,
+                   (k_of(pass * Threads) + k) * kSize);
   }
   GS_DEVICE int k_of_chunk(int i) const {
     return k_of(id_) + k_of(i / kChunks * Threads) + i % kChunks;
