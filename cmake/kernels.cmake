@@ -95,6 +95,10 @@ function(_gemmsmith_add_gpu_library)
 endfunction()
 
 function(_gemmsmith_add_simulator_library)
+  if(NOT ${arch}_kernels)  # a table alone can select kernels, and needs no simulator
+    _gemmsmith_add_table(_simulator)
+    return()
+  endif()
   if(NOT TARGET gemmsmith_simulator)
     add_subdirectory("${root}/runtime/simulator" "${CMAKE_BINARY_DIR}/gemmsmith_simulator")
   endif()

@@ -1,5 +1,5 @@
 find_package(Boost CONFIG QUIET COMPONENTS context)
-if(NOT Boost_FOUND)
+if(NOT TARGET Boost::context)
   message(FATAL_ERROR "The simulator needs Boost.Context. Run: apt install libboost-context-dev")
 endif()
 

@@ -1,5 +1,6 @@
 """A problem as the command line and shape files describe it, and NumPy arrays of that form."""
 
+import math
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from gemmsmith.calls.device import Device
 from gemmsmith.calls.prepared import Options, Prepared
 from gemmsmith.generator import hardware, names
 
+_ALIGNMENT = 256
 _DISTINCT_VALUES = 1_048_573  # a prime, so that rows do not repeat
 
 
@@ -56,7 +58,7 @@ class Operands:
                     f"--ld{'abd'[index]} is {ld}, less than the {length} elements of a line"
                 )
             numpy_dtype = reference.numpy_dtype(element, hardware.architecture(architecture).fp8)
-            array = np.empty((lines, ld) if count is None else (count, lines, ld), numpy_dtype)
+            array = _aligned((lines, ld) if count is None else (count, lines, ld), numpy_dtype)
             return array[..., :length] if layout[index] == "r" else array[..., :length].mT
 
         batch, by_m, by_k = shape.batch, shape.ragged_m, shape.ragged_k
@@ -88,6 +90,14 @@ class Operands:
     def prepare(self, device: Device, **keywords: Any) -> Prepared:
         options = Options(out=self.out, device=device, **keywords)
         return Prepared(self.a, self.b, None, self.offsets, options)
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    """As a GPU's allocator would place it: rows that straddle cache lines can halve the speed."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def seconds_per_launch(calls: list[Prepared], launches: int) -> float:
