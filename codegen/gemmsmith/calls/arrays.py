@@ -52,7 +52,7 @@ class HostArrays:
 
     def view(self, array: Array, name: str, written: bool = False) -> View:
         if not isinstance(array, np.ndarray):
-            raise TypeError(f"{name} must be a NumPy array like a, not {type(array).__name__}")
+            raise TypeError(f"{name} must be a NumPy array, as a is, not {type(array).__name__}")
         if not array.dtype.isnative or isinstance(array, np.ma.MaskedArray):
             raise TypeError(f"{name} must be a plain array in this machine's byte order")
         if written and not array.flags.writeable:
