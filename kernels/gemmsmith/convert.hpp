@@ -75,7 +75,8 @@ GS_DEVICE void store_runs(const Matrix& matrix, Runs runs, const Real (&values)[
 
 // `Real` is double exactly where int32 can occur.
 template <class Real, int Count, int N>
-GS_DEVICE void store_as(Type type, const Matrix& matrix, Runs runs, const Real (&values)[Count][N]) {
+GS_DEVICE void store_as(Type type, const Matrix& matrix, Runs runs,
+                        const Real (&values)[Count][N]) {
   if (type == Type::f16) {
     store_runs<Type::f16>(matrix, runs, values);
   } else if (type == Type::bf16) {
@@ -88,7 +89,8 @@ GS_DEVICE void store_as(Type type, const Matrix& matrix, Runs runs, const Real (
 }
 
 template <class Bits, class Real, int Count, int N, class Decode>
-GS_DEVICE void load_runs(const Matrix& matrix, Runs runs, Real (&values)[Count][N], const Decode& decode) {
+GS_DEVICE void load_runs(const Matrix& matrix, Runs runs, Real (&values)[Count][N],
+                         const Decode& decode) {
   Vec<Bits, N> bits[Count];
   GS_UNROLL
   for (int i = 0; i < Count; ++i) bits[i] = global_load<Vec<Bits, N>>(runs.in(matrix, i));

@@ -120,7 +120,8 @@ class WaveEpilogue {
     constexpr int kBatch = clamp(Mma::kM / kStep, 1, Plain ? 4 : Out::kRunsAtOnce);
     const int rows = least(Mma::kM, output.work.rows - row);
     GS_ROLLED
-    for (int x = lane_ % kRowLanes * N; x < least(kPassColumns, output.work.columns - column); x += kRowLanes * N) {
+    for (int x = lane_ % kRowLanes * N; x < least(kPassColumns, output.work.columns - column);
+         x += kRowLanes * N) {
       GS_ROLLED
       for (int y = lane_ / kRowLanes; y < rows; y += kBatch * kStep) {
         Vec<Sum, N> sums[kBatch];

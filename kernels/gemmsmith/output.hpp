@@ -46,7 +46,8 @@ class Output {
       : work(tile),
         epilogue_(arguments.epilogue),
         scheduler_(scheduler),
-        target_(from_origin(scheduler.matrix(kFinishes ? kD : kPartial, tile), tile.row, tile.column)) {
+        target_(
+            from_origin(scheduler.matrix(kFinishes ? kD : kPartial, tile), tile.row, tile.column)) {
     if constexpr (Op == MemoryOp::partial) target_.data += tile.split * arguments.split_stride;
     if constexpr (kFinishes && Out != Type::i32) {
       if (plain()) factor_ = static_cast<float>(epilogue_.alpha) * scale(kScaleA) * scale(kScaleB);

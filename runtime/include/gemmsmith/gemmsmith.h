@@ -107,9 +107,9 @@ typedef struct gemmsmith_call {
 typedef struct gemmsmith_choice {
   const char* kernel;
   const char* last_wave_kernel; /* if not null, it takes the tiles that would not fill the GPU */
-  const char* helpers[3]; /* the other kernels that it launches; unused slots are null */
-  int split_k; /* of the last wave, if that has its own kernel */
-  int packs_a, packs_b; /* the operand is first copied into the workspace, aligned */
+  const char* helpers[3];       /* the other kernels that it launches; unused slots are null */
+  int split_k;                  /* of the last wave, if that has its own kernel */
+  int packs_a, packs_b;         /* the operand is first copied into the workspace, aligned */
   size_t workspace_bytes;
   double modelled_microseconds; /* the cost model's estimate, not a measurement */
 } gemmsmith_choice;
