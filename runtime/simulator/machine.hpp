@@ -154,7 +154,7 @@ extern constinit thread_local Machine* machine;
 extern constinit thread_local Lane* lane;
 
 template <class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void fault(Parts... parts) {
+[[noreturn, gnu::cold, gnu::noinline]] void fault(const Parts&... parts) {
   std::ostringstream message;
   (message << ... << parts);
   throw std::runtime_error(message.str());

@@ -34,7 +34,7 @@ template <class Sums>
 void pin_sums(Sums& /*sums*/) {}
 template <class T>
 const T& read_on_use(const T& argument) {
-  return argument;
+  return argument;  // NOLINT(bugprone-return-const-ref-from-parameter): never a temporary
 }
 template <int Kind, int Count>
 void schedule_next() {}
