@@ -7,6 +7,7 @@ import pytest
 
 import harness
 from gemmsmith import build
+from gemmsmith.errors import BuildError
 from gemmsmith.generator import hardware, plan, render
 from gemmsmith.inspection import code_object, flow, report
 
@@ -124,3 +125,13 @@ def test_inspect_refuses_nvidia():
     done = harness.cli("inspect", "--arch", "sm_90")
     assert done.returncode == 1
     assert "AMD code objects" in done.stderr
+
+
+@harness.needs("gfx942")
+def test_the_build_refuses_a_kernel_with_scratch(tmp_path):
+    render.generate(plan.Request(("gfx942",), only=frozenset({"upload_list"})), tmp_path)
+    source = tmp_path / "gfx942" / "upload_list.hip"
+    spill = "volatile int stack[64]; stack[thread_id() % 64] = 1;"
+    source.write_text(source.read_text().replace("await_previous_kernel();", spill))
+    with pytest.raises(BuildError, match="needs scratch memory"):
+        build.compile_folder(tmp_path, runtime=False)
