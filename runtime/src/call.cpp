@@ -154,6 +154,7 @@ Call::Call(const gemmsmith_call& call, const Table& table)
     if (column_major) transpose(problem);
     survey(problem);
   }
+  if (grouping == Grouping::list) check_overlaps_between_problems(*this);
 }
 
 Problem Call::convert(const gemmsmith_problem& given, const gemmsmith_problem& first) const {

@@ -23,4 +23,9 @@ struct Footprint {
   Axis inner{}, outer{};
 };
 
+class Call;
+
+// Throws if one problem of a list writes a byte that another reads or writes.
+void check_overlaps_between_problems(const Call& call);
+
 }  // namespace gemmsmith
