@@ -30,7 +30,7 @@ def test_an_output_that_another_problem_uses_is_refused_before_any_write(simulat
     lists = {name: list(np.ones((3, 8, 8), np.float16)) for name in ("a", "b", "c", "out")}
     lists["bias"] = list(np.ones((3, 8), np.float16))
     lists[operand][2] = lists["out"][0][7] if operand == "bias" else lists["out"][0]
-    with pytest.raises(ValueError, match="problem [02] overlaps an operand of problem [02]"):
+    with pytest.raises(ValueError, match=r"problem [02] overlaps an operand of problem [02]"):
         gemmsmith.grouped_gemm(**lists, beta=1, device=simulator)
     assert (np.array(lists["out"]) == 1).all()
 
