@@ -42,7 +42,13 @@ class Device:
 
 class Replays:
     def __init__(
-        self, exchange: Any, tensor: type, parameter: type, is_grad_enabled: Callable[[], bool], /
+        self,
+        exchange: Any,
+        tensor: type,
+        parameter: type,
+        is_grad_enabled: Callable[[], bool],
+        increment_version: Callable[[Any], None],
+        /,
     ) -> None: ...
     def remember(
         self,

@@ -28,15 +28,24 @@ struct Exchange {
 
 nb::str interned(const char* text) { return nb::steal<nb::str>(PyUnicode_InternFromString(text)); }
 
+// Takes over the result of a call of Python's C API.
+bool is_true(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result).is(nb::handle(Py_True));
+}
+
 class Replays {
  public:
   // Only tensors of exactly these types are read; a subclass may mean anything.
   Replays(const nb::capsule& exchange, nb::object tensor, nb::object parameter,
-          nb::object is_grad_enabled)
+          nb::object is_grad_enabled, nb::object increment_version)
       : exchange_(*static_cast<const Exchange*>(exchange.data())),
         tensor_(std::move(tensor)),
         parameter_(std::move(parameter)),
-        is_grad_enabled_(std::move(is_grad_enabled)) {
+        is_grad_enabled_(std::move(is_grad_enabled)),
+        increment_version_(std::move(increment_version)),
+        is_neg_(tensor_.attr("is_neg")),
+        requires_grad_(tensor_.attr("requires_grad")) {
     if (exchange_.major != 1) throw nb::import_error("PyTorch has an unknown version of DLPack");
   }
 
@@ -67,18 +76,15 @@ class Replays {
     const std::shared_ptr<const Entry> entry = found->second;
     nb::object out = arguments.out ? nb::borrow(arguments.out) : entry->new_output();
     const nb::object workspace = entry->bytes > 0 ? entry->new_workspace() : nb::object();
-    const Tensor d = view(out);
-    const Tensor scratch = workspace ? view(workspace) : Tensor{.device = d.device};
-    // The allocators may follow the current device, and it may have changed.
-    if (d.device.device_id != arguments.device || scratch.device.device_id != arguments.device) {
-      return nb::none();
-    }
+    const std::optional<void*> d = arguments.out ? arguments.d : address_on(arguments, out);
+    const std::optional<void*> scratch = workspace ? address_on(arguments, workspace) : nullptr;
+    if (!d || !scratch) return nb::none();
 
     gemmsmith_problem problem = *entry->call->problems;
     problem.a.data = arguments.a;
     problem.b.data = arguments.b;
     problem.c.data = arguments.c;
-    problem.d.data = address(d);
+    problem.d.data = *d;
     problem.bias.data = arguments.bias;
     problem.scale_a.data = arguments.scale_a;
     problem.scale_b.data = arguments.scale_b;
@@ -87,11 +93,13 @@ class Replays {
     call.offsets = static_cast<const int32_t*>(arguments.offsets);
 
     void* stream = nullptr;
-    if (exchange_.current_stream(d.device.device_type, d.device.device_id, &stream) != 0) {
-      throw nb::python_error();
+    const auto [device_type, device_id] = arguments.device;
+    if (exchange_.current_stream(device_type, device_id, &stream) != 0) throw nb::python_error();
+    {
+      const nb::gil_scoped_release unlocked;  // a launch blocks when the GPU's queue is full
+      check(gemmsmith_run(entry->device, &call, *scratch, entry->bytes, stream));
     }
-    const nb::gil_scoped_release unlocked;  // a launch blocks when the GPU's queue is full
-    check(gemmsmith_run(entry->device, &call, address(scratch), entry->bytes, stream));
+    if (arguments.out) increment_version_(out);
     return out;
   }
 
@@ -123,9 +131,9 @@ class Replays {
 
     char bytes[1024];
     size_t length = 0;
-    int device = 0;
+    nb::dlpack::device device;
     bool is_plain = true;  // nothing needs a gradient or is lazily negated
-    void *a{}, *b{}, *c{}, *offsets{}, *bias{}, *scale_a{}, *scale_b{};
+    void *a{}, *b{}, *c{}, *d{}, *offsets{}, *bias{}, *scale_a{}, *scale_b{};
     nb::handle out;
   };
 
@@ -144,6 +152,7 @@ class Replays {
       if (!is_tensor(value)) continue;
       if (name.is(out_)) {
         arguments.out = value;
+        arguments.d = data;
       } else if (name.is(bias_)) {
         arguments.bias = data;
       } else if (name.is(scale_a_)) {
@@ -174,9 +183,8 @@ class Replays {
       }
       return nullptr;
     }
-    const nb::handle yes = Py_True;
-    if (value.attr(is_neg_)().is(yes) ||
-        (value.attr(requires_grad_).is(yes) && is_grad_enabled_().is(yes))) {
+    if (is_true(PyObject_CallOneArg(is_neg_.ptr(), value.ptr())) ||
+        (requires_grad(value) && is_true(PyObject_CallNoArgs(is_grad_enabled_.ptr())))) {
       arguments.is_plain = false;
       return nullptr;
     }
@@ -186,7 +194,7 @@ class Replays {
       arguments.is_plain = false;
       return nullptr;
     }
-    arguments.device = tensor.device.device_id;
+    arguments.device = tensor.device;
     arguments.add(tensor_.ptr());
     arguments.add(tensor.device);
     arguments.add(tensor.dtype);
@@ -204,10 +212,18 @@ class Replays {
     return value.type().is(tensor_) || value.type().is(parameter_);
   }
 
-  Tensor view(nb::handle object) const {
+  // Through the type's descriptor, which spares the search for the name.
+  bool requires_grad(nb::handle tensor) const {
+    PyObject* const property = requires_grad_.ptr();
+    return is_true(Py_TYPE(property)->tp_descr_get(property, tensor.ptr(), nullptr));
+  }
+
+  // Of a new tensor. None if its allocator has followed the current device to another GPU.
+  std::optional<void*> address_on(const Arguments& arguments, nb::handle allocated) const {
     Tensor tensor;
-    if (exchange_.view(object.ptr(), &tensor) != 0) throw nb::python_error();
-    return tensor;
+    if (exchange_.view(allocated.ptr(), &tensor) != 0) throw nb::python_error();
+    if (tensor.device.device_id != arguments.device.device_id) return std::nullopt;
+    return address(tensor);
   }
 
   static void* address(const Tensor& tensor) {
@@ -215,10 +231,9 @@ class Replays {
   }
 
   const Exchange& exchange_;
-  nb::object tensor_, parameter_, is_grad_enabled_;
+  nb::object tensor_, parameter_, is_grad_enabled_, increment_version_, is_neg_, requires_grad_;
   nb::str out_ = interned("out"), bias_ = interned("bias"), scale_a_ = interned("scale_a"),
-          scale_b_ = interned("scale_b"), is_neg_ = interned("is_neg"),
-          requires_grad_ = interned("requires_grad");
+          scale_b_ = interned("scale_b");
   std::unordered_map<std::string, std::shared_ptr<const Entry>, Hash, std::equal_to<>> entries_;
 };
 
@@ -228,7 +243,7 @@ void bind_replays(nb::module_& module) {
   const auto any = nb::arg().none();
   const auto given = nb::arg();
   nb::class_<Replays>(module, "Replays")
-      .def(nb::init<const nb::capsule&, nb::object, nb::object, nb::object>())
+      .def(nb::init<const nb::capsule&, nb::object, nb::object, nb::object, nb::object>())
       .def("remember", &Replays::remember, any, any, any, any, given, given, given, given, given,
            given)
       .def("run", &Replays::run, any, any, any, any, given);

@@ -1,9 +1,7 @@
 // Selection costs more than a launch, and programs repeat their shapes, so threads remember plans.
 #pragma once
 
-#include <array>
-#include <memory>
-
+#include "recent.hpp"
 #include "select.hpp"
 
 namespace gemmsmith {
@@ -30,18 +28,7 @@ inline Plan recent_plan(const Library& library, const Call& call, int compute_un
     *--next = matrix.column_stride;
     *--next = matrix.batch_stride;
   }
-
-  constexpr int kSlotBits = 8;
-  struct Slot {
-    Key key;
-    Plan plan;
-  };
-  thread_local const auto slots = std::make_unique<Slot[]>(1 << kSlotBits);
-  u64 hash = 0;
-  for (const i64 each : key) hash = (hash ^ each) * 0x9e3779b97f4a7c15;
-  Slot& slot = slots[hash >> (64 - kSlotBits)];
-  if (slot.key != key) slot = {key, best_plan(library, call, compute_units, has_workspace)};
-  return slot.plan;
+  return recent(key, [&] { return best_plan(library, call, compute_units, has_workspace); });
 }
 
 }  // namespace gemmsmith

@@ -19,7 +19,10 @@ def gemm(a: Any, b: Any, c: Any = None, **options: Any) -> Any:
     atomic, max_compute_units, kernel, device.
     """
     if hasattr(a, "data_ptr"):
-        return calls.pytorch.call(a, b, c, None, options)
+        # Written out, since one more Python frame is a measurable part of a repeated call.
+        pytorch = calls.pytorch
+        result = None if pytorch.is_dynamo_compiling() else pytorch.replay(a, b, c, None, options)
+        return pytorch.call(a, b, c, None, options) if result is None else result
     if isinstance(a, list | tuple):
         raise TypeError("a must be an array or a tensor; lists of matrices go to grouped_gemm")
     return Prepared(a, b, c, None, Options(**options)).run()
@@ -36,5 +39,9 @@ def grouped_gemm(a: Any, b: Any, offsets: Any = None, *, c: Any = None, **option
             "grouped_gemm takes either two lists of matrices, or two arrays and offsets"
         )
     if hasattr(a[0] if offsets is None and a else a, "data_ptr"):
-        return calls.pytorch.call(a, b, c, offsets, options)
+        pytorch = calls.pytorch
+        result = (
+            None if pytorch.is_dynamo_compiling() else pytorch.replay(a, b, c, offsets, options)
+        )
+        return pytorch.call(a, b, c, offsets, options) if result is None else result
     return Prepared(a, b, c, offsets, Options(**options)).run()

@@ -5,13 +5,18 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch.autograd.graph import increment_version
 
 from gemmsmith import _native
 from gemmsmith.calls.prepared import Options, Prepared
 
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)  # from PyTorch 2.10
-_replays = _native.Replays(_exchange, *PLAIN_TYPES, torch.is_grad_enabled) if _exchange else None
+_replays = (
+    _native.Replays(_exchange, *PLAIN_TYPES, torch.is_grad_enabled, increment_version)
+    if _exchange
+    else None
+)
 
 # The result, or None if the call is new, or has a tensor that autograd or a tracer watches.
 replay = _replays.run if _replays else lambda *arguments: None
@@ -20,6 +25,8 @@ replay = _replays.run if _replays else lambda *arguments: None
 def run(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
     prepared = Prepared(a, b, c, offsets, Options(**options))
     result = prepared.run()
+    if options.get("out") is not None:  # autograd must notice if it had saved the old values
+        increment_version(result)
     if _replays and prepared.uses_arrays_in_place:
         native, size = prepared.device.native, prepared.workspace_size
         new_output = _allocator(tuple(result.shape), result.dtype, result.device)

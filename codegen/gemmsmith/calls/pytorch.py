@@ -6,22 +6,19 @@ import torch
 from torch.compiler import is_dynamo_compiling
 
 from gemmsmith.calls import eager, gradients, operators
+from gemmsmith.calls.eager import replay
 from gemmsmith.calls.prepared import Options
+
+__all__ = ["call", "is_dynamo_compiling", "replay"]
 
 torch.library.register_autograd(operators.NAME, gradients.backward, setup_context=gradients.save)
 
 
 def call(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
-    if is_dynamo_compiling():
+    """For a call that `replay` has not taken."""
+    if is_dynamo_compiling() or _is_watched((a, b, c, offsets, *options.values())):
         return operators.call(a, b, c, offsets, Options(**options))
-    result = eager.replay(a, b, c, offsets, options)
-    if result is None:
-        if _is_watched((a, b, c, offsets, *options.values())):
-            return operators.call(a, b, c, offsets, Options(**options))
-        result = eager.run(a, b, c, offsets, options)
-    if "out" in options:  # autograd must notice if it had saved the old values
-        torch.autograd.graph.increment_version(result)
-    return result
+    return eager.run(a, b, c, offsets, options)
 
 
 def _is_watched(value: Any) -> bool:

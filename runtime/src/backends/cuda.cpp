@@ -3,6 +3,7 @@
 
 #include "backends/cuda_driver.hpp"
 #include "backends/gpu.hpp"
+#include "recent.hpp"
 
 namespace gemmsmith {
 namespace {
@@ -66,6 +67,21 @@ class CudaBackend final : public GpuBackend {
   }
 
   TensorMap tensor_map(const TensorShape& shape) override {
+    const auto& [base, element_bytes, extents, strides, box] = shape;
+    const auto words = [](auto... values) { return std::array{static_cast<u64>(values)...}; };
+    const auto key =
+        words(std::bit_cast<u64>(context_), std::bit_cast<u64>(base), element_bytes, extents[0],
+              extents[1], extents[2], strides[0], strides[1], box[0], box[1]);
+    return recent(key, [&] { return encode(shape); });
+  }
+
+  void copy(void* target, const void* source, size_t bytes) override {
+    invoke(copy_, target, source, bytes);
+    synchronize();  // a copy from pageable memory may return before it has landed
+  }
+
+ private:
+  TensorMap encode(const TensorShape& shape) const {
     const u32 size = shape.element_bytes;
     const u32 box[] = {shape.box[0], shape.box[1], 1};
     const u32 steps[] = {1, 1, 1};
@@ -76,12 +92,6 @@ class CudaBackend final : public GpuBackend {
     return map;
   }
 
-  void copy(void* target, const void* source, size_t bytes) override {
-    invoke(copy_, target, source, bytes);
-    synchronize();  // a copy from pageable memory may return before it has landed
-  }
-
- private:
   std::string describe(int error) const override {
     const char* text = nullptr;
     error_string_.call(error, &text);

@@ -37,19 +37,28 @@ void* GpuBackend::allocate(size_t bytes) {
 }
 
 const GpuBackend::Loaded& GpuBackend::loaded(const Kernel& kernel) {
+  const auto* latest = latest_.load(std::memory_order_acquire);
+  if (latest == nullptr || latest->first != &kernel) {
+    latest = &find_or_load(kernel);
+    latest_.store(latest, std::memory_order_release);
+  }
+  return latest->second;
+}
+
+const GpuBackend::Modules::value_type& GpuBackend::find_or_load(const Kernel& kernel) {
   {
     const std::shared_lock reading(mutex_);
-    if (const auto found = loaded_.find(&kernel); found != loaded_.end()) return found->second;
+    if (const auto found = loaded_.find(&kernel); found != loaded_.end()) return *found;
   }
   const std::unique_lock writing(mutex_);
-  if (const auto found = loaded_.find(&kernel); found != loaded_.end()) return found->second;
+  if (const auto found = loaded_.find(&kernel); found != loaded_.end()) return *found;
   Loaded entry{};
   invoke(load_, &entry.module, kernel.code.image);
   invoke(function_, &entry.function, entry.module, kernel.name);
   const int lds_bytes = prepare(entry.function, kernel);
   invoke(occupancy_, &entry.blocks_per_cu, entry.function, kernel.threads, lds_bytes);
   entry.blocks_per_cu = std::max(entry.blocks_per_cu, 1);
-  return loaded_[&kernel] = entry;
+  return *loaded_.emplace(&kernel, entry).first;
 }
 
 void GpuBackend::unload_all() noexcept {

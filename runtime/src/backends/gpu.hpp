@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
 #include <initializer_list>
 #include <shared_mutex>
 #include <unordered_map>
@@ -76,6 +77,9 @@ class GpuBackend : public Backend {
   int compute_units_ = 0;
 
  private:
+  using Modules = std::unordered_map<const Kernel*, Loaded>;
+  const Modules::value_type& find_or_load(const Kernel& kernel);
+
   VendorFunction<void**, const void*> load_;
   VendorFunction<void*> unload_;
   VendorFunction<void**, void*, const char*> function_;
@@ -85,7 +89,8 @@ class GpuBackend : public Backend {
   VendorFunction<void*> free_;
   VendorFunction<> synchronize_;
   std::shared_mutex mutex_;
-  std::unordered_map<const Kernel*, Loaded> loaded_;
+  Modules loaded_;
+  std::atomic<const Modules::value_type*> latest_ = nullptr;  // a call asks twice; spares the lock
 };
 
 // Each returns null if the vendor's library is absent, and throws if it has no such device.
