@@ -9,6 +9,10 @@ add_library(gemmsmith_objects OBJECT
 target_compile_features(gemmsmith_objects PRIVATE cxx_std_20)
 target_compile_definitions(gemmsmith_objects PRIVATE GEMMSMITH_VERSION="${PROJECT_VERSION}")
 target_compile_options(gemmsmith_objects PRIVATE -Wall -Wextra)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  # A call copies many structures of a few hundred bytes, for which `rep movs` is slow to start.
+  target_compile_options(gemmsmith_objects PRIVATE -mstringop-strategy=libcall)
+endif()
 target_include_directories(gemmsmith_objects PUBLIC include PRIVATE src ../kernels)
 target_link_libraries(gemmsmith_objects PUBLIC ${CMAKE_DL_LIBS})
 set_target_properties(gemmsmith_objects PROPERTIES
