@@ -157,22 +157,47 @@ def run(device, a, b, offsets=None, **options):
     return gemmsmith.grouped_gemm(a, b, offsets, device=device, **options)
 
 
+def expected(a, b, offsets, options):
+    how = ("kernel", "split_k", "atomic", "max_compute_units", "out_dtype")
+    return reference.expected(a, b, offsets, **{k: v for k, v in options.items() if k not in how})
+
+
 def check(device, a, b, out, offsets=None, **options):
     """Runs one call, and compares every element with the float64 result, exactly."""
-    mathematical = ("c", "alpha", "beta", "bias", "activation", "scale_a", "scale_b")
-    exact, _ = reference.expected(
-        a, b, offsets, **{k: v for k, v in options.items() if k in mathematical}
-    )
+    exact, _ = expected(a, b, offsets, options)
     before = snapshot(out)
     assert run(device, a, b, offsets, out=out, **options) is out
     assert_exact(out, exact)
     assert_written_only(out, before)
 
 
-def check_list(device, problems, **options):
+def check_list(device, problems, terms=None, **options):
+    """`terms` has each problem's own keywords, such as its bias."""
     a, b, outs = ([problem[i] for problem in problems] for i in range(3))
+    terms = terms or [{}] * len(problems)
     before = [snapshot(out) for out in outs]
-    gemmsmith.grouped_gemm(a, b, out=outs, device=device, **options)
-    for left, right, out, earlier in zip(a, b, outs, before, strict=True):
-        assert_exact(out, reference.expected(left, right)[0])
+    gemmsmith.grouped_gemm(a, b, out=outs, device=device, **_listed(terms), **options)
+    for left, right, out, own, earlier in zip(a, b, outs, terms, before, strict=True):
+        assert_exact(out, expected(left, right, None, options | own)[0])
         assert_written_only(out, earlier)
+
+
+def _listed(dictionaries):
+    lists = {key: [each[key] for each in dictionaries] for key in (dictionaries or [{}])[0]}
+    return {key: _listed(each) if key == "inputs" else each for key, each in lists.items()}
+
+
+def epilogue_inputs(random, epilogue, shape, dtype=np.float32):
+    m, n = shape[-2:]
+    shapes = {"scalar": (1, 1), "row": (m, 1), "column": (1, n), "matrix": shape}
+    return {name: integers(random, shapes[kind], dtype) for name, kind in epilogue.inputs.items()}
+
+
+def block_scales(random, a, b):
+    """Powers of two, which keep sums exact."""
+    (m, k), n = a.shape[-2:], b.shape[-1]
+    shapes = (*a.shape[:-2], m, -(-k // 128)), (*b.shape[:-2], -(-k // 128), -(-n // 128))
+    scales = [guarded(shape, np.float32) for shape in shapes]
+    for scale in scales:
+        scale[...] = 2.0 ** random.integers(-1, 2, scale.shape)
+    return {"scale_a": scales[0], "scale_b": scales[1]}

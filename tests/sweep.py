@@ -3,7 +3,7 @@
 import numpy as np
 
 import harness
-from gemmsmith.generator import names
+from gemmsmith.generator import epilogues, names
 
 
 def check_kernel(device, kernel):
@@ -25,24 +25,52 @@ class Sweep:
         self.k = kernel["tile"][2]
         self.dtype = names.DTYPES[kernel["dtype"]]
         self.stores = kernel["memory_op"] == "store"
+        self.epilogue = kernel["formula"] and epilogues.defined_by(kernel["formula"])
+        self.halves = self.epilogue.halves if self.epilogue else 1
+        self.random = np.random.default_rng(1)
         # One compute unit makes each block take several tiles.
         self.options = {
             "kernel": kernel["name"],
             "split_k": 1 if self.stores else 3,
             "max_compute_units": 1,
+            "epilogue": self.epilogue,
         }
 
     def operands(self, m, n, k, layout, output=None, **placement):
+        if self.kernel["scales"]:  # one block would be a scale after the sum
+            k = max(k, 129 + (k - 129) % 16) if k else 0
         output = output or (self.kernel["output"] if self.stores else None)
-        return harness.operands(self.device, m, n, k, self.dtype.name, layout, output, **placement)
+        if self.halves > 1 and self.kernel["layout"] != "any":  # what a gated kernel can take
+            unit = (
+                self.kernel["tile"][1] if self.kernel["scales"] else 2 if layout[1] == "c" else 32
+            )
+            n += -n % unit
+        n += n % self.halves
+        a, b, out, offsets = harness.operands(
+            self.device, m, n, k, self.dtype.name, layout, output, **placement
+        )
+        return a, b, out[..., : n // self.halves], offsets
+
+    def terms(self, a, b, out, _offsets):
+        """What the kernel's custom epilogue and block scales read."""
+        terms = harness.block_scales(self.random, a, b) if self.kernel["scales"] else {}
+        if self.epilogue:
+            terms["inputs"] = harness.epilogue_inputs(self.random, self.epilogue, out.shape)
+        return terms
 
     def check(self, operands, **options):
-        harness.check(self.device, *operands, **(self.options | options))
+        harness.check(self.device, *operands, **(self.options | self.terms(*operands) | options))
+
+    def check_list(self, problems):
+        terms = [self.terms(*problem) for problem in problems]
+        harness.check_list(self.device, problems, terms, **self.options)
 
     def ragged_axes(self, layout):
         """A vector kernel needs the ragged axis to be the strided one."""
         general = self.kernel["layout"] == "any"
-        return general or layout[0] == "r", general or layout[:2] == "cr"
+        return general or layout[0] == "r", general or (
+            layout[:2] == "cr" and not self.kernel["scales"]
+        )
 
     def pipeline_tails(self):
         layout = self.kernel["layout"].replace("any", "rcr")
@@ -58,7 +86,7 @@ class Sweep:
                 if grouping or not grouped:
                     self.check((a, b, *rest))
                 elif k % 16 == 0:  # a list is never packed, so its K must be whole chunks
-                    harness.check_list(self.device, [(a, b, *rest)], **self.options)
+                    self.check_list([(a, b, *rest)])
 
     def dense(self, layout):
         m, n, k = self.m, self.n, self.k
@@ -69,6 +97,7 @@ class Sweep:
         self.check(self.operands(48, 32, 2 * k, layout, batch=5))
         for pad in (0, 1):
             self.with_addend(self.operands(m + 16, n, k, layout, pad=pad), layout)
+        self.with_addend(self.operands(m - 3, n + 4, k, layout, "f32"), layout)
 
     def grouped(self, layout):
         m, n, k = self.m, self.n, self.k
@@ -77,6 +106,9 @@ class Sweep:
             rows = [5, 5, m + 12, 2 * m + 12, 2 * m + 13]
             self.check(self.operands(2 * m + 20, n + 16, k + 16, layout, rows=rows, pad=16))
             self.check(self.operands(3 * m, 16, 256, layout, rows=[1, m + 40, 3 * m]))
+            self.with_addend(
+                self.operands(m + 9, n - 16, k, layout, "f32", rows=[7, m + 5]), layout
+            )
             self.with_addend(self.operands(40, n - 1, k, layout, rows=[7, 33], offset=1), layout)
         if by_depth:
             depths = [0, 3, 2 * k + 4, 2 * k + 4, 3 * k + 4]
@@ -87,9 +119,11 @@ class Sweep:
         if self.kernel["pipeline"] != "wgmma":
             sizes = ((m + 16, 16, 2 * k), (0, 16, 16), (16, n + 16, k + 16), (16, 16, 0))
             problems = [self.operands(*size, layout, pad=16) for size in sizes]
-            harness.check_list(self.device, problems, **self.options)
+            self.check_list(problems)
 
     def with_addend(self, operands, layout):
-        out = operands[2]
-        c = harness.integers(np.random.default_rng(1), out.shape, out.dtype, order=layout[2])
-        self.check(operands, c=c, alpha=2, beta=-3)
+        b, out = operands[1:3]
+        shape = (*out.shape[:-1], b.shape[-1])
+        c = harness.integers(self.random, shape, out.dtype, order=layout[2])
+        bias = harness.integers(self.random, (1, shape[-1]), np.float32)
+        self.check(operands, c=c, alpha=2, beta=-3, bias=bias)

@@ -42,6 +42,11 @@ def ragged_k(a, b):
     return torch.stack([a[:, i:j] @ b[i:j] for i, j in zip([0, *ENDS], ENDS, strict=False)])
 
 
+def swiglu(x):
+    gate, up = x.chunk(2, -1)
+    return torch.nn.functional.silu(gate) * up
+
+
 def outputs_and_gradients(function, inputs):
     leaves = [each.detach().requires_grad_() for each in inputs]
     y = function(*leaves)
@@ -60,6 +65,11 @@ def activated(name):
 
 FORMS = {
     **{name: activated(name) for name in ("relu", "gelu", "silu")},
+    "swiglu": (
+        [(20, 12), (3, 12, 10), (3, 10)],
+        lambda a, w, bias: gemmsmith.grouped_gemm(a, w, offsets(), bias=bias, activation="swiglu"),
+        lambda a, w, bias: swiglu(ragged_m(a, w, offsets(), bias)),
+    ),
     "linear": (
         [(3, 20, 12), (9, 12), (3, 9), (9,)],
         lambda a, w, bias, c: gemmsmith.gemm(a, w.T, c, beta=1, bias=bias, scale_a=3),
@@ -159,6 +169,31 @@ def test_repeats_skip_python_and_follow_every_argument(monkeypatch):
         expected = alpha * rows * ragged_m(a, b, ends) * columns + c + bias
         torch.testing.assert_close(result, expected, atol=1e-4, rtol=1e-4)
     assert len(checked) == 2
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_repeats_follow_an_epilogues_inputs(compiled):
+    epilogue = gemmsmith.Epilogue("mix", "x - y * acc", {"x": "matrix", "y": "matrix"})
+
+    def mix(a, inputs, scale):
+        return gemmsmith.gemm(a, a, epilogue=epilogue, inputs=inputs, scale_out=scale)
+
+    mix = torch.compile(mix, fullgraph=True, backend="aot_eager") if compiled else mix
+    for names in ("xy", "xy", "yx", "yx"):
+        a, inputs, scale = tensor(8, 8), {name: tensor(8, 8) for name in names}, tensor(1)
+        expected = scale * (inputs["x"] - inputs["y"] * (a @ a))
+        torch.testing.assert_close(mix(a, inputs, scale), expected)
+    torch.testing.assert_close(mix(a, {"x": 3, "y": 0.5}, 2), 6 - a @ a)
+
+
+def test_repeats_follow_block_scales():
+    a = torch.ones(16, 256, device=PLACE).to(torch.float8_e4m3fn)
+    for _ in range(3):
+        rows, blocks = tensor(16, 2), tensor(2, 1)
+        result = gemmsmith.gemm(a, a.T, scale_a=rows, scale_b=blocks, out_dtype=torch.float32)
+        torch.testing.assert_close(
+            result, 128 * (rows @ blocks).expand(16, 16), atol=1e-4, rtol=1e-4
+        )
 
 
 def test_repeats_of_calls_that_python_must_prepare():

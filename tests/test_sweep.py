@@ -1,4 +1,7 @@
-"""The default kernels: all of them with --full, else enough to cover each of their features."""
+"""The default kernels: all of them with --full, else enough to cover each of their features.
+
+Their twins with custom epilogues and block scales are covered by their features too.
+"""
 
 import functools
 import json
@@ -7,12 +10,30 @@ import pytest
 
 import harness
 import sweep
+from gemmsmith import Epilogue, cache
 from gemmsmith.generator import hardware, names, plan, render
+
+# Exact on small integers, and with every kind of input.
+PLAIN = Epilogue("plain", "acc * gain - residual", {"gain": "column", "residual": "matrix"})
+GATED = Epilogue(
+    "gated",
+    "min(gate, s) * r + up * c - m",
+    {"s": "scalar", "r": "row", "c": "column", "m": "matrix"},
+)
+FUSIONS = (
+    cache.UNFUSED,
+    *map(cache.Fusion, (PLAIN, GATED, None, GATED), (None, None, "blocks", "blocks")),
+)
 
 
 def features(architecture, kernel):
     family = hardware.architecture(architecture).family
     size = names.DTYPES[kernel["dtype"]].size
+    if kernel["formula"] or kernel["scales"]:
+        fusion = kernel["formula"], kernel["scales"], kernel["pipeline"]
+        traits = ("op", "layout", "memory_op", "cluster") if harness.RUN.full else ("op",)
+        tile = tuple(kernel["tile"]) if harness.RUN.full else None
+        return {(*fusion, tile), *((*fusion, key, str(kernel[key])) for key in traits)}
     return {
         (family, kernel["instruction"], kernel["dtype"]),
         (family, kernel["pipeline"], kernel["layout"], size),
@@ -22,44 +43,53 @@ def features(architecture, kernel):
     }
 
 
-@functools.cache
-def chosen():
-    """Architecture -> (kernels to sweep, helpers)."""
+def manifest_of(fusion):
     if harness.RUN.library:
-        manifest = json.loads((harness.RUN.library / render.MANIFEST).read_text())
-    else:
-        wanted = harness.RUN.architectures or hardware.architecture_names()
-        manifest = render.describe(plan.libraries(plan.Request(wanted, atomic=True)))
+        return json.loads((harness.RUN.library / render.MANIFEST).read_text())
+    everyday = harness.case_architectures() if any(fusion) else hardware.architecture_names()
+    return render.describe(plan.libraries(fusion.request(harness.RUN.architectures or everyday)))
+
+
+@functools.cache
+def chosen(fusion):
+    """Architecture -> (kernels to sweep, helpers)."""
     covered = set()
     result = {}
-    for architecture, library in manifest["architectures"].items():
+    own = fusion.epilogue and fusion.epilogue.definition, fusion.scales
+    for architecture, library in manifest_of(fusion)["architectures"].items():
         if architecture not in (harness.RUN.architectures or [architecture]):
             continue
         kernels = []
+        wants_all = not any(fusion) and (harness.RUN.full or architecture == harness.gpu())
         for kernel in library["kernels"]:
             new = features(architecture, kernel) - covered
-            if new or harness.RUN.full or architecture == harness.gpu():
+            is_own = harness.RUN.library or (kernel["formula"], kernel["scales"]) == own
+            if is_own and (new or wants_all):
                 kernels.append(kernel)
                 covered |= new
-        result[architecture] = kernels, library["helpers"]
+        result[architecture] = (
+            kernels,
+            [name for name in library["helpers"] if "_with_" not in name],
+        )
     return result
 
 
 @functools.cache
-def built_device(architecture):
-    kernels, helpers = chosen()[architecture]
-    device = harness.device(architecture)
+def built_device(architecture, fusion):
+    kernels, helpers = chosen(fusion)[architecture]
+    device = harness.device(architecture).fused(fusion)
     device.build([*helpers, *(kernel["name"] for kernel in kernels)])
     return device
 
 
 @pytest.mark.parametrize(
-    ("architecture", "kernel"),
+    ("architecture", "fusion", "kernel"),
     [
-        pytest.param(architecture, kernel, id=f"{architecture}-{kernel['name']}")
-        for architecture, (kernels, _) in chosen().items()
+        pytest.param(architecture, fusion, kernel, id=f"{architecture}-{kernel['name']}")
+        for fusion in (FUSIONS[:1] if harness.RUN.library else FUSIONS)
+        for architecture, (kernels, _) in chosen(fusion).items()
         for kernel in kernels
     ],
 )
-def test_kernel(architecture, kernel):
-    sweep.check_kernel(built_device(architecture), kernel)
+def test_kernel(architecture, fusion, kernel):
+    sweep.check_kernel(built_device(architecture, fusion), kernel)

@@ -4,9 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gemmsmith.calls.api import Device, gemm, grouped_gemm
+    from gemmsmith.calls.api import Device, Epilogue, gemm, grouped_gemm, load_epilogues
 
-__all__ = ["Device", "gemm", "grouped_gemm"]
+__all__ = ["Device", "Epilogue", "gemm", "grouped_gemm", "load_epilogues"]
 
 
 def __getattr__(name: str) -> Any:

@@ -2,8 +2,8 @@ from collections.abc import Callable
 from typing import Any
 
 Matrix = tuple[int, int, int, int, int]
-Vector = tuple[int, int, int, int]
-Problem = tuple[int, int, int, Matrix, Matrix, Matrix, Matrix, Vector, Vector, Vector]
+Strided = tuple[int, int, int, int, int]
+Problem = tuple[int, int, int, Matrix, Matrix, Matrix, Matrix, list[Strided]]
 
 class NotBuiltError(RuntimeError): ...
 class NoDeviceError(RuntimeError): ...
@@ -24,6 +24,9 @@ class Call:
         atomic: bool,
         max_compute_units: int,
         kernel: str | None,
+        epilogue: str | None,
+        block_m: int,
+        block_n: int,
         /,
     ) -> None: ...
 

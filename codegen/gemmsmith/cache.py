@@ -11,23 +11,53 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import filelock
 
 from gemmsmith import build
 from gemmsmith.errors import BuildError
 from gemmsmith.generator import tuned
+from gemmsmith.generator.epilogues import Epilogue
 from gemmsmith.paths import PACKAGE, PROJECT
+
+if TYPE_CHECKING:
+    from gemmsmith.generator.plan import Request
 
 _COMPILERS = ("c++", "nvcc", "amdclang++", "/opt/rocm/bin/amdclang++", "clang++-22", "clang++")
 _COMPILER_VARIABLES = ("CXX", "CXXFLAGS", "CUDA_HOME", "ROCM_PATH", "GEMMSMITH_HIP_COMPILER")
 
 
-def library(architecture: str, simulated: bool, kernels: Iterable[str] = ()) -> Path:
+class Fusion(NamedTuple):
+    """What a call can ask for beyond the default kernels. Each has a library of its own."""
+
+    epilogue: Epilogue | None = None
+    scales: str | None = None
+
+    def request(self, architectures: tuple[str, ...]) -> "Request":
+        from gemmsmith.generator.plan import Request  # a warm cache never needs the generator
+
+        return Request(
+            architectures,
+            atomic=True,
+            epilogues=(self.epilogue,) if self.epilogue else (),
+            scales=(self.scales,) if self.scales else (),
+            tuned=tuned.default_if_present(),
+        )
+
+
+UNFUSED = Fusion()
+
+
+def library(
+    architecture: str, simulated: bool, kernels: Iterable[str] = (), fusion: Fusion = UNFUSED
+) -> Path:
     """A folder whose library has at least these kernels. Its content never changes."""
     kind = _root() / ("simulator" if simulated else "gpu")
-    home = kind / architecture
+    digest = hashlib.sha256(repr(fusion).encode()).hexdigest()[:16]
+    home = kind / (f"{architecture}-{digest}" if any(fusion) else architecture)
     home.mkdir(parents=True, exist_ok=True)
     wanted = set(kernels)
     latest, built = _latest(home)
@@ -39,7 +69,7 @@ def library(architecture: str, simulated: bool, kernels: Iterable[str] = ()) -> 
             return latest
         if missing := len(wanted - built):
             print(f"gemmsmith: building {missing} kernel(s) for {architecture}", file=sys.stderr)
-        return _build(architecture, simulated, frozenset(wanted | built), home)
+        return _build(architecture, simulated, frozenset(wanted | built), fusion, home)
 
 
 def _latest(home: Path) -> tuple[Path | None, set[str]]:
@@ -51,14 +81,13 @@ def _latest(home: Path) -> tuple[Path | None, set[str]]:
     return latest, set(json.loads((latest / "kernels.json").read_text()))
 
 
-def _build(architecture: str, simulated: bool, kernels: frozenset[str], home: Path) -> Path:
-    from gemmsmith.generator import plan, render  # a warm cache never needs the generator
+def _build(
+    architecture: str, simulated: bool, kernels: frozenset[str], fusion: Fusion, home: Path
+) -> Path:
+    from gemmsmith.generator import render
 
     sources, draft = home / "sources", home / "draft"
-    render.generate(
-        plan.Request((architecture,), atomic=True, tuned=tuned.default_if_present(), only=kernels),
-        sources,
-    )
+    render.generate(replace(fusion.request((architecture,)), only=kernels), sources)
     build.compile_folder(
         sources,
         code_objects=not simulated,

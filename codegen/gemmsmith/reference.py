@@ -1,36 +1,34 @@
 """The float64 result of a call, and how far a correct kernel may be from it."""
 
-import math
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from gemmsmith.bounds import F32_ROUNDOFF, Bounded, evaluate, multiply
+from gemmsmith.generator.epilogues import SWIGLU, Epilogue
+
 Floats = NDArray[np.float64]
-_F32_ROUNDOFF = 2.0**-24
 # Hopper's tensor cores keep about 14 bits while they add the fp8 products of one K tile.
 _FP8_TILE_ROUNDOFF = 2.0**-11
-_ACTIVATIONS: dict[str | None, Any] = {
-    None: lambda x: x,
-    "relu": lambda x: np.maximum(x, 0),
-    "gelu": lambda x: x * np.vectorize(math.erfc, otypes=[float])(-x / math.sqrt(2)) / 2,
-    "silu": lambda x: x * (1 + np.tanh(x / 2)) / 2,
-}
+_BLOCK = 128
 
 
-def product(a: Floats, b: Floats, offsets: Any) -> Floats:
+def product(a: Floats, b: Floats, offsets: Any, by_rows: bool) -> Floats:
+    """With offsets, either operand may have a leading axis for the groups."""
     if offsets is None:
         return a @ b
-    if b.ndim == 2:
-        ends = np.clip(offsets, 0, a.shape[1])
-        groups = [a[:, i:j] @ b[i:j] for i, j in zip([0, *ends], ends, strict=False)]
-        return np.array(groups).reshape(len(ends), a.shape[0], b.shape[1])
-    result = np.zeros((a.shape[0], b.shape[2]))
-    groups_of_rows = _groups_of_rows(offsets, a.shape[0])
+    a, b = (np.broadcast_to(x, (len(offsets), *x.shape[-2:])) for x in (a, b))
+    if not by_rows:
+        ends = np.clip(offsets, 0, a.shape[2])
+        groups = [x[:, i:j] @ y[i:j] for x, y, i, j in zip(a, b, [0, *ends], ends, strict=False)]
+        return np.array(groups).reshape(len(ends), a.shape[1], b.shape[2])
+    result = np.zeros((a.shape[1], b.shape[2]))
+    groups_of_rows = _groups_of_rows(offsets, a.shape[1])
     for group in np.unique(groups_of_rows[groups_of_rows < len(offsets)]):
         rows = groups_of_rows == group
-        result[rows] = a[rows] @ b[group]
+        result[rows] = a[group, rows] @ b[group]
     return result
 
 
@@ -46,31 +44,71 @@ def expected(
     activation: str | None = None,
     scale_a: Any = None,
     scale_b: Any = None,
+    scale_out: Any = None,
+    epilogue: Epilogue | None = None,
+    inputs: dict[str, Any] | None = None,
 ) -> tuple[Floats, Floats]:
     """The unrounded result, and a bound on the error of any order of f32 operations."""
+    by_rows = offsets is not None and b.ndim == 3
+
+    def term(array: Any, kind: str, absent: float) -> Floats:
+        """As it broadcasts to the result."""
+        values = np.asarray(absent if array is None else array, np.float64)
+        values = values[:, None] if (kind, values.ndim) in (("column", 2), ("row", 1)) else values
+        if (
+            values.ndim < 3
+            or (offsets is not None and not by_rows)
+            or (offsets is None and max(a.ndim, b.ndim) == 3)
+        ):
+            return values
+        if len(values) == 1:
+            return np.asarray(values[0])
+        rows = np.arange(a.shape[0])  # those of no group have no such term
+        values = np.concatenate([values, np.full_like(values[:1], absent)])
+        return np.asarray(values[_groups_of_rows(offsets, len(rows)), rows % values.shape[1]])
+
     left, right = (np.asarray(x, np.float64) if alpha else np.zeros(x.shape) for x in (a, b))
-    factor = alpha * _floats(scale_a, 1) * _floats(scale_b, 1)
-    shift = _floats(bias, 0)
-    if shift.ndim == 2 and len(shift) != 1:  # a row for each group
-        if offsets is not None and b.ndim == 3:
-            shift = np.pad(shift, ((0, 1), (0, 0)))[_groups_of_rows(offsets, a.shape[0])]
-        else:
-            shift = shift[:, None]
-    addend = beta * _floats(c if beta else None, 0)
-    exact = factor * product(left, right, offsets) + addend + shift
+    left = _scaled(left, scale_a[:, None] if np.ndim(scale_a) == 1 else scale_a)
+    right = _scaled(right, scale_b)
+    shift = term(bias, "column", 0)
+    addend = beta * np.asarray(c if beta else 0, np.float64)
+    exact = alpha * product(left, right, offsets, by_rows) + addend + shift
     # Each addition may round once, or truncate, which is twice the unit roundoff.
-    roundoff = 0 if a.dtype == np.int8 else 2 * a.shape[-1] * _F32_ROUNDOFF
-    roundoff += _FP8_TILE_ROUNDOFF if "float8" in a.dtype.name else 0
-    magnitude = abs(factor) * product(abs(left), abs(right), offsets)
-    error = roundoff * magnitude + 8 * _F32_ROUNDOFF * (magnitude + abs(addend) + abs(shift))
-    if activation in ("gelu", "silu"):  # their slopes stay under 1.13
-        error = 1.13 * error + 16 * _F32_ROUNDOFF * abs(exact)
-    return _ACTIVATIONS[activation](exact), error
+    additions = (
+        a.shape[-1] // _BLOCK * (np.size(scale_a) * np.size(scale_b) > 1)
+        if a.dtype == np.int8
+        else a.shape[-1]
+    )
+    roundoff = 2 * additions * F32_ROUNDOFF + (
+        _FP8_TILE_ROUNDOFF if "float8" in a.dtype.name else 0
+    )
+    magnitude = abs(alpha) * product(abs(left), abs(right), offsets, by_rows)
+    error = roundoff * magnitude + 8 * F32_ROUNDOFF * (magnitude + abs(addend) + abs(shift))
+
+    result = Bounded(exact, error)
+    if activation:
+        epilogue = (
+            SWIGLU if activation == SWIGLU.name else Epilogue("activation", f"{activation}(acc)")
+        )
+    if epilogue:
+        halves = map(Bounded, *(np.split(x, epilogue.halves, -1) for x in result))
+        others = (
+            Bounded(term((inputs or {})[name], kind, 0), 0)
+            for name, kind in epilogue.inputs.items()
+        )
+        result = evaluate(epilogue.tree, [*halves, *others])
+    if scale_out is not None:
+        result = multiply(result, Bounded(term(scale_out, "scalar", 1), 0))
+    shape = (*exact.shape[:-1], exact.shape[-1] // (epilogue.halves if epilogue else 1))
+    return np.broadcast_to(result.value, shape), np.broadcast_to(result.error, shape)
 
 
 def rounded(exact: Floats, dtype: Any) -> NDArray[Any]:
     if dtype == np.int32:
         return np.clip(np.rint(exact), -(2**31), 2**31 - 1).astype(dtype)
+    if np.dtype(dtype).itemsize == 1:
+        largest = float(ml_dtypes.finfo(dtype).max)
+        exact = np.clip(exact, -largest, largest)
     with np.errstate(over="ignore"):
         return exact.astype(dtype)
 
@@ -97,8 +135,15 @@ def numpy_dtype(name: str, fp8: str | None) -> np.dtype[Any]:
     return np.dtype(types[name])
 
 
-def _floats(array: Any, default: float) -> Floats:
-    return np.asarray(default if array is None else array, np.float64)
+def _scaled(operand: Floats, scale: Any) -> Floats:
+    """An axis of the scale that is neither 1 nor the operand's counts blocks."""
+    if scale is None:
+        return operand
+    values = np.atleast_2d(np.asarray(scale, np.float64))
+    for axis in (-2, -1):
+        if values.shape[axis] not in (1, operand.shape[axis]):
+            values = values.take(np.arange(operand.shape[axis]) // _BLOCK, axis)
+    return operand * values
 
 
 def _groups_of_rows(offsets: Any, rows: int) -> NDArray[np.intp]:

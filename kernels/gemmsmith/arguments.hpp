@@ -9,8 +9,8 @@ using u32 = unsigned;
 using i64 = long long;
 using u64 = unsigned long long;
 
-// The types that an epilogue reads and writes. Main loops see only bytes.
-enum class Type : int { f16, bf16, f32, i32 };
+// The types that an epilogue reads and, the last two only, writes. Main loops see only bytes.
+enum class Type : int { f16, bf16, f32, i32, fp8 = 5, bf8 };
 enum class Activation : int { none, relu, gelu, silu };
 enum class MemoryOp : int { store, partial, atomic };
 enum class Grouping : int { batch, list, ragged_m, ragged_k };
@@ -23,9 +23,26 @@ struct Matrix {
   i64 batch_stride;
 };
 
-// A is seen as [M, K], B as [N, K] and the rest as [M, N], so that a main loop treats A and B
-// alike.
-enum Operand : u8 { kA, kB, kC, kD, kBias, kScaleA, kScaleB, kPartial, kOperands };
+constexpr int kMaxInputs = 4;     // of a custom epilogue
+constexpr int kScaleBlock = 128;  // the elements of K that share an f32 block scale
+
+// A is seen as [M, K] and B as [N, K], so that a main loop treats them alike. Their block scales
+// are seen likewise, in blocks; the rest as [M, N].
+enum Operand : u8 {
+  kA,
+  kB,
+  kBlocksA,
+  kBlocksB,
+  kScaleA,  // these four apply in this order
+  kScaleB,
+  kC,
+  kBias,
+  kInput,  // from here on, a gated epilogue leaves half the columns
+  kScaleD = kInput + kMaxInputs,
+  kD,
+  kPartial,
+  kOperands
+};
 
 struct Problem {
   int m, n, k;
@@ -34,7 +51,8 @@ struct Problem {
 
 struct Epilogue {
   double alpha, beta;
-  Type c_type, d_type, bias_type;
+  Type types[kOperands];
+  u32 present;  // a bit for each operand that some problem has
   Activation activation;
   bool plain;    // D is the sum times one number, in the kernel's own output type
   bool aligned;  // every row of every operand is contiguous and 16-byte aligned, or a broadcast
@@ -46,11 +64,12 @@ struct Arguments {
   const int* offsets;   // the group ends of a ragged problem
   Grouping grouping;
   int groups;
-  int splits;        // blocks that share the K range of one tile
-  int partials;      // slices of the workspace that the reduction adds
-  i64 split_stride;  // bytes between those slices
-  int band;          // tile rows that are walked together, for cache reuse
-  int dies;          // consecutive blocks go to this many separate L2 caches in turn
+  int splits;           // blocks that share the K range of one tile
+  int partials;         // slices of the workspace that the reduction adds
+  i64 split_stride;     // bytes between those slices
+  int band;             // tile rows that are walked together, for cache reuse
+  int dies;             // consecutive blocks go to this many separate L2 caches in turn
+  int block_shifts[2];  // row r of A or B has its block scales in row r >> shift
   Epilogue epilogue;
 };
 
@@ -59,9 +78,12 @@ struct alignas(64) TensorMap {
   u64 words[16];
 };
 
+constexpr int kStripRows = 16;  // a warp's share of a wgmma, and the height of a box of D
+constexpr int kLeastBoxBytes = 32, kMostBoxBytes = 128;  // in a row, by the swizzles that exist
+
 struct TensorArguments {
   Arguments common;
-  bool stores_boxes;  // the call is plain and aligned, and `d` is filled in
+  bool stores_boxes;  // the call is aligned, and `d` is filled in
   u32* tickets;       // if not null, a zeroed counter that hands out the tiles in order
   int edge_rows[2];   // of the boxes of `edges`, or 0 for a map that is not filled in
   TensorMap inputs[2];
@@ -87,11 +109,15 @@ struct PackArguments {
 };
 
 // Lists reach the device as kernel arguments, which needs no pinned memory and survives capture.
+// Each problem sends its sizes and only the operands that are `present`.
 struct UploadArguments {
-  static constexpr int kCapacity = 14;  // keeps the arguments under 4 KiB
+  static constexpr int kCapacity = 500;  // keeps the arguments under 4 KiB
+  static constexpr int kSizeWords = 2, kMatrixWords = sizeof(Matrix) / sizeof(u64);
   Problem* target;
   int count;
-  Problem problems[kCapacity];
+  int problem_words;
+  u32 present;
+  u64 words[kCapacity];
 };
 
 }  // namespace gemmsmith

@@ -57,9 +57,17 @@ struct BitMap {
   }
 };
 
-template <int Value>
+template <class T, int Rows, int Columns, class Element>
+GS_DEVICE void assign(T (&values)[Rows][Columns], const Element& element) {
+  GS_UNROLL
+  for (int n = 0; n < Rows * Columns; ++n) {
+    values[n / Columns][n % Columns] = element(n / Columns, n % Columns);
+  }
+}
+
+template <auto Value>
 struct Constant {
-  static constexpr int value = Value;
+  static constexpr auto value = Value;
 };
 
 // Calls `body` with a run-time index as a constant: registers cannot be indexed at run time.

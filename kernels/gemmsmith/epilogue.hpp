@@ -6,16 +6,17 @@
 namespace gemmsmith {
 
 // A wave holds FragmentsM x FragmentsN fragments of `Mma`, with rows `RowStep` apart.
-// `Staging` is the wave's own LDS tile, one fragment high, through which they pass in turn.
-template <class Mma, int FragmentsM, int FragmentsN, int RowStep, class Staging>
+// `Staging` is the wave's own LDS tile, one fragment high, through which they pass in turn. With
+// two `Halves`, a row of fragments is gates and then their partners, and so is each pass.
+template <class Mma, int FragmentsM, int FragmentsN, int RowStep, class Staging, int Halves = 1>
 class WaveEpilogue {
   using Sum = typename Mma::Sum;
   using Sums = typename Mma::Sums[FragmentsM][FragmentsN];
   static constexpr int kRun = Mma::kRun;  // adjacent columns in a lane
   static constexpr int kRuns = sizeof(typename Mma::Sums) / sizeof(Sum) / kRun;
-  static constexpr int kPassColumns = Staging::kRowBytes / sizeof(Sum);
+  static constexpr int kPassColumns = Staging::kRowBytes / sizeof(Sum) / Halves;
   static constexpr int kPassFragments = kPassColumns / Mma::kN;
-  static constexpr int kRowPasses = FragmentsN / kPassFragments;
+  static constexpr int kRowPasses = FragmentsN / Halves / kPassFragments;
 
  public:
   GS_DEVICE WaveEpilogue(u32 lds, int row, int column)
@@ -88,8 +89,9 @@ class WaveEpilogue {
   GS_DEVICE void stage(const typename Mma::Sums* fragments) const {
     constexpr int kWidth = least(kRun, 4);
     GS_UNROLL
-    for (int j = 0; j < kPassFragments; ++j) {
-      typename Mma::Sums fragment = fragments[j];
+    for (int j = 0; j < Halves * kPassFragments; ++j) {
+      typename Mma::Sums fragment =
+          fragments[j / kPassFragments * (FragmentsN / Halves) + j % kPassFragments];
       pin_sums(fragment);
       GS_UNROLL
       for (int index = 0; index < kRuns * kRun; index += kWidth) {
@@ -124,17 +126,18 @@ class WaveEpilogue {
          x += kRowLanes * N) {
       GS_ROLLED
       for (int y = lane_ / kRowLanes; y < rows; y += kBatch * kStep) {
-        Vec<Sum, N> sums[kBatch];
-        GS_UNROLL
-        for (int i = 0; i < kBatch; ++i) sums[i] = staged<N>(y + i * kStep, x);
-        const Runs runs{row + y, column + x, kStep, row + rows};
+        Vec<Sum, N> sums[Halves][kBatch];
+        assign(sums,
+               [&](int half, int i) { return staged<N>(y + i * kStep, half * kPassColumns + x); });
+        const Patch<kBatch, N> patch{row + y, column + x, kStep, row + rows, output.work.columns};
         if constexpr (Plain) {
           GS_UNROLL
           for (int i = 0; i < kBatch; ++i) {
-            if (runs.has(i)) output.template store_plain<N>(runs.in(output.target(), i), sums[i]);
+            if (!patch.has(i)) continue;
+            output.template store_plain<N>(patch.in(output.target(), i), sums[0][i]);
           }
         } else {
-          output.template finish<N>(runs, sums);
+          output.finish(patch, [&](int half, int i, int j) { return sums[half][i][j]; });
         }
       }
     }

@@ -6,48 +6,77 @@
 
 namespace gemmsmith {
 
-// Adds the partial sums in a fixed order and finishes them. With none, it computes K = 0.
-template <class Sum, class Scheduler, int Columns>
-GS_DEVICE void reduce(const Arguments& arguments) {
+// Adds `count` runs that are `stride` apart, in a fixed order.
+template <class Sum, int N>
+GS_DEVICE Vec<Sum, N> total(const char* source, int count, i64 stride) {
   constexpr int kInFlight = 8;
-  const int row = thread_id() / (Columns / 4);
-  const int column = thread_id() % (Columns / 4) * 4;
-  Scheduler scheduler(arguments);
-  for (Work work; scheduler.next(work);) {
-    if (row >= work.rows || column >= work.columns) continue;
-    const char* source =
-        address(scheduler.matrix(kPartial, work), work.row + row, work.column + column);
-    Vec<Sum, 4> sums{};
-    for (int first = 0; first < arguments.partials; first += kInFlight) {
-      Vec<Sum, 4> parts[kInFlight] = {};
-      GS_UNROLL
-      for (int i = 0; i < kInFlight; ++i, source += arguments.split_stride) {
-        if (first + i < arguments.partials) parts[i] = global_load<Vec<Sum, 4>>(source);
-      }
-      GS_UNROLL
-      for (int i = 0; i < kInFlight * 4; ++i) sums[i % 4] += parts[i / 4][i % 4];
+  Vec<Sum, N> sums{};
+  for (int first = 0; first < count; first += kInFlight) {
+    Vec<Sum, N> parts[kInFlight] = {};
+    GS_UNROLL
+    for (int i = 0; i < kInFlight; ++i, source += stride) {
+      if (first + i < count) parts[i] = global_load<Vec<Sum, N>>(source);
     }
+    GS_UNROLL
+    for (int i = 0; i < kInFlight * N; ++i) sums[i % N] += parts[i / N][i % N];
+  }
+  return sums;
+}
+
+// Adds the partial sums and finishes them. With none, it computes K = 0.
+template <class Sum, class Scheduler, class Formula, int Columns>
+GS_DEVICE void reduce(const Arguments& arguments) {
+  constexpr int kHalves = Formula::kHalves;
+  const int row = thread_id() / (Columns / kHalves / 4);
+  const int first = thread_id() % (Columns / kHalves / 4) * 4;
+  Scheduler scheduler(arguments);
+  for (Work whole; scheduler.next(whole);) {
+    const Work work = in_output<kHalves>(whole);
+    if (row >= work.rows || first >= work.columns) continue;
     // Calls that reach here are never plain, so the output type given is not used.
-    const Output<Sum, Type::i32, MemoryOp::store, Scheduler> output(arguments, scheduler, work);
+    const Output<Sum, Type::i32, MemoryOp::store, Scheduler, Formula> output(arguments, scheduler,
+                                                                             work);
+    const Matrix partials = from_origin(scheduler.matrix(kPartial, work), work.row, work.column);
+    const auto finish = [&](auto run, int column) {
+      constexpr int kRun = decltype(run)::value;
+      Vec<Sum, kRun> sums[kHalves];
+      GS_UNROLL
+      for (int half = 0; half < kHalves; ++half) {
+        sums[half] =
+            total<Sum, kRun>(address(partials, row, column + half * scheduler.columns(work) / 2),
+                             arguments.partials, arguments.split_stride);
+      }
+      output.finish(Patch<1, kRun>{row, column, 1, work.rows, work.columns},
+                    [&](int half, int /*i*/, int j) { return sums[half][j]; });
+    };
     if (output.template has_runs<4>()) {
-      output.template finish<4, 1>({row, column, 1, row + 1}, {sums});
+      finish(Constant<4>{}, first);
       continue;
     }
     GS_ROLLED
-    for (int i = 0; i < least(4, work.columns - column); ++i) {
-      const Vec<Sum, 1> sum{i == 0 ? sums[0] : i == 1 ? sums[1] : i == 2 ? sums[2] : sums[3]};
-      output.template finish<1, 1>({row, column + i, 1, row + 1}, {sum});
+    for (int column = first; column < least(first + 4, work.columns); ++column) {
+      finish(Constant<1>{}, column);
     }
   }
 }
 
 template <int Threads>
 GS_DEVICE void upload(const UploadArguments& arguments) {
-  const int words = arguments.count * static_cast<int>(sizeof(Problem) / sizeof(u64));
-  for (int i = thread_id(); i < words; i += Threads) {
-    u64 word;
-    __builtin_memcpy(&word, reinterpret_cast<const u64*>(arguments.problems) + i, sizeof word);
-    global_store(reinterpret_cast<u64*>(arguments.target) + i, word);
+  constexpr int kWords = sizeof(Problem) / sizeof(u64);
+  constexpr int kSizes = UploadArguments::kSizeWords;
+  constexpr int kMatrix = UploadArguments::kMatrixWords;
+  for (int i = thread_id(); i < arguments.count * kWords; i += Threads) {
+    int source = i % kWords;
+    bool is_sent = true;
+    if (source >= kSizes) {
+      const int operand = (source - kSizes) / kMatrix;
+      is_sent = (arguments.present >> operand & 1) != 0;
+      for (int earlier = 0; earlier < operand; ++earlier) {
+        source -= (arguments.present >> earlier & 1) != 0 ? 0 : kMatrix;
+      }
+    }
+    global_store(reinterpret_cast<u64*>(arguments.target) + i,
+                 is_sent ? arguments.words[i / kWords * arguments.problem_words + source] : 0);
   }
 }
 

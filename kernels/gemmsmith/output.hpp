@@ -2,23 +2,11 @@
 // time keeps every variant's values live at once, and sends a large tile to scratch.
 #pragma once
 
-#include "gemmsmith/convert.hpp"
+#include "gemmsmith/functions.hpp"
+#include "gemmsmith/patch.hpp"
 #include "gemmsmith/scheduler.hpp"
 
 namespace gemmsmith {
-
-// x * Phi(x), by Abramowitz and Stegun's 7.1.26: erfc to within 1.5e-7.
-GS_DEVICE float gelu(float x) {
-  const float z = (x < 0 ? -x : x) * 0.70710678F;
-  const float t = reciprocal(1 + 0.3275911F * z);
-  const float series =
-      0.254829592F +
-      t * (-0.284496736F + t * (1.421413741F + t * (-1.453152027F + t * 1.061405429F)));
-  const float tail = 0.5F * t * series * exp2(-1.44269504F * z * z);
-  return x * (x < 0 ? tail : 1 - tail);
-}
-
-GS_DEVICE float silu(float x) { return x * reciprocal(1 + exp2(-1.44269504F * x)); }
 
 // Integer sums are finished in double, which holds them exactly.
 template <class Sum>
@@ -30,31 +18,42 @@ struct RealFor<int> {
   using type = double;
 };
 
-// `Out` is the type that plain calls store; any other goes through `finish`.
-template <class Sum, Type Out, MemoryOp Op, class Scheduler>
+// The formula of most kernels: the activation that the call names. A generated one has a function
+// `of`, whose arguments are one value from each half of the columns, and then its inputs.
+struct Activations {
+  static constexpr int kHalves = 1, kInputs = 0;
+};
+
+// `Out` is the type that plain calls store; any other goes through `evaluate`.
+template <class Sum, Type Out, MemoryOp Op, class Scheduler, class Formula = Activations>
 class Output {
-  using Real = typename RealFor<Sum>::type;
+  static constexpr int kArguments = Formula::kHalves + Formula::kInputs;
+  static constexpr bool kIsCustom = requires { &Formula::of; };
 
  public:
   static constexpr Type kType = Out;
+  static constexpr int kHalves = Formula::kHalves;
   static constexpr bool kFinishes = Op == MemoryOp::store;
-  static constexpr int kRunsAtOnce = 16 / sizeof(Real);  // in `finish`, as registers allow
+  // In `finish`, as registers allow.
+  static constexpr int kRunsAtOnce =
+      most(16 / sizeof(typename RealFor<Sum>::type) >> (kArguments > 1) >> (kArguments > 3), 1);
 
   const Work& work;
 
+  // `tile` is in the output's columns.
   GS_DEVICE Output(const Arguments& arguments, const Scheduler& scheduler, const Work& tile)
       : work(tile),
         epilogue_(arguments.epilogue),
         scheduler_(scheduler),
-        target_(
-            from_origin(scheduler.matrix(kFinishes ? kD : kPartial, tile), tile.row, tile.column)) {
+        target_(at_tile(scheduler.matrix(kFinishes ? kD : kPartial, tile))) {
     if constexpr (Op == MemoryOp::partial) target_.data += tile.split * arguments.split_stride;
     if constexpr (kFinishes && Out != Type::i32) {
       if (plain()) factor_ = static_cast<float>(epilogue_.alpha) * scale(kScaleA) * scale(kScaleB);
     }
   }
 
-  GS_DEVICE bool plain() const { return !kFinishes || epilogue_.plain; }
+  GS_DEVICE bool plain() const { return !kFinishes || (!kIsCustom && epilogue_.plain); }
+  GS_DEVICE Type type() const { return epilogue_.types[kD]; }
 
   // Whether this tile's rows divide into aligned runs of N. Partial sums have padded rows.
   template <int N>
@@ -89,53 +88,115 @@ class Output {
     }
   }
 
-  // D = activation(alpha * scale_a * scale_b * sum + beta * C + bias), rounded once. It takes
-  // several runs at a time, so that their loads are in flight together.
-  template <int N, int Count>
-  GS_DEVICE void finish(Runs runs, const Vec<Sum, N> (&sums)[Count]) const {
-    Real values[Count][N];
-    assign(values, [&](int i, int j) { return static_cast<Real>(epilogue_.alpha) * sums[i][j]; });
+  // Evaluates and stores a patch. `sum` gives its sums by half, row and column.
+  template <int Rows, int N, class Sums>
+  GS_DEVICE void finish(const Patch<Rows, N>& patch, const Sums& sum) const {
+    typename RealFor<Sum>::type values[kHalves][Rows][N];
+    weigh(values, sum);
+    evaluate(patch, values);
+    patch.write(type(), target_, values[0]);
+  }
+
+  template <class Real, int Rows, int Columns, class Sums>
+  GS_DEVICE void weigh(Real (&values)[kHalves][Rows][Columns], const Sums& sum) const {
+    GS_UNROLL
+    for (int half = 0; half < kHalves; ++half) {
+      assign(values[half], [&](int i, int j) {
+        return static_cast<Real>(epilogue_.alpha) * static_cast<Real>(sum(half, i, j));
+      });
+    }
+  }
+
+  // From x = alpha * sum, leaves scale_d * formula(scale_a * scale_b * x + beta * C + bias) in the
+  // first half. A whole patch goes through each step, so that its loads are in flight together.
+  template <class Patch, class Real, int Rows, int Columns>
+  GS_DEVICE void evaluate(const Patch& patch, Real (&values)[kHalves][Rows][Columns]) const {
     GS_ROLLED
-    for (int term = 0; term < 4; ++term) {
-      apply(term == 0 ? kScaleA : term == 1 ? kScaleB : term == 2 ? kC : kBias, runs, values);
+    for (int term = kScaleA; term <= kBias; ++term) {
+      if (has(term)) apply(static_cast<Operand>(term), patch, values);
     }
-    if (epilogue_.activation == Activation::relu) {
-      assign(values, [&](int i, int j) { return values[i][j] < 0 ? 0 : values[i][j]; });
+    if constexpr (kIsCustom) {
+      apply_formula(patch, values);
+    } else if (epilogue_.activation == Activation::relu) {
+      change(values[0], [](Real x) { return functions::relu(x); });
     } else if (epilogue_.activation == Activation::gelu) {
-      assign(values, [&](int i, int j) { return gelu(static_cast<float>(values[i][j])); });
+      change(values[0], [](Real x) { return functions::gelu(static_cast<float>(x)); });
     } else if (epilogue_.activation == Activation::silu) {
-      assign(values, [&](int i, int j) { return silu(static_cast<float>(values[i][j])); });
+      change(values[0], [](Real x) { return functions::silu(static_cast<float>(x)); });
     }
-    store_as(epilogue_.d_type, target_, runs, values);
+    if (has(kScaleD)) change(values[0], [factor = scale(kScaleD)](Real x) { return x * factor; });
+  }
+
+  // Calls `visit` with each matrix that `evaluate` reads, from the tile's corner.
+  template <class Visit>
+  GS_DEVICE void for_each_input(const Visit& visit) const {
+    GS_ROLLED
+    for (int index = kScaleA; index < kInput + Formula::kInputs; ++index) {
+      if (!has(index)) continue;
+      const Matrix whole = scheduler_.matrix(static_cast<Operand>(index), work);
+      GS_UNROLL
+      for (int half = 0; half < kHalves; ++half) {
+        if (whole.data == nullptr || (half > 0 && index >= kInput)) break;
+        visit(at_tile(whole, half));
+      }
+    }
   }
 
  private:
+  GS_DEVICE bool has(int operand) const { return (epilogue_.present >> operand & 1) != 0; }
+
+  GS_DEVICE Matrix at_tile(const Matrix& matrix, int half = 0) const {
+    return from_origin(matrix, work.row, work.column + (half ? scheduler_.columns(work) / 2 : 0));
+  }
+
   GS_DEVICE float scale(Operand operand) const {
     const char* data = scheduler_.matrix(operand, work).data;
     return data == nullptr ? 1 : constant_load(reinterpret_cast<const float*>(data));
   }
 
-  template <int Count, int N>
-  GS_DEVICE void apply(Operand operand, Runs runs, Real (&values)[Count][N]) const {
+  template <class Real, int Rows, int Columns, class Function>
+  GS_DEVICE static void change(Real (&values)[Rows][Columns], const Function& function) {
+    assign(values, [&](int i, int j) { return function(values[i][j]); });
+  }
+
+  template <class Patch, class Real, int Rows, int Columns>
+  GS_DEVICE void apply(Operand operand, const Patch& patch,
+                       Real (&values)[kHalves][Rows][Columns]) const {
     const Matrix whole = scheduler_.matrix(operand, work);
     if (whole.data == nullptr) return;
-    const Matrix matrix = from_origin(whole, work.row, work.column);
-    const bool adds = operand == kC || operand == kBias;
-    const Type type = operand == kC ? epilogue_.c_type : adds ? epilogue_.bias_type : Type::f32;
-    Real inputs[Count][N];
-    if (N > 1 && matrix.column_stride == 0) {
-      Real shared[Count][1];
-      load_as(type, matrix, runs, shared);
-      assign(inputs, [&](int i, int /*j*/) { return shared[i][0]; });
-    } else {
-      load_as(type, matrix, runs, inputs);
-    }
     const Real weight = operand == kC ? static_cast<Real>(epilogue_.beta) : 1;
-    if (adds) {
-      assign(values, [&](int i, int j) { return values[i][j] + weight * inputs[i][j]; });
-    } else {
-      assign(values, [&](int i, int j) { return values[i][j] * inputs[i][j]; });
+    GS_UNROLL
+    for (int half = 0; half < kHalves; ++half) {
+      auto& x = values[half];
+      patch.template read<Real>(epilogue_.types[operand], at_tile(whole, half), [&](const auto& y) {
+        if (operand >= kC) {
+          assign(x, [&](int i, int j) { return x[i][j] + weight * y(i, j); });
+        } else {
+          assign(x, [&](int i, int j) { return x[i][j] * y(i, j); });
+        }
+      });
     }
+  }
+
+  template <class Patch, class Real, int Rows, int Columns>
+  GS_DEVICE void apply_formula(const Patch& patch, Real (&values)[kHalves][Rows][Columns]) const {
+    float inputs[most(Formula::kInputs, 1)][Rows][Columns] = {};
+    GS_UNROLL
+    for (int n = 0; n < Formula::kInputs; ++n) {
+      const Matrix whole = scheduler_.matrix(static_cast<Operand>(kInput + n), work);
+      if (whole.data == nullptr) continue;  // rows of no group
+      patch.template read<float>(epilogue_.types[kInput + n], at_tile(whole),
+                                 [&](const auto& y) { assign(inputs[n], y); });
+    }
+    assign(values[0], [&](int i, int j) {
+      float arguments[kArguments];
+      GS_UNROLL
+      for (int n = 0; n < kArguments; ++n) {
+        arguments[n] =
+            n < kHalves ? static_cast<float>(values[n][i][j]) : inputs[n - kHalves][i][j];
+      }
+      return Formula::of(arguments);
+    });
   }
 
   const Epilogue& epilogue_;

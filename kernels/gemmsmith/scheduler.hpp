@@ -12,6 +12,15 @@ struct Work {
   int rows, columns, depth;  // extent inside the problem
 };
 
+// A gated tile's columns are half gates and half their partners, from the two halves of B. This is
+// the part of the output that it makes.
+template <int Halves>
+GS_DEVICE Work in_output(Work work) {
+  work.column /= Halves;
+  work.columns /= Halves;
+  return work;
+}
+
 // The rows and K range that one group owns.
 struct Extent {
   int row, rows, columns, k, depth;
@@ -102,6 +111,7 @@ class BatchScheduler : public TileWalk<M, N, K, Cluster> {
   GS_DEVICE Matrix matrix(Operand operand, const Work& work) const {
     return this->strided(operand, work);
   }
+  GS_DEVICE int columns(const Work& /*work*/) const { return this->arguments_.problem.n; }
 };
 
 // Groups whose sizes are known only on the device. Each lane sizes up one group, so a wave finds
@@ -142,6 +152,10 @@ class GroupScheduler : public TileWalk<M, N, K, Cluster> {
     const Matrix matrix = this->strided(operand, work);
     const bool ungrouped = work.group == this->arguments_.groups && matrix.batch_stride != 0;
     return ungrouped ? Matrix{} : matrix;
+  }
+  GS_DEVICE int columns(const Work& work) const {
+    if (is(Grouping::list)) return constant_load(&this->arguments_.list[work.group].n);
+    return this->arguments_.problem.n;
   }
 
  private:

@@ -44,7 +44,7 @@ struct Call : gemmsmith_call {
   Call(const Call&) = delete;
 
   std::vector<gemmsmith_problem> storage;
-  std::optional<std::string> kernel_name;
+  std::optional<std::string> kernel_name, definition;
 };
 
 // Never closed: a captured graph may use its kernels for as long as the process lives.

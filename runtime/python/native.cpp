@@ -11,9 +11,10 @@ namespace {
 
 using Address = std::uintptr_t;
 using Matrix = std::tuple<Address, int, int, int64_t, int64_t>;
-using Vector = std::tuple<Address, int, int64_t, int64_t>;
+using Array = std::tuple<Address, int, int64_t, int64_t, int64_t>;
+// The arrays are bias, scale_a, scale_b, scale_d, blocks_a, blocks_b, and then the inputs.
 using Problem =
-    std::tuple<int64_t, int64_t, int64_t, Matrix, Matrix, Matrix, Matrix, Vector, Vector, Vector>;
+    std::tuple<int64_t, int64_t, int64_t, Matrix, Matrix, Matrix, Matrix, std::vector<Array>>;
 
 void* pointer(Address address) { return reinterpret_cast<void*>(address); }
 
@@ -23,19 +24,37 @@ gemmsmith_matrix convert(const Matrix& matrix) {
           ld, batch_stride};
 }
 
-gemmsmith_vector convert(const Vector& vector) {
-  const auto& [data, dtype, stride, batch_stride] = vector;
-  return {pointer(data), static_cast<gemmsmith_dtype>(dtype), stride, batch_stride};
+gemmsmith_array convert(const Array& array) {
+  const auto& [data, dtype, row_stride, column_stride, batch_stride] = array;
+  return {pointer(data), static_cast<gemmsmith_dtype>(dtype), row_stride, column_stride,
+          batch_stride};
+}
+
+gemmsmith_problem convert(const Problem& given) {
+  const auto& [m, n, k, a, b, c, d, arrays] = given;
+  const auto array = [&](size_t i) {
+    return i < arrays.size() ? convert(arrays[i]) : gemmsmith_array{};
+  };
+  const auto vector = [&](size_t i) {
+    const gemmsmith_array all = array(i);
+    return gemmsmith_vector{all.data, all.dtype, all.row_stride + all.column_stride,
+                            all.batch_stride};
+  };
+  return {m,          n,
+          k,          convert(a),
+          convert(b), convert(c),
+          convert(d), vector(0),
+          vector(1),  vector(2),
+          vector(3),  array(4),
+          array(5),   {array(6), array(7), array(8), array(9)}};
 }
 
 void construct(Call* memory, const std::vector<Problem>& problems, int grouping, int64_t count,
                Address offsets, double alpha, double beta, int activation, int split_k, bool atomic,
-               int max_compute_units, std::optional<std::string> kernel) {
+               int max_compute_units, std::optional<std::string> kernel,
+               std::optional<std::string> epilogue, int block_m, int block_n) {
   Call& call = *new (memory) Call;
-  for (const auto& [m, n, k, a, b, c, d, bias, scale_a, scale_b] : problems) {
-    call.storage.push_back({m, n, k, convert(a), convert(b), convert(c), convert(d), convert(bias),
-                            convert(scale_a), convert(scale_b)});
-  }
+  for (const Problem& problem : problems) call.storage.push_back(convert(problem));
   call.problems = call.storage.data();
   call.grouping = static_cast<gemmsmith_grouping>(grouping);
   call.count = count;
@@ -48,6 +67,10 @@ void construct(Call* memory, const std::vector<Problem>& problems, int grouping,
   call.max_compute_units = max_compute_units;
   call.kernel_name = std::move(kernel);
   call.kernel = call.kernel_name ? call.kernel_name->c_str() : nullptr;
+  call.definition = std::move(epilogue);
+  call.epilogue = call.definition ? call.definition->c_str() : nullptr;
+  call.block_m = block_m;
+  call.block_n = block_n;
 }
 
 size_t workspace_size(const Device& device, const Call& call) {

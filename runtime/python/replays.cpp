@@ -59,7 +59,7 @@ class Replays {
     nb::list kept;
     for (const auto [name, value] : options) {
       kept.append(name);
-      if (!is_tensor(value)) kept.append(value);
+      if (!is_tensor(value) && !name.is(inputs_)) kept.append(value);
     }
     entries_[std::string(arguments.key())] = std::make_shared<Entry>(
         Entry{device.handle, nb::cast<const Call*>(call), bytes, nb::borrow(new_output),
@@ -86,8 +86,10 @@ class Replays {
     problem.c.data = arguments.c;
     problem.d.data = *d;
     problem.bias.data = arguments.bias;
-    problem.scale_a.data = arguments.scale_a;
-    problem.scale_b.data = arguments.scale_b;
+    (problem.blocks_a.data ? problem.blocks_a.data : problem.scale_a.data) = arguments.scale_a;
+    (problem.blocks_b.data ? problem.blocks_b.data : problem.scale_b.data) = arguments.scale_b;
+    problem.scale_d.data = arguments.scale_out;
+    for (int i = 0; i < GEMMSMITH_MAX_INPUTS; ++i) problem.inputs[i].data = arguments.inputs[i];
     gemmsmith_call call = static_cast<const gemmsmith_call&>(*entry->call);
     call.problems = &problem;
     call.offsets = static_cast<const int32_t*>(arguments.offsets);
@@ -133,7 +135,8 @@ class Replays {
     size_t length = 0;
     nb::dlpack::device device;
     bool is_plain = true;  // nothing needs a gradient or is lazily negated
-    void *a{}, *b{}, *c{}, *d{}, *offsets{}, *bias{}, *scale_a{}, *scale_b{};
+    void *a{}, *b{}, *c{}, *d{}, *offsets{}, *bias{}, *scale_a{}, *scale_b{}, *scale_out{};
+    void* inputs[GEMMSMITH_MAX_INPUTS]{};
     nb::handle out;
   };
 
@@ -148,6 +151,10 @@ class Replays {
                           (offsets.is_none() || is_tensor(offsets));
     for (const auto [name, value] : options) {
       arguments.add(name.ptr());
+      if (name.is(inputs_) && PyDict_CheckExact(value.ptr())) {
+        add_inputs(arguments, nb::borrow<nb::dict>(value));
+        continue;
+      }
       void* const data = add(arguments, value);
       if (!is_tensor(value)) continue;
       if (name.is(out_)) {
@@ -159,11 +166,24 @@ class Replays {
         arguments.scale_a = data;
       } else if (name.is(scale_b_)) {
         arguments.scale_b = data;
+      } else if (name.is(scale_out_)) {
+        arguments.scale_out = data;
       } else {
         arguments.is_plain = false;  // such as an alpha in a tensor, whose value may change
       }
     }
     return arguments;
+  }
+
+  // A call is remembered only if these are in the epilogue's order.
+  void add_inputs(Arguments& arguments, const nb::dict& inputs) const {
+    arguments.is_plain &= inputs.size() <= GEMMSMITH_MAX_INPUTS;
+    void** next = arguments.inputs;
+    for (const auto [name, value] : inputs) {
+      if (!arguments.is_plain) return;
+      add(arguments, name);
+      *next++ = add(arguments, value);
+    }
   }
 
   // Adds a value to the key. Returns its data if it is a tensor.
@@ -233,7 +253,8 @@ class Replays {
   const Exchange& exchange_;
   nb::object tensor_, parameter_, is_grad_enabled_, increment_version_, is_neg_, requires_grad_;
   nb::str out_ = interned("out"), bias_ = interned("bias"), scale_a_ = interned("scale_a"),
-          scale_b_ = interned("scale_b");
+          scale_b_ = interned("scale_b"), scale_out_ = interned("scale_out"),
+          inputs_ = interned("inputs");
   std::unordered_map<std::string, std::shared_ptr<const Entry>, Hash, std::equal_to<>> entries_;
 };
 

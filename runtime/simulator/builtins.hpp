@@ -37,6 +37,7 @@ void lds_load_transposed(u32 address, int element_bytes, int bytes, void* result
 float from_f16(u16 bits);
 u16 to_f16(float value);
 u16 to_bf16(float value);
+u8 to_fp8(float value, bool e5m2);  // saturates
 
 // matrix.cpp. `constants` are the instruction's other arguments.
 void multiply(const char* opcode, const void* a, const void* b, void* sums,

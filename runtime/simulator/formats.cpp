@@ -87,6 +87,19 @@ u16 to_bf16(float value) {
   return std::isnan(value) ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
+u8 to_fp8(float value, bool e5m2) {
+  const Fp8 encoding = machine->simulation.table->fp8;
+  if (std::isnan(value)) return encoding == Fp8::fnuz ? 0x80 : 0x7f;
+  const Format format(e5m2 ? "bf8" : "fp8", encoding);
+  const auto at = [&](u8 code) { return format.decode(&code, 0); };
+  u8 code = 0;
+  for (; code < 127 && std::isfinite(at(code + 1)); ++code) {
+    const float middle = (at(code) + at(code + 1)) / 2;
+    if (std::fabs(value) < middle || (std::fabs(value) == middle && code % 2 == 0)) break;
+  }
+  return std::signbit(value) && (code > 0 || encoding != Fp8::fnuz) ? code | 0x80 : code;
+}
+
 void product(const float* a, const float* b, float* d, int m, int n, int k) {
   using Four = float __attribute__((vector_size(16), aligned(4), may_alias));
   for (i64 i = 0; i < m; i += 4) {

@@ -31,6 +31,7 @@ template <int Registers>
 void shrink_registers() {}
 template <int Registers>
 void grow_registers() {}
+inline void prefetch_line(const void* /*pointer*/) {}
 inline void tma_prefetch_map(const TensorMap& /*map*/) {}
 // Fences between proxies are not modelled; compute-sanitizer and the GPU tests cover them.
 inline void async_fence() {}
@@ -52,7 +53,8 @@ T lds_load_element(u32 address) {
 }
 template <class T>
 void lds_store_element(u32 address, T value) {
-  static_cast<T*>(simulator::lds_write(address & ~3U, 4))[address % 4 / sizeof(T)] = value;
+  void* const word = simulator::lds_write(address & ~3U, sizeof(T) < 4 ? 4 : sizeof(T));
+  __builtin_memcpy(static_cast<char*>(word) + address % 4, &value, sizeof value);
 }
 
 inline void mbarrier_arrive(u32 barrier, int rank = -1) {

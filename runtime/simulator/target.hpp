@@ -57,6 +57,10 @@ inline u32 pack_f16(float low, float high) {
 inline u32 pack_bf16(float low, float high) {
   return simulator::to_bf16(low) | u32{simulator::to_bf16(high)} << 16;
 }
+template <bool E5M2>
+u32 pack_fp8(float low, float high) {
+  return simulator::to_fp8(low, E5M2) | u32{simulator::to_fp8(high, E5M2)} << 8;
+}
 inline float exp2(float x) { return __builtin_exp2f(x); }
 inline float reciprocal(float x) { return 1 / x; }
 inline float multiply_add(float a, float b, float c) {

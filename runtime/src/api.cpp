@@ -34,7 +34,7 @@ T& present(T* pointer, const char* name) {
 // Calls `body` with the checked call and its compute units, unless it has nothing to write.
 template <class Body>
 void with_call(gemmsmith_device* device, const gemmsmith_call* given, Body body) {
-  const Call call(present(given, "call"), present(device, "device").library.table());
+  const Call call(present(given, "call"), present(device, "device").library);
   if (call.writes) body(call, device->compute_units_for(call));
 }
 
@@ -114,6 +114,8 @@ gemmsmith_call gemmsmith_default_call(const gemmsmith_problem* problems) {
   call.problems = problems;
   call.count = 1;
   call.alpha = 1;
+  call.block_m = 1;
+  call.block_n = kScaleBlock;
   return call;
 }
 
@@ -145,17 +147,12 @@ gemmsmith_status gemmsmith_gemm_ex(gemmsmith_device* device, char transpose_a, c
                                    gemmsmith_dtype c_type, int64_t ldc, void* stream) {
   gemmsmith_problem problem{};
   const gemmsmith_status status = guarded([&] {
-    const gemmsmith_matrix output = blas_matrix('N', c, c_type, ldc);
-    problem = {m,
-               n,
-               k,
-               blas_matrix(transpose_a, a, a_type, lda),
-               blas_matrix(transpose_b, b, b_type, ldb),
-               output,
-               output,
-               {},
-               {},
-               {}};
+    problem.m = m;
+    problem.n = n;
+    problem.k = k;
+    problem.a = blas_matrix(transpose_a, a, a_type, lda);
+    problem.b = blas_matrix(transpose_b, b, b_type, ldb);
+    problem.c = problem.d = blas_matrix('N', c, c_type, ldc);
   });
   gemmsmith_call call = gemmsmith_default_call(&problem);
   call.alpha = alpha;

@@ -1,8 +1,10 @@
 #include "call.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <cstring>
+#include <numeric>
 #include <tuple>
 
 #include "error.hpp"
@@ -13,7 +15,22 @@ namespace {
 constexpr i64 kMaxExtent = (i64{1} << 31) - (1 << 16);  // leaves room to round up to a tile
 constexpr i64 kMaxStride = i64{1} << 56;
 constexpr int kMaxSplits = 4096;
-constexpr const char* kNames[kOperands] = {"a", "b", "c", "d", "bias", "scale_a", "scale_b", ""};
+constexpr const char* kNames[kOperands] = {"a",
+                                           "b",
+                                           "blocks_a",
+                                           "blocks_b",
+                                           "scale_a",
+                                           "scale_b",
+                                           "c",
+                                           "bias",
+                                           "the first input",
+                                           "the second input",
+                                           "the third input",
+                                           "the fourth input",
+                                           "scale_d",
+                                           "d",
+                                           ""};
+static_assert(kMaxInputs == GEMMSMITH_MAX_INPUTS);
 
 bool is_aligned(const Matrix& matrix, i64 stride) {
   return (reinterpret_cast<std::intptr_t>(matrix.data) | stride | matrix.batch_stride) % 16 == 0;
@@ -24,7 +41,8 @@ Element element_of(gemmsmith_dtype dtype, const char* name) {
   return static_cast<Element>(dtype >= GEMMSMITH_E4M3_FNUZ ? dtype - 2 : dtype);
 }
 
-Element input_element(gemmsmith_dtype dtype, const char* name, const Table& table) {
+// One that the architecture has.
+Element native_element(gemmsmith_dtype dtype, const char* name, const Table& table) {
   const Element element = element_of(dtype, name);
   const Fp8 encoding = dtype >= GEMMSMITH_E4M3_FNUZ ? Fp8::fnuz : Fp8::ocp;
   if (element >= Element::fp8 && table.fp8 == Fp8::none) {
@@ -37,15 +55,6 @@ Element input_element(gemmsmith_dtype dtype, const char* name, const Table& tabl
          names[static_cast<int>(table.fp8)], "; convert it first");
   }
   return element;
-}
-
-Type output_type(gemmsmith_dtype dtype, const char* name, Element input) {
-  const Element element = element_of(dtype, name);
-  if (element > Element::i32 || (element == Element::i32 && input != Element::i8)) {
-    fail(GEMMSMITH_UNSUPPORTED, name, " cannot be ", name_of(element), " with ", name_of(input),
-         " inputs: use f16, bf16, f32 or, with i8 inputs, i32");
-  }
-  return static_cast<Type>(element);
 }
 
 void check_pointer(const void* data, int size, i64 stride, i64 batch_stride, const char* name) {
@@ -77,22 +86,31 @@ Matrix transposed(Matrix matrix) {
   return matrix;
 }
 
-// A vector along N, as a matrix that repeats it in every row.
-Matrix to_matrix(const gemmsmith_vector& vector, const char* name) {
-  if (vector.data == nullptr) return {};
-  const int size = size_of(element_of(vector.dtype, name));
-  check_pointer(vector.data, size, vector.stride, vector.batch_stride, name);
-  return {static_cast<char*>(const_cast<void*>(vector.data)), 0, vector.stride * size,
-          vector.batch_stride * size};
+Matrix to_matrix(const gemmsmith_array& array, const char* name) {
+  const int size = size_of(element_of(array.dtype, name));
+  check_pointer(array.data, size, array.row_stride, array.batch_stride, name);
+  check_pointer(array.data, size, array.column_stride, 0, name);
+  require(std::min(array.row_stride, array.column_stride) <= 1, name, " has no contiguous axis");
+  return {static_cast<char*>(const_cast<void*>(array.data)), array.row_stride * size,
+          array.column_stride * size, array.batch_stride * size};
+}
+
+// A vector along N, as an array that repeats it in every row.
+gemmsmith_array as_row(const gemmsmith_vector& vector) {
+  return {vector.data, vector.dtype, 0, vector.stride, vector.batch_stride};
+}
+
+gemmsmith_array transposed(gemmsmith_array array) {
+  std::swap(array.row_stride, array.column_stride);
+  return array;
 }
 
 // D' = B' A'. A and B are both seen as [rows, K], so they only change places.
 void transpose(Problem& problem) {
   std::swap(problem.m, problem.n);
   std::swap(problem.operands[kA], problem.operands[kB]);
-  for (const Operand operand : {kC, kD, kBias, kScaleA, kScaleB}) {
-    problem.operands[operand] = transposed(problem.operands[operand]);
-  }
+  std::swap(problem.operands[kBlocksA], problem.operands[kBlocksB]);
+  for (Matrix& matrix : std::span(problem.operands).subspan(kScaleA)) matrix = transposed(matrix);
 }
 
 }  // namespace
@@ -102,7 +120,7 @@ const char* name_of(Element element) {
   return kElements[static_cast<int>(element)];
 }
 
-Call::Call(const gemmsmith_call& call, const Table& table)
+Call::Call(const gemmsmith_call& call, const Library& library)
     : grouping(static_cast<Grouping>(call.grouping)),
       groups(static_cast<int>(call.count)),
       offsets(call.offsets),
@@ -111,8 +129,6 @@ Call::Call(const gemmsmith_call& call, const Table& table)
       max_compute_units(call.max_compute_units),
       kernel(call.kernel) {
   require(grouping >= Grouping::batch && grouping <= Grouping::ragged_k, "unknown grouping");
-  require(call.activation >= GEMMSMITH_IDENTITY && call.activation <= GEMMSMITH_SILU,
-          "unknown activation");
   require(call.count >= 0 && call.count <= kMaxExtent, "count is ", call.count, ", outside 0 to ",
           kMaxExtent);
   require(split_k >= 0 && split_k <= kMaxSplits, "split_k is ", split_k, ", outside 0 to ",
@@ -124,32 +140,29 @@ Call::Call(const gemmsmith_call& call, const Table& table)
     check_pointer(offsets, sizeof(int), 0, 0, "offsets");
   }
 
+  const Table& table = library.table();
   const gemmsmith_problem& first = call.problems[0];
-  const Element a = elements[kA] = input_element(first.a.dtype, "a", table);
-  const Element b = elements[kB] = input_element(first.b.dtype, "b", table);
+  const Element a = elements[kA] = native_element(first.a.dtype, "a", table);
+  const Element b = elements[kB] = native_element(first.b.dtype, "b", table);
   if (a == Element::i32 || (a != b && (a < Element::fp8 || b < Element::fp8))) {
     fail(GEMMSMITH_UNSUPPORTED, "a is ", name_of(a), " and b is ", name_of(b),
          ": both must be f16, bf16, f32 or i8, or each fp8 or bf8");
   }
-  epilogue = {.alpha = call.alpha,
-              .beta = call.beta,
-              .c_type = call.beta == 0 ? Type::f32 : output_type(first.c.dtype, "c", a),
-              .d_type = output_type(first.d.dtype, "d", a),
-              .bias_type = first.bias.data ? output_type(first.bias.dtype, "bias", a) : Type::f32,
-              .activation = static_cast<Activation>(call.activation),
-              .plain = call.activation == GEMMSMITH_IDENTITY,
-              .aligned = true};
+  read_epilogue(call, library);
 
   if (grouping == Grouping::list) list_.resize(groups);
   const std::span<Problem> all = grouping == Grouping::list ? list_ : std::span(&single_, 1);
-  // Transposing would make N ragged, so such a D is written by columns instead.
-  bool column_major = grouping != Grouping::ragged_m;
+  // Transposing would make N ragged or M gated, so such a D is written by columns instead.
+  bool column_major = grouping != Grouping::ragged_m && halves() == 1;
   for (size_t i = 0; i < all.size(); ++i) {
-    all[i] = convert(call.problems[i], first);
+    all[i] = convert(call.problems[i], first, table);
     check_overlaps(all[i]);
     column_major &= all[i].m == 0 || call.problems[i].d.layout == GEMMSMITH_COLUMN_MAJOR;
   }
-  if (column_major) std::swap(elements[kA], elements[kB]);
+  if (column_major) {
+    std::swap(elements[kA], elements[kB]);
+    std::swap(block_shifts[kA], block_shifts[kB]);
+  }
   for (Problem& problem : all) {
     if (column_major) transpose(problem);
     survey(problem);
@@ -157,38 +170,94 @@ Call::Call(const gemmsmith_call& call, const Table& table)
   if (grouping == Grouping::list) check_overlaps_between_problems(*this);
 }
 
-Problem Call::convert(const gemmsmith_problem& given, const gemmsmith_problem& first) const {
+void Call::read_epilogue(const gemmsmith_call& call, const Library& library) {
+  require(call.activation >= GEMMSMITH_IDENTITY && call.activation <= GEMMSMITH_SWIGLU,
+          "unknown activation");
+  require(call.epilogue == nullptr || call.activation == GEMMSMITH_IDENTITY,
+          "a custom epilogue takes no activation; put it in the expression");
+  if (const char* name = call.activation == GEMMSMITH_SWIGLU ? "swiglu" : call.epilogue) {
+    custom = &library.epilogue(name);
+  }
+  epilogue.alpha = call.alpha;
+  epilogue.beta = call.beta;
+  epilogue.activation = custom ? Activation::none : static_cast<Activation>(call.activation);
+  epilogue.plain = !custom && call.activation == GEMMSMITH_IDENTITY;
+  epilogue.aligned = true;
+  for (const Operand operand : {kA, kB}) {
+    const int block = operand == kA ? call.block_m : call.block_n;
+    require(block <= 1 ? block >= 0 : block == kScaleBlock, "block_m and block_n must be 1 or 128");
+    block_shifts[operand] = block == kScaleBlock ? std::countr_zero(u32{kScaleBlock}) : 0;
+  }
+}
+
+// Of an operand other than A and B.
+void Call::note_type(Operand operand, gemmsmith_dtype dtype, const Table& table) {
+  const char* const name = kNames[operand];
+  const Element element =
+      operand == kD ? native_element(dtype, name, table) : element_of(dtype, name);
+  if (operand <= kScaleB || operand == kScaleD) {
+    if (element != Element::f32) fail(GEMMSMITH_UNSUPPORTED, "scales must be f32");
+  } else if (element > Element::f32 && !(operand == kD && element >= Element::fp8) &&
+             !(element == Element::i32 && elements[kA] == Element::i8 &&
+               (operand < kInput || operand == kD))) {
+    fail(GEMMSMITH_UNSUPPORTED, name, " cannot be ", name_of(element), " with ",
+         name_of(elements[kA]),
+         " inputs: use f16, bf16 or f32; for d, c and bias with i8 inputs, i32; or for d, fp8 or "
+         "bf8");
+  }
+  const auto type = static_cast<Type>(element);
+  require((epilogue.present >> operand & 1) == 0 || epilogue.types[operand] == type,
+          "all problems of a list must have the types of the first");
+  epilogue.types[operand] = type;
+  epilogue.present |= 1U << operand;
+}
+
+Problem Call::convert(const gemmsmith_problem& given, const gemmsmith_problem& first,
+                      const Table& table) {
   const auto [m, n, k] = std::tuple(given.m, given.n, given.k);
   require(std::min({m, n, k}) >= 0 && std::max({m, n, k}) <= kMaxExtent, "the sizes ", m, "x", n,
           "x", k, " are outside 0 to ", kMaxExtent);
   const bool ragged_m = grouping == Grouping::ragged_m;
   if (m == 0 || n == 0 || (groups == 0 && !ragged_m)) return {};
-  require(given.a.dtype == first.a.dtype && given.b.dtype == first.b.dtype &&
-              given.d.dtype == first.d.dtype &&
-              (epilogue.beta == 0 || given.c.dtype == first.c.dtype) &&
-              (!given.bias.data || (first.bias.data && given.bias.dtype == first.bias.dtype)),
+  require(given.a.dtype == first.a.dtype && given.b.dtype == first.b.dtype,
           "all problems of a list must have the types of the first");
+  require(n % halves() == 0, "n is ", n, ", but a gated epilogue needs an even one");
 
   Problem problem{static_cast<int>(m), static_cast<int>(n), 0, {}};
   Matrix* const operands = problem.operands;
+  const auto take = [&](Operand operand, const gemmsmith_array& array) {
+    if (array.data == nullptr) return;
+    note_type(operand, array.dtype, table);
+    operands[operand] = to_matrix(array, kNames[operand]);
+  };
   const int outputs = ragged_m ? 1 : batch();
-  operands[kD] = to_matrix(given.d, m, n, outputs, "d");
+  note_type(kD, given.d.dtype, table);
+  operands[kD] = to_matrix(given.d, m, n / halves(), outputs, "d");
   require(outputs == 1 || operands[kD].batch_stride != 0, "d has a batch stride of 0");
-  if (epilogue.beta != 0) operands[kC] = to_matrix(given.c, m, n, outputs, "c");
-  operands[kBias] = to_matrix(given.bias, "bias");
+  if (epilogue.beta != 0) {
+    note_type(kC, given.c.dtype, table);
+    operands[kC] = to_matrix(given.c, m, n, outputs, "c");
+  }
+  take(kBias, as_row(given.bias));
+  take(kScaleD, {given.scale_d.data, given.scale_d.dtype, 0, 0, given.scale_d.batch_stride});
+  for (int i = 0; custom != nullptr && i < custom->inputs; ++i) {
+    require(given.inputs[i].data != nullptr, kNames[kInput + i], " of ", custom->name, " is null");
+    take(static_cast<Operand>(kInput + i), given.inputs[i]);
+  }
   if (k == 0 || epilogue.alpha == 0 || groups == 0) return problem;
 
   problem.k = static_cast<int>(k);
   operands[kA] = to_matrix(given.a, m, k, grouping == Grouping::batch ? groups : 1, "a");
   operands[kB] =
       transposed(to_matrix(given.b, k, n, grouping == Grouping::ragged_k ? 1 : batch(), "b"));
-  for (const gemmsmith_vector* scale : {&given.scale_a, &given.scale_b}) {
-    if (scale->data && scale->dtype != GEMMSMITH_F32) {
-      fail(GEMMSMITH_UNSUPPORTED, "scales must be f32");
-    }
+  take(kScaleA, transposed(as_row(given.scale_a)));
+  take(kScaleB, as_row(given.scale_b));
+  take(kBlocksA, given.blocks_a);
+  take(kBlocksB, transposed(given.blocks_b));
+  if (given.blocks_a.data || given.blocks_b.data) {
+    if (size_of(elements[kA]) != 1) fail(GEMMSMITH_UNSUPPORTED, "block scales need 8-bit inputs");
+    scaling = Scaling::blocks;
   }
-  operands[kScaleA] = transposed(to_matrix(given.scale_a, "scale_a"));
-  operands[kScaleB] = to_matrix(given.scale_b, "scale_b");
   return problem;
 }
 
@@ -200,7 +269,7 @@ Call Call::part(Axis axis, int begin, int end) const {
   Call part = *this;
   Problem& problem = part.single_;
   (axis == Axis::rows ? problem.m : axis == Axis::columns ? problem.n : part.groups) = end - begin;
-  for (const Operand operand : {kA, kB, kC, kD, kBias, kScaleA, kScaleB}) {
+  for (const Operand operand : kGivenOperands) {
     Matrix& matrix = problem.operands[operand];
     const i64 down = operand == kB ? 0 : matrix.row_stride;
     const i64 across = operand == kA ? 0 : operand == kB ? matrix.row_stride : matrix.column_stride;
@@ -212,35 +281,34 @@ Call Call::part(Axis axis, int begin, int end) const {
 }
 
 int Call::element_bytes(Operand operand) const {
-  switch (operand) {
-    case kA:
-    case kB:
-      return size_of(elements[operand]);
-    case kC:
-      return size_of(epilogue.c_type);
-    case kD:
-      return size_of(epilogue.d_type);
-    case kBias:
-      return size_of(epilogue.bias_type);
-    default:
-      return sizeof(float);
-  }
+  return operand <= kB ? size_of(elements[operand]) : size_of(epilogue.types[operand]);
 }
 
 Footprint Call::footprint(const Problem& problem, Operand operand) const {
+  i64 rows = operand == kB || operand == kBlocksB ? problem.n : problem.m;
+  i64 columns = operand <= kBlocksB ? problem.k
+                : operand < kInput  ? problem.n
+                                    : problem.n / halves();
+  if (operand == kBlocksA || operand == kBlocksB) {
+    rows = divide_up(rows, 1 << block_shifts[operand - kBlocksA]);
+    columns = divide_up(columns, kScaleBlock);
+  }
   const Matrix& matrix = problem.operands[operand];
-  return {matrix, operand == kB ? problem.n : problem.m, operand <= kB ? problem.k : problem.n,
-          matrix.batch_stride == 0 ? 1 : batch(), element_bytes(operand)};
+  return {matrix, rows, columns, matrix.batch_stride == 0 ? 1 : batch(), element_bytes(operand)};
+}
+
+// A lane reads its elements of C and of the inputs before it writes the same ones of D.
+bool Call::is_in_place(const Problem& problem, Operand operand) const {
+  return (operand >= kInput ? operand < kScaleD : operand == kC && halves() == 1) &&
+         std::memcmp(&problem.operands[operand], &problem.operands[kD], sizeof(Matrix)) == 0 &&
+         element_bytes(operand) == element_bytes(kD);
 }
 
 void Call::check_overlaps(const Problem& problem) const {
   const Footprint d = footprint(problem, kD);
   require(!d.overlaps_itself(), "the batches of d overlap each other");
-  const bool in_place =
-      std::memcmp(&problem.operands[kC], &problem.operands[kD], sizeof(Matrix)) == 0 &&
-      element_bytes(kC) == element_bytes(kD);
-  for (const Operand operand : {kA, kB, kC, kBias, kScaleA, kScaleB}) {
-    if (problem.operands[operand].data == nullptr || (operand == kC && in_place)) continue;
+  for (const Operand operand : kGivenOperands) {
+    if (operand == kD || !problem.operands[operand].data || is_in_place(problem, operand)) continue;
     require(!d.overlaps(footprint(problem, operand)), "the output overlaps ", kNames[operand]);
   }
 }
@@ -248,17 +316,21 @@ void Call::check_overlaps(const Problem& problem) const {
 void Call::survey(const Problem& problem) {
   if (problem.m == 0) return;
   writes = true;
-  for (const Operand operand : {kC, kD, kBias, kScaleA, kScaleB}) {
+  if (halves() > 1) {
+    half_alignment = std::gcd(half_alignment, problem.n / 2);
+    epilogue.aligned &= half_alignment >= 4;
+  }
+  for (const Operand operand : kGivenOperands) {
     const Matrix& matrix = problem.operands[operand];
-    if (matrix.data == nullptr) continue;
-    const bool one_factor = operand >= kScaleA && matrix.row_stride == 0 &&
-                            matrix.column_stride == 0 && epilogue.d_type != Type::i32;
+    if (matrix.data == nullptr || operand < kScaleA) continue;
+    const bool one_factor = operand <= kScaleB && matrix.row_stride == 0 &&
+                            matrix.column_stride == 0 && output() != Type::i32;
     epilogue.plain &= operand == kD || one_factor;
     epilogue.aligned &=
         matrix.column_stride == 0 ||
         (matrix.column_stride == element_bytes(operand) && is_aligned(matrix, matrix.row_stride));
   }
-  epilogue.plain &= epilogue.d_type != Type::i32 || epilogue.alpha == 1;
+  epilogue.plain &= output() != Type::i32 || epilogue.alpha == 1;
   if (problem.k == 0) return;
   multiplies = true;
   for (const Operand operand : {kA, kB}) {

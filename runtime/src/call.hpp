@@ -1,12 +1,13 @@
 // A checked call, in the form that kernels take: byte strides, and a row-major D where possible.
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
 #include "footprint.hpp"
 #include "gemmsmith/gemmsmith.h"
-#include "table.hpp"
+#include "library.hpp"
 
 namespace gemmsmith {
 
@@ -26,12 +27,19 @@ struct InputTraits {
   i64 widest_stride = 0;
 };
 
+// All that the caller gives.
+constexpr auto kGivenOperands = [] {
+  std::array<Operand, kPartial> all{};
+  for (size_t i = 0; i < all.size(); ++i) all[i] = static_cast<Operand>(i);
+  return all;
+}();
+
 enum class Axis : u8 { rows, columns, batch };
 
 class Call {
  public:
   // Throws if the call is invalid, or has a type that the table's architecture lacks.
-  Call(const gemmsmith_call& call, const Table& table);
+  Call(const gemmsmith_call& call, const Library& library);
 
   std::span<const Problem> problems() const {
     return grouping == Grouping::list ? std::span(list_) : std::span(&single_, 1);
@@ -42,6 +50,8 @@ class Call {
   // A range of a plain or batched call's outputs. `begin` must keep rows 16-byte aligned.
   Call part(Axis axis, int begin, int end) const;
   Footprint footprint(const Problem& problem, Operand operand) const;
+  int halves() const { return custom ? custom->halves : 1; }
+  Type output() const { return epilogue.types[kD]; }
 
   Grouping grouping;
   int groups;
@@ -49,7 +59,11 @@ class Call {
   Element elements[2] = {};
   InputTraits inputs[2];
   Epilogue epilogue{};  // `plain` still lacks the test of the kernel's output type
-  bool writes = false;  // some problem has an output
+  const CustomEpilogue* custom = nullptr;
+  Scaling scaling = Scaling::none;
+  int block_shifts[2] = {};
+  int half_alignment = kScaleBlock;  // the largest power of two up to this that divides each n / 2
+  bool writes = false;               // some problem has an output
   bool multiplies = false;
 
   int split_k;
@@ -58,7 +72,11 @@ class Call {
   const char* kernel;
 
  private:
-  Problem convert(const gemmsmith_problem& problem, const gemmsmith_problem& first) const;
+  void read_epilogue(const gemmsmith_call& call, const Library& library);
+  Problem convert(const gemmsmith_problem& given, const gemmsmith_problem& first,
+                  const Table& table);
+  void note_type(Operand operand, gemmsmith_dtype dtype, const Table& table);
+  bool is_in_place(const Problem& problem, Operand operand) const;
   void check_overlaps(const Problem& problem) const;
   void survey(const Problem& problem);
   int element_bytes(Operand operand) const;

@@ -76,7 +76,7 @@ CostModel::CostModel(const Call& call, const Table& table, int compute_units)
     input_bytes_[operand] = (broadcast ? 1 : groups_) * (operand == kA ? m_ : n_) * k_ *
                             size_of(call.elements[operand]);
   }
-  const double output_bytes = groups_ * m_ * n_ * size_of(call.epilogue.d_type);
+  const double output_bytes = groups_ * m_ * n_ * size_of(call.output()) / call.halves();
   memory_cycles_ =
       kStreamed * (input_bytes_[kA] + input_bytes_[kB] + output_bytes) / bytes_per_cycle_;
 }
@@ -106,10 +106,9 @@ CostModel::Tiling CostModel::tiling(const Kernel& kernel) const {
 
   const Epilogue& epilogue = call_.epilogue;
   const bool stores = kernel.memory_op == MemoryOp::store;
-  const bool in_boxes =
-      by_engine && stores && epilogue.plain && epilogue.aligned && kernel.output == epilogue.d_type;
+  const bool in_boxes = by_engine && stores && epilogue.aligned;
   const double stored =
-      (by_engine ? rows * columns : tile_m * tile_n) * (stores ? size_of(epilogue.d_type) : 4);
+      (by_engine ? rows * columns : tile_m * tile_n) * (stores ? size_of(call_.output()) : 4);
   return {.tiles = groups_ * tile_rows * tile_columns,
           .k_tiles = call_.grouping == Grouping::ragged_k ? k_ / tile_k + 0.5 : whole(k_ / tile_k),
           .matrix_cycles = kernel.tile_cycles * costs_of(kernel).tile_factor * busy,

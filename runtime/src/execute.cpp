@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstddef>
+#include <cstring>
 #include <utility>
 
 #include "error.hpp"
@@ -48,6 +50,7 @@ class Execution {
                   .split_stride = layout_.split_stride,
                   .band = 1,
                   .dies = std::min(dies, table.dies),
+                  .block_shifts = {call.block_shifts[kA], call.block_shifts[kB]},
                   .epilogue = call.epilogue};
   }
 
@@ -94,14 +97,24 @@ class Execution {
   }
 
   void upload() {
-    UploadArguments batch{
-        .target = reinterpret_cast<Problem*>(base_ + layout_.list), .count = 0, .problems = {}};
+    const u32 present =
+        call_.epilogue.present | 1U << kA | 1U << kB | (plan_.partials() > 0 ? 1U << kPartial : 0);
+    const int words =
+        UploadArguments::kSizeWords + UploadArguments::kMatrixWords * std::popcount(present);
+    UploadArguments batch{reinterpret_cast<Problem*>(base_ + layout_.list), 0, words, present, {}};
     arguments_.list = batch.target;
     i64 partial_offset = 0;
-    for (const Problem& problem : call_.problems()) {
-      place_partials(batch.problems[batch.count++] = problem, partial_offset);
+    for (const Problem& given : call_.problems()) {
+      Problem problem = given;
+      place_partials(problem, partial_offset);
       partial_offset += WorkspaceLayout::partial_bytes(call_, problem);
-      if (batch.count == UploadArguments::kCapacity || &problem == &call_.problems().back()) {
+      void* next =
+          mempcpy(batch.words + i64{words} * batch.count++, &problem, offsetof(Problem, operands));
+      for (int operand = 0; operand < kOperands; ++operand) {
+        if (present >> operand & 1)
+          next = mempcpy(next, &problem.operands[operand], sizeof(Matrix));
+      }
+      if (batch.count == UploadArguments::kCapacity / words || &given == &call_.problems().back()) {
         backend_.launch(submission_, *helpers_.uploader, 1, &batch);
         batch.target += std::exchange(batch.count, 0);
       }
@@ -143,7 +156,7 @@ class Execution {
       backend_.clear(submission_,
                      {base_ + layout_.partials, static_cast<size_t>(layout_.split_stride)});
     }
-    arguments_.epilogue.plain &= kernel.output == call_.epilogue.d_type;
+    arguments_.epilogue.plain &= kernel.output == call_.output();
     // The tiles that one die works on together should cover a square.
     const double side = std::sqrt(1.0 * grid / arguments_.dies * kernel.tile[0] * kernel.tile[1]);
     arguments_.band =
@@ -176,7 +189,8 @@ class Execution {
 Helpers::Helpers(const Library& library, const Call& call, const Plan& plan)
     : uploader(call.grouping == Grouping::list ? &library.uploader() : nullptr),
       packer(plan.packs[kA] || plan.packs[kB] ? &library.packer(call.elements[kA]) : nullptr),
-      reducer(plan.reduces() ? &library.reducer(call.grouping != Grouping::batch, call.elements[kA])
+      reducer(plan.reduces() ? &library.reducer(call.grouping != Grouping::batch, call.elements[kA],
+                                                call.custom)
                              : nullptr) {}
 
 void execute(gemmsmith_device& device, const Call& call, const Plan& plan,

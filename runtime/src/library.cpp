@@ -91,8 +91,9 @@ Library::Library(const std::string& architecture, bool simulated, const char* fo
   }
 }
 
-const Kernel& Library::reducer(bool grouped, Element input) const {
-  return helper(Role::reduce, grouped, input == Element::i8 ? Element::i32 : Element::f32);
+const Kernel& Library::reducer(bool grouped, Element input, const CustomEpilogue* epilogue) const {
+  return helper(Role::reduce, grouped, input == Element::i8 ? Element::i32 : Element::f32,
+                epilogue);
 }
 
 const Kernel& Library::packer(Element input) const {
@@ -105,9 +106,22 @@ const Kernel& Library::packer(Element input) const {
 
 const Kernel& Library::uploader() const { return helper(Role::upload, false, Element::f32); }
 
-const Kernel& Library::helper(Role role, bool grouped, Element element) const {
+const CustomEpilogue& Library::epilogue(std::string_view name) const {
   for (const Kernel* kernel : helpers_) {
-    if (kernel->role == role && kernel->grouped == grouped && kernel->a == element) return *kernel;
+    const CustomEpilogue* found = kernel->epilogue;
+    if (found != nullptr && (found->name == name || found->definition == name)) return *found;
+  }
+  fail(GEMMSMITH_NOT_BUILT, "this library has no epilogue ", name, ". Run: ", build_command_,
+       " --config FILE, with the file that defines it");
+}
+
+const Kernel& Library::helper(Role role, bool grouped, Element element,
+                              const CustomEpilogue* epilogue) const {
+  for (const Kernel* kernel : helpers_) {
+    if (kernel->role == role && kernel->grouped == grouped && kernel->a == element &&
+        kernel->epilogue == epilogue) {
+      return *kernel;
+    }
   }
   fail(GEMMSMITH_NOT_BUILT, "this library was built without that operation. Run: ", build_command_);
 }

@@ -21,15 +21,18 @@ class Library {
   std::span<const Kernel* const> gemms(bool grouped, Element a, Element b) const {
     return gemms_[grouped][static_cast<int>(a)][static_cast<int>(b)];
   }
-  const Kernel& reducer(bool grouped, Element input) const;
+  const Kernel& reducer(bool grouped, Element input, const CustomEpilogue* epilogue) const;
   const Kernel& packer(Element input) const;
   const Kernel& uploader() const;
+  // By its name, or by its whole definition.
+  const CustomEpilogue& epilogue(std::string_view name) const;
 
   // The command that builds this library in full.
   const std::string& build_command() const { return build_command_; }
 
  private:
-  const Kernel& helper(Role role, bool grouped, Element element) const;
+  const Kernel& helper(Role role, bool grouped, Element element,
+                       const CustomEpilogue* epilogue = nullptr) const;
 
   static constexpr int kElements = static_cast<int>(Element::bf8) + 1;
   const Table* table_;

@@ -37,7 +37,22 @@ bool can_pack(const Call& call, const Kernel& kernel, Operand operand) {
              kMaxBytes;
 }
 
+// Only the general kernel takes any block scales, and halves of B that start anywhere.
+bool fuses(const Call& call, const Kernel& kernel) {
+  if (kernel.scaling != call.scaling) return false;
+  if (kernel.memory_op == MemoryOp::store && kernel.epilogue != call.custom) return false;
+  if (kernel.loader == Loader::gather) return true;
+  const int halves = kernel.epilogue ? kernel.epilogue->halves : 1;
+  if (call.scaling == Scaling::blocks) {
+    const bool has_b = (call.epilogue.present >> kBlocksB & 1) != 0;
+    if (call.grouping == Grouping::ragged_k || (has_b && call.block_shifts[kB] == 0)) return false;
+    if (halves > 1 && call.half_alignment % (kernel.tile[1] / 2) != 0) return false;
+  }
+  return halves == 1 || kernel.k_major[kB] || call.half_alignment * size_of(kernel.a) % 16 == 0;
+}
+
 bool suits(const Call& call, const Kernel& kernel, bool has_workspace) {
+  if (!fuses(call, kernel)) return false;
   if (kernel.loader == Loader::tma && call.grouping == Grouping::list) return false;
   if (call.kernel != nullptr && std::strcmp(call.kernel, kernel.name) != 0) return false;
   if (kernel.memory_op == MemoryOp::store) return call.split_k <= 1;
@@ -50,6 +65,7 @@ bool suits(const Call& call, const Kernel& kernel, bool has_workspace) {
   require(call.kernel == nullptr, "the kernel ", call.kernel,
           " is not in this library, or cannot serve this call");
   require(has_workspace || call.split_k <= 1, "split_k needs a workspace");
+  require(has_workspace || call.halves() == 1, "this gated call needs a workspace");
   fail(GEMMSMITH_NOT_BUILT, "the ", library.table().architecture, " library has no ",
        call.atomic ? "atomic " : "", call.grouping != Grouping::batch ? "grouped " : "",
        "kernel for ", name_of(call.elements[kA]), " x ", name_of(call.elements[kB]),
@@ -58,7 +74,8 @@ bool suits(const Call& call, const Kernel& kernel, bool has_workspace) {
 
 // The entry that was measured for just this call, unless the caller has chosen for itself.
 const Tuned* tuned_entry(const Table& table, const Call& call, int compute_units) {
-  if (call.split_k != 0 || call.atomic) return nullptr;
+  if (call.split_k != 0 || call.atomic || call.custom || call.scaling != Scaling::none)
+    return nullptr;
   const Problem& problem = call.problems()[0];
   const auto k_major = [&](Operand operand, int rows) {
     return rows == 1 || problem.operands[operand].column_stride == size_of(call.elements[operand]);
@@ -71,7 +88,7 @@ const Tuned* tuned_entry(const Table& table, const Call& call, int compute_units
                        problem.k,
                        call.elements[kA],
                        call.elements[kB],
-                       call.epilogue.d_type,
+                       call.output(),
                        k_major(kA, problem.m),
                        k_major(kB, problem.n)};
   const std::span entries(table.tuned, table.tuned_count);
@@ -143,7 +160,8 @@ template <class Visit>
 Plan search(const Library& library, const Call& call, int compute_units, bool has_workspace,
             Visit visit) {
   const bool may_cut = call.multiplies && call.grouping == Grouping::batch &&
-                       call.kernel == nullptr && call.split_k == 0;
+                       call.kernel == nullptr && call.split_k == 0 && call.halves() == 1 &&
+                       call.scaling == Scaling::none;
   const CostModel model(call, library.table(), compute_units);
   std::optional<Plan> best;
   Plan main;

@@ -7,12 +7,20 @@
 namespace gemmsmith {
 
 // Raise it with any change to this file or to arguments.hpp.
-constexpr int kTableVersion = 1;
+constexpr int kTableVersion = 2;
 
 enum class Role : u8 { gemm, reduce, pack, upload };
 enum class Element : u8 { f16, bf16, f32, i32, i8, fp8, bf8 };
 enum class Fp8 : u8 { none, ocp, fnuz };
 enum class Loader : u8 { gather, vector, tma };
+enum class Scaling : u8 { none, blocks };  // that the main loop applies
+
+struct CustomEpilogue {
+  const char* name;
+  const char* definition;
+  int halves;  // 2 if it is gated
+  int inputs;
+};
 
 // Both are null for a kernel that is listed but not built.
 struct Code {
@@ -28,13 +36,15 @@ struct Kernel {
   int threads;
   int tile[3];
   Element a;
+  const CustomEpilogue* epilogue = nullptr;
   Element b = Element::f16;
+  Scaling scaling = Scaling::none;
   Type output = Type::f32;
   MemoryOp memory_op = MemoryOp::store;
   Loader loader = Loader::gather;
   bool k_major[2] = {true, true};
   int cluster[2] = {1, 1};
-  int box_bytes = 0;  // a row of the boxes in which the copy engine stores D
+  int box_columns[2] = {};  // in which the copy engine stores D: of a plain call, and of any other
   int lds_bytes = 0;
   int stages = 1;
   int blocks_per_cu = 1;  // an estimate, for the cost model

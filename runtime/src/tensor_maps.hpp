@@ -1,20 +1,23 @@
 // Describes a call's matrices to Hopper's copy engine, as hopper/tma.hpp expects them.
 #pragma once
 
+#include <algorithm>
+
 #include "backend.hpp"
 
 namespace gemmsmith {
 
 inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel,
                                         const Arguments& arguments) {
-  constexpr u32 kStripRows = 16;
+  const Epilogue& epilogue = arguments.epilogue;
+  const int halves = kernel.epilogue ? kernel.epilogue->halves : 1;
   const Problem& problem = arguments.problem;
   const auto map = [&](Operand operand, bool by_rows, u32 box_bytes, u32 box_lines) {
     const Matrix& matrix = problem.operands[operand];
     const u64 rows = operand == kB ? problem.n : problem.m;
-    const u64 columns = operand == kD ? problem.n : problem.k;
+    const u64 columns = operand == kD ? problem.n / halves : problem.k;
     const u64 stride = by_rows ? matrix.row_stride : matrix.column_stride;
-    const int size = operand == kD ? size_of(kernel.output) : size_of(kernel.a);
+    const int size = operand == kD ? size_of(epilogue.types[kD]) : size_of(kernel.a);
     TensorShape shape{.base = matrix.data,
                       .element_bytes = size,
                       .extents = {by_rows ? columns : rows, by_rows ? rows : columns, 1},
@@ -33,9 +36,10 @@ inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel,
   for (const Operand operand : {kA, kB}) {
     const bool k_major = kernel.k_major[operand];
     const int sharers = kernel.cluster[1 - operand];
+    const int rows = operand == kA ? kernel.tile[kA] : kernel.tile[kB] / halves;
     tensors.inputs[operand] =
-        map(operand, k_major, 128, kernel.tile[k_major ? operand : 2] / sharers);
-    const i64 short_rows = (operand == kA ? problem.m : problem.n) % kernel.tile[operand];
+        map(operand, k_major, 128, (k_major ? rows : kernel.tile[2]) / sharers);
+    const i64 short_rows = (operand == kA ? problem.m : problem.n / halves) % rows;
     const bool ragged = operand == kA && arguments.grouping == Grouping::ragged_m;
     if (k_major && (ragged || short_rows > 0)) {
       // A second sharer's box must start at a multiple of 8 rows, where the swizzle repeats.
@@ -44,10 +48,13 @@ inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel,
       tensors.edges[operand] = map(operand, true, 128, tensors.edge_rows[operand]);
     }
   }
-  tensors.stores_boxes = kernel.box_bytes > 0 && arguments.epilogue.plain &&
-                         arguments.epilogue.aligned &&
-                         i64{problem.n} * size_of(kernel.output) % 16 == 0;
-  if (tensors.stores_boxes) tensors.d = map(kD, true, kernel.box_bytes, kStripRows);
+  const int size = size_of(epilogue.types[kD]);
+  const int box_bytes = std::min(kernel.box_columns[!epilogue.plain] * size, kMostBoxBytes);
+  // Other than plain boxes are evaluated in f32, which does not hold every int32.
+  const bool is_exact = epilogue.plain || std::ranges::count(epilogue.types, Type::i32) == 0;
+  tensors.stores_boxes = box_bytes >= kLeastBoxBytes && epilogue.aligned && is_exact &&
+                         i64{problem.n} / halves * size % 16 == 0;
+  if (tensors.stores_boxes) tensors.d = map(kD, true, box_bytes, kStripRows);
   return tensors;
 }
 

@@ -5,8 +5,10 @@ from typing import Any
 from gemmsmith import calls
 from gemmsmith.calls.device import Device
 from gemmsmith.calls.prepared import Options, Prepared
+from gemmsmith.generator.config import load_epilogues
+from gemmsmith.generator.epilogues import Epilogue
 
-__all__ = ["Device", "gemm", "grouped_gemm"]
+__all__ = ["Device", "Epilogue", "gemm", "grouped_gemm", "load_epilogues"]
 
 
 def gemm(a: Any, b: Any, c: Any = None, **options: Any) -> Any:
@@ -15,8 +17,8 @@ def gemm(a: Any, b: Any, c: Any = None, **options: Any) -> Any:
     `a` is [M, K] and `b` is [K, N], with any strides; a third, leading axis is the batch. GPU
     tensors run on their device and current stream. NumPy arrays run on the simulator of `arch`.
 
-    Keywords: out, out_dtype, alpha, beta, bias, activation, scale_a, scale_b, split_k, arch,
-    atomic, max_compute_units, kernel, device.
+    Keywords: out, out_dtype, alpha, beta, bias, activation, scale_a, scale_b, scale_out,
+    epilogue, inputs, split_k, arch, atomic, max_compute_units, kernel, device.
     """
     if hasattr(a, "data_ptr"):
         # Written out, since one more Python frame is a measurable part of a repeated call.

@@ -28,16 +28,23 @@ class View(NamedTuple):
     strides: tuple[int, ...]
 
 
+def code_of(view: View, name: str) -> int:
+    if view.dtype not in DTYPE_CODES:
+        raise TypeError(f"{name} is {view.dtype}, but must be one of {', '.join(DTYPES)}")
+    return DTYPE_CODES[view.dtype]
+
+
 class Arrays(Protocol):
     """The arrays of one call."""
 
-    copies: int  # made by `dense`
+    copies: int  # made by `dense` and `scalar`
 
     def view(self, array: Array, name: str, written: bool = False) -> View: ...
     def empty(self, shape: tuple[int, ...], dtype: str) -> Array: ...
     def dense(self, array: Array, shape: tuple[int, ...]) -> Array:
         """A row-major copy, broadcast to `shape`."""
 
+    def scalar(self, value: float) -> Array: ...
     def workspace(self, size: int) -> int: ...
     def stream(self) -> int: ...
     def finish(self) -> None: ...
@@ -68,6 +75,10 @@ class HostArrays:
     def dense(self, array: Array, shape: tuple[int, ...]) -> Array:
         self.copies += 1
         return np.broadcast_to(array, shape).copy()
+
+    def scalar(self, value: float) -> Array:
+        self.copies += 1
+        return np.array(value, np.float32)
 
     def workspace(self, size: int) -> int:
         """Dirty on purpose: no kernel may rely on what it holds."""

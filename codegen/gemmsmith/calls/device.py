@@ -1,5 +1,6 @@
 """A GPU or a simulator, with the kernels of its architecture."""
 
+import copy
 import functools
 import os
 from collections.abc import Iterable
@@ -40,12 +41,23 @@ class Device:
         self.architecture = hardware.architecture(full_name).name
         self.library = None if library is None else str(Path(library).resolve())
         self._folder: Path | None = None
+        self._fusion = cache.UNFUSED
+        self._siblings = {self._fusion: self}
         self._open(Path(self.library or cache.library(self.architecture, self.simulated)))
 
     def __repr__(self) -> str:
         if self.simulated:
             return f"the {self.architecture} simulator"
         return f"GPU {self.ordinal} ({self.architecture})"
+
+    def fused(self, fusion: cache.Fusion) -> "Device":
+        """The same device, with the kernels for calls that ask for these extras."""
+        if self.library is None and fusion not in self._siblings:
+            sibling = copy.copy(self)
+            sibling._fusion = fusion
+            sibling.build(())
+            self._siblings[fusion] = sibling
+        return self._siblings.get(fusion, self)
 
     def explain(self, call: _native.Call) -> list[Choice]:
         """Best first."""
@@ -54,7 +66,7 @@ class Device:
     def build(self, kernels: Iterable[str]) -> None:
         """Builds kernels ahead of their calls, in parallel. A given library stays as it is."""
         if self.library is None:
-            self._open(cache.library(self.architecture, self.simulated, kernels))
+            self._open(cache.library(self.architecture, self.simulated, kernels, self._fusion))
 
     def run(self, call: _native.Call, workspace: int, size: int, stream: int) -> None:
         try:

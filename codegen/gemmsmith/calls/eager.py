@@ -23,11 +23,13 @@ replay = _replays.run if _replays else lambda *arguments: None
 
 
 def run(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
-    prepared = Prepared(a, b, c, offsets, Options(**options))
+    given = Options(**options)
+    prepared = Prepared(a, b, c, offsets, given)
     result = prepared.run()
     if options.get("out") is not None:  # autograd must notice if it had saved the old values
         increment_version(result)
-    if _replays and prepared.uses_arrays_in_place:
+    in_order = given.epilogue is None or list(given.inputs or ()) == list(given.epilogue.inputs)
+    if _replays and prepared.uses_arrays_in_place and in_order:
         native, size = prepared.device.native, prepared.workspace_size
         new_output = _allocator(tuple(result.shape), result.dtype, result.device)
         new_workspace = _allocator((size,), torch.uint8, result.device)

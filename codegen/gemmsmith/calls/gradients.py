@@ -10,19 +10,29 @@ from gemmsmith.calls.operators import PARAMETERS
 
 _SAVED = ("a", "b", "c", "offsets", "bias")
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32)
+
+
+def _swiglu_backward(gradient: Tensor, x: Tensor) -> Tensor:
+    gate, up = x.chunk(2, -1)
+    of_gate = torch.ops.aten.silu_backward(gradient * up, gate)
+    return torch.cat([of_gate, gradient * torch.nn.functional.silu(gate)], -1)
+
+
 _DERIVATIVES = {
     "relu": lambda gradient, x: torch.ops.aten.threshold_backward(gradient, x, 0),
     "gelu": torch.ops.aten.gelu_backward,
     "silu": torch.ops.aten.silu_backward,
+    "swiglu": _swiglu_backward,
 }
 
 
 def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     given = dict(zip(PARAMETERS, inputs, strict=True))
-    if given["a"].dtype not in _FLOATS or not (given["scale_a"] is given["scale_b"] is None):
+    extras = (given[name] for name in ("scale_a", "scale_b", "scale_out", "epilogue"))
+    if not {given["a"].dtype, output.dtype} <= set(_FLOATS) or any(x is not None for x in extras):
         raise TypeError(
-            "gradients need f16, bf16 or f32 inputs, and scales that are plain numbers; "
-            "detach the inputs, or use torch.no_grad()"
+            "gradients need f16, bf16 or f32 operands, scales that are plain numbers, and neither "
+            "scale_out nor a custom epilogue; detach the inputs, or use torch.no_grad()"
         )
     # C may be overwritten by the result, which matters only if an activation needs it again.
     c = given["c"]
@@ -37,7 +47,7 @@ def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     saved = dict(zip(_SAVED, ctx.saved_tensors, strict=True))
     a, b, _, offsets, bias = saved.values()
     settings, grouping = ctx.settings, problem.grouping_of(b, offsets)
-    needed = dict(zip(PARAMETERS, ctx.needs_input_grad, strict=True))
+    needed = dict(zip(PARAMETERS, ctx.needs_input_grad, strict=False))  # less trailing defaults
 
     def gemm(**changes: Any) -> Tensor:
         return torch.ops.gemmsmith.gemm.default(
@@ -76,4 +86,4 @@ def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         else:
             sums = gradient if gradient.ndim == 3 else gradient[None]
         results["bias"] = sums.sum_to_size(shape).reshape(bias.shape)
-    return tuple(results.get(name) for name in PARAMETERS)
+    return tuple(results.get(name) for name in needed)

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from gemmsmith import _native
-from gemmsmith.calls import problem
+from gemmsmith.cache import Fusion
+from gemmsmith.calls import problem, terms
 from gemmsmith.calls.arrays import Array, Arrays, HostArrays, MirroredArrays
 from gemmsmith.calls.device import Choice, Device, shared
 from gemmsmith.calls.problem import Operands
 from gemmsmith.generator import hardware
+from gemmsmith.generator.epilogues import SWIGLU, Epilogue
 
-ACTIVATIONS = (None, "relu", "gelu", "silu")  # in the order of gemmsmith_activation
+ACTIVATIONS = (None, "relu", "gelu", "silu", "swiglu")  # in the order of gemmsmith_activation
 
 
 @dataclass(kw_only=True, slots=True)
@@ -31,12 +33,32 @@ class Options:
     activation: str | None = None
     scale_a: Any = None
     scale_b: Any = None
+    scale_out: Any = None
+    epilogue: Epilogue | None = None
+    inputs: dict[str, Any] | None = None
     split_k: int | None = None
     arch: str | None = None
     atomic: bool = False
     max_compute_units: int | None = None
     kernel: str | None = None
     device: Device | None = None
+
+    def operands(self, a: Any, b: Any, c: Any) -> Operands:
+        if not isinstance(self.epilogue, Epilogue | None):
+            raise TypeError(
+                f"epilogue must be a gemmsmith.Epilogue, not {type(self.epilogue).__name__}"
+            )
+        given, wanted = self.inputs or {}, list(self.epilogue.inputs if self.epilogue else ())
+        if sorted(given) != sorted(wanted):
+            raise ValueError(f"inputs has {list(given)}, but the epilogue takes {wanted}")
+        scales = (self.scale_a, self.scale_b, self.scale_out)
+        return Operands(
+            a, b, c, self.out, self.bias, *scales, {name: given[name] for name in wanted}
+        )
+
+    @property
+    def formula(self) -> Epilogue | None:
+        return self.epilogue or (SWIGLU if self.activation == SWIGLU.name else None)
 
 
 class Prepared:
@@ -51,22 +73,28 @@ class Prepared:
                 f"activation is {options.activation!r}, but must be one of {ACTIVATIONS}"
             )
         options = fold_scales(options)
-        given = Operands(a, b, c, options.out, options.bias, options.scale_a, options.scale_b)
+        given = options.operands(a, b, c)
         problems = problem.split(given) if self._is_list else [given]
         self.device, self._arrays = _place(problems[0].a if problems else np.empty(0), options)
 
         grouping = problem.grouping_of(b, offsets)
         groups, ends = (-1, 0) if offsets is None else self._offsets(offsets)
         self._described = [
-            problem.describe(self._arrays, operands, options.out_dtype, grouping, groups)
+            problem.describe(
+                self._arrays, operands, options.out_dtype, grouping, groups, options.formula
+            )
             for operands in problems
         ]
+        scales = [[each.scales[side] for each in self._described] for side in (0, 1)]
+        has_blocks = any(each.blocks != terms.ABSENT for side in scales for each in side)
+        self.device = self.device.fused(Fusion(options.formula, "blocks" if has_blocks else None))
         self._call_on = functools.partial(
             _call,
             [each.problem for each in self._described],
             grouping,
             len(problems) if self._is_list else self._described[0].groups,
             ends,
+            (_block(scales[0], 1), _block(scales[1], terms.BLOCK)),
             options,
         )
         self.call = self._call_on(options.kernel, options.split_k)
@@ -123,6 +151,7 @@ def _call(
     grouping: int,
     count: int,
     ends: int,
+    blocks: tuple[int, int],
     options: Options,
     kernel: str | None,
     split_k: int | None,
@@ -139,7 +168,16 @@ def _call(
         bool(options.atomic),
         _positive(options.max_compute_units, "max_compute_units"),
         kernel,
+        options.epilogue.definition if options.epilogue else None,
+        *blocks,
     )
+
+
+def _block(scales: list[terms.Scale], default: int) -> int:
+    first, *others = {each.block for each in scales if each.block} or {default}
+    if others:
+        raise ValueError("all problems of a list must have scale blocks of the same size")
+    return first
 
 
 def _positive(value: int | None, name: str) -> int:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gemmsmith.calls.arrays import DTYPE_CODES, DTYPES, Array, Arrays, View
+from gemmsmith.calls import terms
+from gemmsmith.calls.arrays import DTYPE_CODES, DTYPES, Array, Arrays, View, code_of
 
 if TYPE_CHECKING:
-    from gemmsmith._native import Matrix, Problem, Vector
+    from gemmsmith._native import Matrix, Problem
+    from gemmsmith.generator.epilogues import Epilogue
 
 BATCH, LIST, RAGGED_M, RAGGED_K = range(4)  # gemmsmith_grouping
 _ROW_MAJOR, _COLUMN_MAJOR = range(2)
 _SHORT_NAMES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "i32": "int32"}
+_OUTPUTS = tuple(name for name in DTYPES if name != "int8")
 
 
 class Operands(NamedTuple):
@@ -25,6 +29,8 @@ class Operands(NamedTuple):
     bias: Array
     scale_a: Array
     scale_b: Array
+    scale_out: Array
+    inputs: dict[str, Array]
 
 
 class Described(NamedTuple):
@@ -32,6 +38,7 @@ class Described(NamedTuple):
     groups: int  # or batches
     out: Array
     stand_in: Array  # written instead of an `out` with strides that kernels cannot follow
+    scales: tuple[terms.Scale, terms.Scale]
 
 
 def grouping_of(b: Array, offsets: Array) -> int:
@@ -41,18 +48,35 @@ def grouping_of(b: Array, offsets: Array) -> int:
 
 
 def split(lists: Operands) -> list[Operands]:
-    """The problems of a call whose operands are lists."""
+    """The problems of a call whose operands are lists. A number stands for a list of itself."""
     count = len(lists.a)
-    for name, each in zip(Operands._fields, lists, strict=True):
-        if (each is not None or name == "b") and not isinstance(each, Sequence):
+
+    def entries(name: str, each: Any) -> Sequence[Any]:
+        if name != "b" and (each is None or isinstance(each, numbers.Real)):
+            return [each] * count
+        if not isinstance(each, Sequence):
             raise TypeError(f"{name} must be a list like a, not {type(each).__name__}")
-        if each is not None and len(each) != count:
+        if len(each) != count:
             raise ValueError(f"{name} has {len(each)} entries, but a has {count}")
-    return [Operands(*(None if each is None else each[i] for each in lists)) for i in range(count)]
+        return each
+
+    plain = [entries(name, each) for name, each in zip(Operands._fields[:-1], lists, strict=False)]
+    inputs = {name: entries(name, each) for name, each in lists.inputs.items()}
+    return [
+        Operands._make(
+            [*(each[i] for each in plain), {name: each[i] for name, each in inputs.items()}]
+        )
+        for i in range(count)
+    ]
 
 
 def describe(
-    arrays: Arrays, operands: Operands, out_dtype: Any, grouping: int, groups: int
+    arrays: Arrays,
+    operands: Operands,
+    out_dtype: Any,
+    grouping: int,
+    groups: int,
+    epilogue: Epilogue | None,
 ) -> Described:
     """`groups` is the number of offsets of a ragged problem."""
     a, b = arrays.view(operands.a, "a"), arrays.view(operands.b, "b")
@@ -66,21 +90,38 @@ def describe(
         return matrix
 
     inputs = readable(operands.a, a, "a", _ROW_MAJOR), readable(operands.b, b, "b", _COLUMN_MAJOR)
-    out, stand_in, d = _output(arrays, operands.out, out_dtype, a.dtype, shape)
+    out_shape = output_shape(shape, epilogue)
+    out, stand_in, d = _output(arrays, operands.out, out_dtype, a.dtype, out_shape)
     c: Matrix = (0, 0, 0, 0, 0)
     if operands.c is not None:
         addend = operands.c
         view = arrays.view(addend, "c")
         if view.shape != shape:
-            _require_broadcast(view.shape, shape, "c")
+            terms.require_broadcast(view.shape, shape, "c")
             view = arrays.view(addend := arrays.dense(addend, shape), "c")
         c = readable(addend, view, "c", _ROW_MAJOR)
-    vectors = (
-        _vector(arrays, operands.bias, "bias", (count, 1, n)),
-        _vector(arrays, operands.scale_a, "scale_a", (count, m, 1)),
-        _vector(arrays, operands.scale_b, "scale_b", (count, 1, n)),
-    )
-    return Described((m, n, k, *inputs, c, d, *vectors), count, out, stand_in)
+    scale_a = terms.scale(arrays, operands.scale_a, "scale_a", count, m, k)
+    scale_b = terms.scale(arrays, operands.scale_b, "scale_b", count, n, k)
+    written = (count, m, out_shape[-1])
+    strided = [
+        terms.term(arrays, operands.bias, "bias", "column", (count, m, n)),
+        *(scale_a.after_sum, scale_b.after_sum),
+        terms.term(arrays, operands.scale_out, "scale_out", "scalar", written),
+        *(scale_a.blocks, scale_b.blocks),
+        *(
+            terms.term(arrays, operands.inputs[name], name, kind, written)
+            for name, kind in (epilogue.inputs if epilogue else {}).items()
+        ),
+    ]
+    return Described((m, n, k, *inputs, c, d, strided), count, out, stand_in, (scale_a, scale_b))
+
+
+def output_shape(shape: tuple[int, ...], epilogue: Epilogue | None) -> tuple[int, ...]:
+    """From the product's."""
+    halves = epilogue.halves if epilogue else 1
+    if shape[-1] % halves:
+        raise ValueError(f"b has {shape[-1]} columns, but a gated epilogue needs an even number")
+    return *shape[:-1], shape[-1] // halves
 
 
 def shapes(
@@ -109,19 +150,13 @@ def shapes(
     return count, (count, *sizes) if batches else sizes
 
 
-def _code(view: View, name: str) -> int:
-    if view.dtype not in DTYPE_CODES:
-        raise TypeError(f"{name} is {view.dtype}, but must be one of {', '.join(DTYPES)}")
-    return DTYPE_CODES[view.dtype]
-
-
 def _matrix(view: View, name: str, preferred: int) -> Matrix | None:
     """None if neither axis is contiguous. A matrix of one row or column fits either layout."""
     rows, columns = view.shape[-2:]
     row_stride, column_stride = view.strides[-2:]
     batch_stride = view.strides[0] if len(view.shape) == 3 and view.shape[0] > 1 else 0
     if 0 in view.shape:
-        return view.address, _code(view, name), _ROW_MAJOR, columns, 0
+        return view.address, code_of(view, name), _ROW_MAJOR, columns, 0
     for layout in (preferred, 1 - preferred):
         lines, ld, length, step = (
             (rows, row_stride, columns, column_stride),
@@ -132,7 +167,7 @@ def _matrix(view: View, name: str, preferred: int) -> Matrix | None:
             and (ld > 0 or lines == 1)
             and batch_stride >= 0
         ):
-            return view.address, _code(view, name), layout, max(ld, 0), batch_stride
+            return view.address, code_of(view, name), layout, max(ld, 0), batch_stride
     return None
 
 
@@ -143,10 +178,8 @@ def output_dtype(dtype: Any, of_input: str, of_out: str | None) -> str:
     name = str(dtype).removeprefix("torch.")
     name = _SHORT_NAMES.get(name.lower(), name)
     name = name if name in DTYPE_CODES else np.dtype(dtype).name
-    if name not in _SHORT_NAMES.values():
-        raise TypeError(
-            f"out_dtype is {name}, but must be one of {', '.join(_SHORT_NAMES.values())}"
-        )
+    if name not in _OUTPUTS:
+        raise TypeError(f"out_dtype is {name}, but must be one of {', '.join(_OUTPUTS)}")
     if of_out not in (None, name):
         raise TypeError(f"out is {of_out}, but out_dtype is {name}")
     return name
@@ -171,25 +204,3 @@ def _output(
         return out, None, matrix
     stand_in, _, matrix = _output(arrays, arrays.empty(shape, view.dtype), None, input_dtype, shape)
     return out, stand_in, matrix
-
-
-def _require_broadcast(shape: tuple[int, ...], full: tuple[int, ...], name: str) -> None:
-    pairs = zip(reversed(shape), reversed(full), strict=False)
-    if len(shape) > len(full) or any(size not in (1, wanted) for size, wanted in pairs):
-        raise ValueError(f"{name} is {list(shape)}, which does not broadcast to {list(full)}")
-
-
-def _vector(arrays: Arrays, array: Array, name: str, full: tuple[int, int, int]) -> Vector:
-    if array is None:
-        return 0, 0, 0, 0
-    view = arrays.view(array, name)
-    if name == "bias" and len(view.shape) == 2:  # [G, N]
-        return _vector(arrays, array[:, None], name, full)
-    if name == "scale_a" and len(view.shape) == 1:  # [M]
-        return _vector(arrays, array[:, None], name, full)
-    _require_broadcast(view.shape, full, name)
-    if min(view.strides, default=0) < 0:
-        view = arrays.view(arrays.dense(array, view.shape), name)
-    steps = [stride * (size > 1) for size, stride in zip(view.shape, view.strides, strict=True)]
-    batch_stride, row_stride, column_stride = [0, 0, 0, *steps][-3:]
-    return view.address, _code(view, name), row_stride + column_stride, batch_stride

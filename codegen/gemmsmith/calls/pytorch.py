@@ -23,6 +23,8 @@ def call(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
 
 def _is_watched(value: Any) -> bool:
     """By autograd, or by a subclass such as the fake tensors of a tracer."""
+    if isinstance(value, dict):
+        return any(map(_is_watched, value.values()))
     if isinstance(value, list | tuple):
         return any(map(_is_watched, value))
     return isinstance(value, torch.Tensor) and (

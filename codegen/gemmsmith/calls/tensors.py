@@ -32,6 +32,10 @@ class Tensors:
         self.copies += 1
         return array.expand(shape).clone(memory_format=torch.contiguous_format)
 
+    def scalar(self, value: float) -> Array:
+        self.copies += 1
+        return torch.full((), value, dtype=torch.float32, device=self._device)
+
     def workspace(self, size: int) -> int:
         return self.view(self.empty((size,), "uint8"), "workspace").address
 

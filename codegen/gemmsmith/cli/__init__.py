@@ -44,6 +44,9 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
         "--shapes", type=Path, help="only the kernels that this CSV file's problems select"
     )
     parser.add_argument("--atomic", action="store_true", help="add the atomic split-K kernels")
+    parser.add_argument("--swiglu", action="store_true", help="add kernels that fuse SwiGLU")
+    text = "add kernels that take these scales of 8-bit inputs: blocks"
+    parser.add_argument("--scales", type=_names, action="extend", help=text)
     parser.add_argument("--tuned", type=Path, help="a table from `tune`; default: the user's own")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from gemmsmith import build
 from gemmsmith.errors import ConfigError
-from gemmsmith.generator import config, plan, render, tuned
+from gemmsmith.generator import config, epilogues, names, plan, render, tuned
 
 
 def request(arguments: Namespace) -> plan.Request:
@@ -20,6 +20,8 @@ def request(arguments: Namespace) -> plan.Request:
         dtypes=tuple(arguments.dtype or ()),
         layouts=tuple(arguments.layout or ()),
         atomic=arguments.atomic,
+        epilogues=(epilogues.SWIGLU,) if arguments.swiglu else (),
+        scales=tuple(names.spelled("scales", x, names.SCALES) for x in arguments.scales or ()),
         tuned=arguments.tuned or tuned.default_if_present(),
     )
     if arguments.shapes is None:

@@ -1,6 +1,7 @@
 """The choices: kernel configs, each a list of entries."""
 
 import functools
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ import msgspec
 
 from gemmsmith.errors import ConfigError
 from gemmsmith.generator import hardware, names, yaml_file
+from gemmsmith.generator.epilogues import KINDS, STORES, SWIGLU, Epilogue
 from gemmsmith.generator.kernel import PIPELINES
 from gemmsmith.generator.yaml_file import Strict
 from gemmsmith.paths import CONFIGS
@@ -18,7 +20,6 @@ Size = Annotated[int, msgspec.Meta(ge=1, le=4096)]
 Count = Annotated[int, msgspec.Meta(ge=1, le=32)]
 Names = Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
 MEMORY_OPS = ("store", "partial", "atomic")
-EPILOGUES = ("lds", "direct")
 _LISTS = ("ops", "dtypes", "layouts", "memory_ops", "families")
 
 
@@ -35,14 +36,23 @@ class Entry(Strict, frozen=True):
     instruction: str | None = None
     pipeline: str | None = None
     epilogue: str = "lds"
+    scales: str | None = None
     output: str | None = None
     blocks_per_cu: Count | None = None
     stages: Count | None = None
     cluster: tuple[Count, Count] = (1, 1)
 
 
+class _Epilogue(Strict, frozen=True):
+    """An expression over acc, or gate and up, and over inputs: scalar, row, column or matrix."""
+
+    expression: str
+    inputs: dict[str, str] = msgspec.field(default_factory=dict)
+
+
 class _File(Strict, frozen=True):
-    kernels: Annotated[list[Any], msgspec.Meta(min_length=1)]
+    kernels: tuple[Any, ...] = ()
+    epilogues: dict[str, Any] = msgspec.field(default_factory=dict)
     version: Literal[1] = 1
 
 
@@ -50,19 +60,36 @@ class _File(Strict, frozen=True):
 class Config:
     path: Path
     entries: tuple[Entry, ...]
+    epilogues: dict[str, Epilogue]
 
 
 def load(path: Path) -> Config:
     content = yaml_file.read(path)
     entries = []
+    epilogues: dict[str, Epilogue] = {}
     where = str(path)
     try:
-        for number, entry in enumerate(yaml_file.convert(content, _File).kernels, 1):
+        file = yaml_file.convert(content, _File)
+        if not file.kernels and not file.epilogues:
+            raise ConfigError("it has no `kernels` and no `epilogues`; add an entry")
+        for name, given in file.epilogues.items():
+            where = f"{path}: epilogue {name!r}"
+            fields = yaml_file.convert(given, _Epilogue)
+            epilogue = Epilogue(name, fields.expression, fields.inputs)
+            if epilogue.name in (SWIGLU.name, *epilogues):
+                raise ConfigError("there is already one of this name; choose another")
+            epilogues[epilogue.name] = epilogue
+        for number, entry in enumerate(file.kernels, 1):
             where = f"{path}: entry {number}"
-            entries.append(_normalised(yaml_file.convert(_listed(entry), Entry)))
+            entries.append(_normalised(yaml_file.convert(_listed(entry), Entry), tuple(epilogues)))
     except ConfigError as error:
         raise ConfigError(f"{where}: {error}") from None
-    return Config(path, tuple(entries))
+    return Config(path, tuple(entries), epilogues)
+
+
+def load_epilogues(path: str | os.PathLike[str]) -> dict[str, Epilogue]:
+    """The custom epilogues of a config, by name."""
+    return load(Path(path)).epilogues
 
 
 @functools.cache
@@ -84,6 +111,9 @@ def schema() -> dict[str, Any]:
         entry["properties"][key] = {"type": "array", "items": name} if key in _LISTS else name
     file = msgspec.json.schema(_File)["$defs"]["_File"]
     file["properties"]["kernels"]["items"] = entry
+    epilogue = msgspec.json.schema(_Epilogue)["$defs"]["_Epilogue"]
+    epilogue["properties"]["inputs"]["additionalProperties"] = {"enum": list(KINDS)}
+    file["properties"]["epilogues"]["additionalProperties"] = epilogue | {"title": "Epilogue"}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **file,
@@ -118,14 +148,14 @@ def _vocabulary() -> dict[str, tuple[str, ...]]:
             dict.fromkeys(each.name for each in hardware.catalogue().instructions)
         ),
         "pipeline": PIPELINES,
-        "epilogue": EPILOGUES,
+        "scales": names.SCALES,
         "output": names.OUTPUTS,
     }
 
 
-def _normalised(entry: Entry) -> Entry:
+def _normalised(entry: Entry, epilogues: tuple[str, ...]) -> Entry:
     changes: dict[str, Any] = {}
-    for key, known in _vocabulary().items():
+    for key, known in (_vocabulary() | {"epilogue": (*STORES, SWIGLU.name, *epilogues)}).items():
         given = getattr(entry, key)
         if isinstance(given, str):
             changes[key] = names.spelled(key, given, known)

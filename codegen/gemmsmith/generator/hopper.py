@@ -57,11 +57,18 @@ class HopperPlan:
         return lds.staging(self.kernel)
 
     @property
-    def box_bytes(self) -> int:
-        """A row of one box of the output, or 0 if the copy engine does not store it."""
-        if self.kernel.epilogue == "direct" or self.kernel.memory_op != "store":
-            return 0
-        return math.gcd(self.kernel.tile[1] * ELEMENT_BYTES[self.kernel.output], ROW_BYTES)
+    def box_columns(self) -> tuple[int, ...]:
+        """That a warp gives the copy engine at a time, in a plain call and in any other."""
+        kernel = self.kernel
+        if kernel.epilogue == "direct" or kernel.memory_op != "store":
+            return ()
+        plain = fused = math.gcd(kernel.tile[1] // kernel.halves, 64)
+        # A lane holds half a register for each column of each argument, and of the term at hand.
+        arrays = kernel.halves + max(1, len(kernel.formula.inputs) if kernel.formula else 0)
+        spare = self.register_limit - kernel.sum_registers - _BOOKKEEPING_REGISTERS
+        while fused > 16 and arrays * fused // 2 > spare:
+            fused //= 2
+        return plain, fused
 
     @property
     def stages(self) -> int:
@@ -75,10 +82,6 @@ class HopperPlan:
         left = (self._room - self.stages * kernel.stage_bytes) // kernel.wave_count
         whole = math.prod(kernel.wave_tile) * ELEMENT_BYTES[kernel.output]
         return max(self._least_warp_bytes, min(left, whole) // 2048 * 2048)
-
-    @property
-    def store_buffers(self) -> int:
-        return self.warp_bytes // (16 * self.box_bytes)
 
     @property
     def barriers(self) -> int:
@@ -118,8 +121,11 @@ def waves_are_warpgroups(kernel: Kernel) -> str | None:
 
 def tile_fits_wgmma(kernel: Kernel) -> str | None:
     depth = ROW_BYTES // kernel.dtype.size
-    if kernel.tile[2] != depth or kernel.tile[1] % 16 or kernel.tile[1] > 256:
-        return f"wgmma needs a tile K of {depth} and a tile N that is a multiple of 16, up to 256"
+    unit = 16 * kernel.halves
+    if kernel.tile[2] != depth or kernel.tile[1] % unit or kernel.tile[1] > 256:
+        return (
+            f"wgmma needs a tile K of {depth} and a tile N that is a multiple of {unit}, up to 256"
+        )
     return None
 
 
@@ -130,8 +136,15 @@ def layout_fits_wgmma(kernel: Kernel) -> str | None:
         return "only lists can be grouped in layout ccr, and wgmma takes no lists"
     if kernel.dtype.size == 1 and kernel.layout != "rcr":
         return "wgmma takes 8-bit types only in layout rcr"
-    if not kernel.k_major[1] and kernel.tile[1] % 64:
-        return f"wgmma in layout {kernel.layout} needs a tile N that is a multiple of 64"
+    if not kernel.k_major[1] and kernel.tile[1] % (unit := 64 * kernel.halves):
+        return f"wgmma in layout {kernel.layout} needs a tile N that is a multiple of {unit}"
+    return None
+
+
+def tile_fits_block_scales(kernel: Kernel) -> str | None:
+    too_large = 128 % (kernel.tile[1] // kernel.halves) or kernel.fragments[0] > 2
+    if kernel.scales and (too_large or not kernel.dtype.is_fp8):
+        return "wgmma takes block scales for fp8, on warps of up to 32 rows within one block of N"
     return None
 
 
@@ -145,5 +158,6 @@ RULES: tuple[Callable[[Kernel], str | None], ...] = (
     waves_are_warpgroups,
     tile_fits_wgmma,
     layout_fits_wgmma,
+    tile_fits_block_scales,
     ring_is_possible,
 )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gemmsmith.generator import hardware
+from gemmsmith.generator.epilogues import Epilogue
 from gemmsmith.generator.hardware import CHUNK_BYTES, SIMDS_PER_CU, Architecture, Instruction
 from gemmsmith.generator.names import Dtype
 
@@ -23,7 +24,9 @@ class Kernel:
     waves: tuple[int, int]
     instruction: Instruction
     pipeline: str
-    epilogue: str
+    epilogue: str  # how the sums leave their registers
+    formula: Epilogue | None
+    scales: str | None
     memory_op: str
     output: str
     blocks_per_cu: int | None
@@ -50,8 +53,15 @@ class Kernel:
             self.epilogue != "lds" and self.epilogue,
             stores and self.output != self.dtype.default_output and f"to_{self.output}",
             not stores and self.memory_op,
+            self.scales,
+            self.formula and f"with_{self.formula.name}",
         )
         return "_".join(part for part in parts if part)
+
+    @property
+    def halves(self) -> int:
+        """A gated tile takes half its columns from each half of B."""
+        return self.formula.halves if self.formula else 1
 
     @property
     def swaps_operands(self) -> bool:

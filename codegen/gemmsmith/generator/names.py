@@ -7,6 +7,7 @@ from gemmsmith.errors import unknown
 
 ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4, "i32": 4, "i8": 1, "fp8": 1, "bf8": 1}
 OUTPUTS = ("f16", "bf16", "f32", "i32")
+SCALES = ("blocks",)  # that the main loop applies
 OPS = ("gemm", "batched", "grouped")
 LAYOUTS = (*("".join(letters) for letters in product("rc", repeat=3)), "any")
 _SPELLINGS = {
@@ -60,7 +61,7 @@ DTYPES = {
 def spelled(kind: str, text: str, known: tuple[str, ...]) -> str:
     """The known name that `text` means, whatever its case or dialect."""
     name = text.strip().lower()
-    name = _SPELLINGS.get(name, name)
+    name = name if name in known else _SPELLINGS.get(name, name)
     if name not in known:
         raise unknown(kind, text, known)
     return name

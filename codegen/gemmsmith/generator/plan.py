@@ -10,6 +10,7 @@ from pathlib import Path
 from gemmsmith.errors import ConfigError
 from gemmsmith.generator import config, hardware, names, rules
 from gemmsmith.generator.config import Config, Entry
+from gemmsmith.generator.epilogues import STORES, SWIGLU, Epilogue
 from gemmsmith.generator.hardware import Architecture, Instruction
 from gemmsmith.generator.helpers import Helper, helpers_for
 from gemmsmith.generator.kernel import PIPELINES, Kernel
@@ -31,6 +32,8 @@ class Request:
     dtypes: tuple[str, ...] = ()
     layouts: tuple[str, ...] = ()
     atomic: bool = False  # adds an atomic twin of each split-K kernel
+    epilogues: tuple[Epilogue, ...] = ()  # each adds a twin of each kernel that stores
+    scales: tuple[str, ...] = ()  # each adds a twin of each 8-bit kernel
     tuned: Path | None = None
     only: frozenset[str] | None = None  # the table lists the other kernels without their code
     selected: frozenset[tuple[str, str]] | None = None  # (architecture, kernel); drops the others
@@ -49,6 +52,7 @@ class Pruned:
 class Library:
     architecture: Architecture
     plans: tuple[Plan, ...]
+    formulas: tuple[Epilogue, ...]
     helpers: tuple[Helper, ...]
     pruned: tuple[Pruned, ...]
 
@@ -64,14 +68,22 @@ class _Variant:
     dtype: Dtype
     layout: str
     memory_op: str
+    formula: Epilogue | None
+    scales: str | None
 
 
 def libraries(request: Request) -> list[Library]:
-    configs = (config.load(request.config),) if request.config else config.defaults()
+    configs = config.defaults()
+    if request.config:
+        own = config.load(request.config)
+        named = {entry.epilogue for entry in own.entries}
+        twinned = (each for name, each in own.epilogues.items() if name not in named)
+        request = replace(request, epilogues=(*request.epilogues, *twinned))
+        configs = (own,) if own.entries else configs
     variants = [variant for each in configs for variant in _variants(each, request)]
-    named = {found.name: found for found in map(hardware.architecture, request.architectures)}
-    planned = [_library(architecture, variants, request) for architecture in named.values()]
-    if request.config and request.only is None:
+    targets = {found.name: found for found in map(hardware.architecture, request.architectures)}
+    planned = [_library(architecture, variants, request) for architecture in targets.values()]
+    if configs[0].path == request.config and request.only is None:
         _warn_of_unusable_entries(planned, variants, request.config)
     return planned
 
@@ -108,11 +120,33 @@ def _variants(source: Config, request: Request) -> Iterator[_Variant]:
         for op, name, layout, memory_op in product(
             entry.ops, entry.dtypes, entry.layouts, memory_ops
         ):
-            if (count := count + 1) > MAX_KERNELS:
-                raise ConfigError(f"{source.path}: more than the limit of {MAX_KERNELS} kernels")
             dtype = names.DTYPES[name]
-            if (not ops or op in ops) and names.row_major_output(dtype, layout) in wanted:
-                yield _Variant(source.path.name, number, entry, op, dtype, layout, memory_op)
+            is_wanted = (not ops or op in ops) and names.row_major_output(dtype, layout) in wanted
+            for fusion in _fusions(source, entry, dtype, memory_op, request):
+                if (count := count + 1) > MAX_KERNELS:
+                    raise ConfigError(
+                        f"{source.path}: more than the limit of {MAX_KERNELS} kernels"
+                    )
+                if is_wanted:
+                    yield _Variant(
+                        source.path.name, number, entry, op, dtype, layout, memory_op, *fusion
+                    )
+
+
+def _fusions(
+    source: Config, entry: Entry, dtype: Dtype, memory_op: str, request: Request
+) -> Iterator[tuple[Epilogue | None, str | None]]:
+    """The entry's own custom epilogue and scales, or else none and those that were asked for."""
+    formulas: tuple[Epilogue | None, ...] = (None,)  # with split-K, the reduction has the epilogue
+    if memory_op == "store":
+        own = _named_epilogue(source, entry)
+        formulas = (own,) if own else (None, *request.epilogues)
+    scales = (entry.scales,) if entry.scales or dtype.size > 1 else (None, *request.scales)
+    return product(formulas, scales)
+
+
+def _named_epilogue(source: Config, entry: Entry) -> Epilogue | None:
+    return SWIGLU if entry.epilogue == SWIGLU.name else source.epilogues.get(entry.epilogue)
 
 
 def _library(architecture: Architecture, variants: list[_Variant], request: Request) -> Library:
@@ -139,16 +173,22 @@ def _library(architecture: Architecture, variants: list[_Variant], request: Requ
         }
         if not plans:
             raise ConfigError(f"no kernel is left for {architecture.name}: no shape selects one")
+    asked = (variant.formula for variant in variants if variant.formula)
+    formulas = tuple(dict.fromkeys((*request.epilogues, *asked)))
     if request.config or request.selected:
         # The general kernels serve what the chosen tiles cannot, in either order of operands.
         served = {(plan.kernel.op, plan.kernel.dtype) for plan in plans.values()}
-        for variant in _variants(config.general(), Request((), atomic=request.atomic)):
+        for variant in _variants(
+            config.general(), Request((), atomic=request.atomic, epilogues=formulas)
+        ):
             if served & {(variant.op, variant.dtype), (variant.op, variant.dtype.swapped())}:
                 plan = _choose(architecture, variant)
                 if not isinstance(plan, str):
                     plans.setdefault(plan.kernel.name, plan)
     kernels = [plan.kernel for plan in plans.values()]
-    return Library(architecture, tuple(plans.values()), helpers_for(kernels), tuple(pruned))
+    formulas = tuple(dict.fromkeys((SWIGLU, *formulas)))  # the reduction alone can apply one
+    helpers = helpers_for(kernels, formulas)
+    return Library(architecture, tuple(plans.values()), formulas, helpers, tuple(pruned))
 
 
 def _instructions(architecture: Architecture, variant: _Variant) -> list[Instruction] | str:
@@ -208,7 +248,11 @@ def _candidates(
                 waves=waves,
                 instruction=instruction,
                 pipeline=pipeline,
-                epilogue=entry.epilogue,
+                epilogue=entry.epilogue
+                if entry.epilogue in STORES and not variant.formula
+                else "lds",
+                formula=variant.formula,
+                scales=variant.scales,
                 memory_op=variant.memory_op,
                 output=(entry.output or dtype.default_output) if stores else dtype.sum,
                 blocks_per_cu=entry.blocks_per_cu,

@@ -74,9 +74,21 @@ def describe(planned: list[Library]) -> dict[str, Any]:
 
 def _describe(plan: Plan) -> dict[str, Any]:
     kernel = plan.kernel
-    copied = ("name", "source", "op", "layout", "tile", "waves", "pipeline", "epilogue", "cluster")
+    copied = (
+        "name",
+        "source",
+        "op",
+        "layout",
+        "tile",
+        "waves",
+        "pipeline",
+        "epilogue",
+        "cluster",
+        "scales",
+    )
     return {
         **{key: getattr(kernel, key) for key in copied},
+        "formula": kernel.formula and kernel.formula.definition,
         "dtype": kernel.dtype.name,
         "output": kernel.output,
         "memory_op": kernel.memory_op,

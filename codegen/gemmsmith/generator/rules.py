@@ -15,7 +15,8 @@ def plan_or_reason(kernel: Kernel) -> Plan | str:
         plan, own_rules = copied.CopiedPlan(kernel), copied.RULES
     else:
         plan, own_rules = staged.StagedPlan(kernel), staged.RULES
-    for rule in (pipeline_takes_instruction, output_suits_type, waves_divide_tile, *own_rules):
+    common = (pipeline_takes_instruction, output_suits_type, scales_suit_type, waves_divide_tile)
+    for rule in (*common, pipeline_takes_fusions, *own_rules):
         if reason := rule(kernel):
             return reason
     return threads_fit(plan) or lds_fits(plan) or registers_fit(plan) or plan
@@ -30,6 +31,18 @@ def pipeline_takes_instruction(kernel: Kernel) -> str | None:
 def output_suits_type(kernel: Kernel) -> str | None:
     if kernel.output == "i32" and kernel.dtype.sum != "i32":
         return f"output i32 needs i8 inputs, not {kernel.dtype.name}"
+    return None
+
+
+def scales_suit_type(kernel: Kernel) -> str | None:
+    if kernel.scales and kernel.dtype.size != 1:
+        return f"block scales need 8-bit inputs, not {kernel.dtype.name}"
+    return None
+
+
+def pipeline_takes_fusions(kernel: Kernel) -> str | None:
+    if kernel.pipeline != "wgmma" and (kernel.scales or kernel.halves > 1):
+        return f"the {kernel.pipeline} pipeline takes no block scales and no gated epilogue"
     return None
 
 

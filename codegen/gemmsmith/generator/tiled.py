@@ -31,7 +31,7 @@ class Stretch:
 @dataclass(frozen=True)
 class TiledPlan(ABC):
     kernel: Kernel
-    box_bytes = 0  # only Hopper's copy engine stores boxes
+    box_columns = ()  # only Hopper's copy engine stores boxes
 
     @property
     @abstractmethod

@@ -7,8 +7,6 @@
 
 namespace gemmsmith {
 
-constexpr int kStripRows = 16;  // a warp's share of a wgmma
-
 GS_DEVICE void prefetch_maps(const TensorArguments& tensors) {
   if (!elect_one()) return;
   GS_UNROLL
@@ -36,9 +34,12 @@ GS_DEVICE Work own_part(Work work) {
 // The `Sharers` blocks that need the same tile each fetch a slice of it for all.
 //
 // The engine is slower to fill with zeros than to copy, so an edge tile loads only the boxes that
-// it has. What the rest of the stage holds feeds no stored output.
-template <Operand Which, int Rows, int K, bool KMajor, int Sharers>
+// it has. What the rest of the stage holds feeds no stored output. A gated tile takes each of its
+// `Halves` from that half of B.
+template <Operand Which, int Rows, int K, bool KMajor, int Sharers, int Halves = 1>
 class TmaOperand {
+  static constexpr int kHalfRows = Rows / Halves;
+
  public:
   static constexpr int kBytes = Rows * 128;
 
@@ -46,10 +47,11 @@ class TmaOperand {
       : map_(&tensors.inputs[Which]),
         row_(Which == kA ? work.row : work.column),
         rows_(Which == kA ? work.rows : work.columns),
+        half_(tensors.common.problem.n / 2),
         k_(work.k),
         layer_(tensors.common.problem.operands[Which].batch_stride != 0 ? work.group : 0) {
     if constexpr (KMajor) {
-      if (rows_ < Rows && tensors.edge_rows[Which] > 0) {
+      if (rows_ < kHalfRows && tensors.edge_rows[Which] > 0) {
         map_ = &tensors.edges[Which];
         box_rows_ = tensors.edge_rows[Which];
       }
@@ -61,24 +63,12 @@ class TmaOperand {
     rows_ = static_cast<int>(ceil_div(rows_, box_rows_)) * box_rows_;
   }
 
-  GS_DEVICE int bytes() const { return rows_ * 128; }
+  GS_DEVICE int bytes() const { return Halves * rows_ * 128; }
 
   GS_DEVICE void load(u32 target, int tile, u32 barrier) const {
-    const int rank = static_cast<int>(block_id() % Sharers);
-    const int k = k_ + tile * K;
-    if constexpr (KMajor) {
-      GS_ROLLED
-      for (int row = rank * box_rows_; row < rows_; row += Sharers * box_rows_) {
-        tma_load<Sharers>(target + row * 128, *map_, {k, row_ + row, layer_}, barrier);
-      }
-    } else {
-      const int slice = rank * (K / Sharers);
-      GS_UNROLL
-      for (int row = 0; row < Rows; row += K) {
-        if (row >= rows_) break;
-        tma_load<Sharers>(target + (row + slice) * 128, *map_, {row_ + row, k + slice, layer_},
-                          barrier);
-      }
+    GS_UNROLL
+    for (int half = 0; half < Halves; ++half) {
+      load_half(target + half * kHalfRows * 128, row_ + half * half_, k_ + tile * K, barrier);
     }
   }
 
@@ -92,9 +82,27 @@ class TmaOperand {
   }
 
  private:
+  GS_DEVICE void load_half(u32 target, int first, int k, u32 barrier) const {
+    const int rank = static_cast<int>(block_id() % Sharers);
+    if constexpr (KMajor) {
+      GS_ROLLED
+      for (int row = rank * box_rows_; row < rows_; row += Sharers * box_rows_) {
+        tma_load<Sharers>(target + row * 128, *map_, {k, first + row, layer_}, barrier);
+      }
+    } else {
+      const int slice = rank * (K / Sharers);
+      GS_UNROLL
+      for (int row = 0; row < kHalfRows; row += K) {
+        if (row >= rows_) break;
+        tma_load<Sharers>(target + (row + slice) * 128, *map_, {first + row, k + slice, layer_},
+                          barrier);
+      }
+    }
+  }
+
   const TensorMap* map_;
-  int row_, rows_, k_, layer_;
-  int box_rows_ = KMajor ? Rows / Sharers : K;
+  int row_, rows_, half_, k_, layer_;
+  int box_rows_ = KMajor ? kHalfRows / Sharers : K;
 };
 
 }  // namespace gemmsmith

@@ -32,8 +32,9 @@ struct Warpgroup {
   }
 
   // The tensor cores add fp8 products with about 14 bits, so each K tile is added again in f32.
-  template <class Stages>
-  GS_DEVICE static void accumulate_in_f32(Sums& sums, Stages& ring, int row, int tiles) {
+  template <class Stages, class Scales>
+  GS_DEVICE static void accumulate_in_f32(Sums& sums, Stages& ring, int row, int tiles,
+                                          Scales scales) {
     Strip part[1] = {};
     GS_ROLLED
     for (int tile = 0; tile < tiles; ++tile, ring.advance()) {
@@ -44,11 +45,17 @@ struct Warpgroup {
         wgmma_fence();
         issue(part[0], ring.data(), row + 64 * i, false);
         wgmma_commit();
+        if (i == 0) scales.advance(tile + 1 == tiles);
+        float factors[Scales::kHalves][2];
+        assign(factors, [&](int half, int j) { return scales.factor(i, j, half); });
         wgmma_wait<0>();
         hold(part);
         if (i == Strips - 1) ring.release(ring.stage());
         GS_UNROLL
-        for (int n = 0; n < Fragments * 4; ++n) sums[i][n / 4][n % 4] += part[0][n / 4][n % 4];
+        for (int n = 0; n < Fragments * 4; ++n) {
+          const float factor = factors[n / 4 * Scales::kHalves / Fragments][n / 2 % 2];
+          sums[i][n / 4][n % 4] += factor * part[0][n / 4][n % 4];
+        }
       }
     }
   }

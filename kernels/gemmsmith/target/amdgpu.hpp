@@ -79,6 +79,21 @@ GS_DEVICE u32 pack_f16(float low, float high) {
 GS_DEVICE u32 pack_bf16(float low, float high) {
   return __builtin_bit_cast(u32, __builtin_convertvector((Vec<float, 2>{low, high}), Vec<bf16, 2>));
 }
+// In the architecture's own encoding. It saturates, which the instruction does not, and keeps a
+// NaN.
+template <bool E5M2>
+GS_DEVICE u32 pack_fp8(float low, float high);
+#ifdef GS_FP8_FNUZ
+template <bool E5M2>
+GS_DEVICE u32 pack_fp8(float low, float high) {
+  constexpr float kMax = E5M2 ? 57344 : GS_FP8_FNUZ ? 240 : 448;
+  low = low > kMax ? kMax : low < -kMax ? -kMax : low;
+  high = high > kMax ? kMax : high < -kMax ? -kMax : high;
+  return (E5M2 ? __builtin_amdgcn_cvt_pk_bf8_f32(low, high, 0, false)
+               : __builtin_amdgcn_cvt_pk_fp8_f32(low, high, 0, false)) &
+         0xffff;
+}
+#endif
 GS_DEVICE float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
 GS_DEVICE float reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
 GS_DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }

@@ -64,6 +64,9 @@ GS_DEVICE void mbarrier_wait(u32 barrier, u32 parity) {
       : "memory");
 }
 
+GS_DEVICE void prefetch_line(const void* pointer) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(pointer));
+}
 GS_DEVICE void tma_prefetch_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }

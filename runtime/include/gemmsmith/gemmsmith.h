@@ -1,6 +1,6 @@
 /* gemmsmith's C API. It needs no HIP or CUDA header, and every function is thread-safe.
  *
- *   D = activation(alpha * (scale_a * A) (scale_b * B) + beta * C + bias), rounded once
+ *   D = scale_d * activation(alpha * (scale_a * A) (scale_b * B) + beta * C + bias), rounded once
  *
  * A call allocates no device memory and never synchronises, so it may be captured in a graph.
  */
@@ -51,7 +51,8 @@ typedef enum gemmsmith_activation GEMMSMITH_INT {
   GEMMSMITH_IDENTITY,
   GEMMSMITH_RELU,
   GEMMSMITH_GELU, /* the exact form, with erf */
-  GEMMSMITH_SILU
+  GEMMSMITH_SILU,
+  GEMMSMITH_SWIGLU /* silu(left half) * right half, so D has n / 2 columns */
 } gemmsmith_activation;
 
 typedef enum gemmsmith_grouping GEMMSMITH_INT {
@@ -78,15 +79,30 @@ typedef struct gemmsmith_vector {
   int64_t batch_stride;
 } gemmsmith_vector;
 
+/* Optional, like a vector, with a stride for each axis. One of the first two is 0 or 1. */
+typedef struct gemmsmith_array {
+  const void* data;
+  gemmsmith_dtype dtype;
+  int64_t row_stride, column_stride, batch_stride;
+} gemmsmith_array;
+
+#define GEMMSMITH_MAX_INPUTS 4
+
+/* Start from zeros, so that what is optional is absent. */
 typedef struct gemmsmith_problem {
   int64_t m, n, k;
   gemmsmith_matrix a;       /* m x k; not read if alpha is 0 */
   gemmsmith_matrix b;       /* k x n; not read if alpha is 0 */
   gemmsmith_matrix c;       /* m x n; not read if beta is 0; may be the same as d */
-  gemmsmith_matrix d;       /* m x n */
+  gemmsmith_matrix d;       /* m x n; it saturates if it is i32 or of 8 bits */
   gemmsmith_vector bias;    /* n values */
   gemmsmith_vector scale_a; /* m values, f32 */
   gemmsmith_vector scale_b; /* n values, f32 */
+  gemmsmith_vector scale_d; /* one f32 value for each batch or group; its stride is not used */
+  /* Further scales of 8-bit inputs, in f32, for blocks of 128 along k. Last blocks may be short. */
+  gemmsmith_array blocks_a;                     /* m / block_m x k / 128 */
+  gemmsmith_array blocks_b;                     /* k / 128 x n / block_n */
+  gemmsmith_array inputs[GEMMSMITH_MAX_INPUTS]; /* of a custom epilogue, in order, each seen as D */
 } gemmsmith_problem;
 
 /* Start from gemmsmith_default_call, so that fields added later get their defaults. */
@@ -101,6 +117,8 @@ typedef struct gemmsmith_call {
   int atomic;            /* add split-K sums atomically: less workspace, but no fixed order */
   int max_compute_units; /* 0 uses all */
   const char* kernel;    /* a kernel's name, or null to let the library choose */
+  const char* epilogue;  /* the name of a custom epilogue, which replaces the activation; or null */
+  int block_m, block_n;  /* the rows and columns that share a block scale: 1 or 128 */
 } gemmsmith_call;
 
 /* One way to run a call. The names live as long as the process. */
@@ -137,7 +155,7 @@ GEMMSMITH_API void gemmsmith_close(gemmsmith_device* device);
 /* The number that kernel selection and tuned tables go by. */
 GEMMSMITH_API int gemmsmith_compute_units(const gemmsmith_device* device);
 
-/* One problem, alpha = 1 and beta = 0. */
+/* One problem, alpha = 1, beta = 0, block_m = 1 and block_n = 128. */
 GEMMSMITH_API gemmsmith_call gemmsmith_default_call(const gemmsmith_problem* problems);
 
 /* Checks a call without running it, so it also answers "is this supported?". */
@@ -145,7 +163,7 @@ GEMMSMITH_API gemmsmith_status gemmsmith_workspace_size(gemmsmith_device* device
                                                         const gemmsmith_call* call, size_t* bytes);
 
 /* The workspace needs no clearing, and serves one call at a time. With none, the fastest way that
- * needs none is taken; lists and a split_k above 1 always need one. */
+ * needs none is taken; lists and a split_k above 1 always need one, and a gated epilogue may. */
 GEMMSMITH_API gemmsmith_status gemmsmith_run(gemmsmith_device* device, const gemmsmith_call* call,
                                              void* workspace, size_t workspace_bytes, void* stream);
 

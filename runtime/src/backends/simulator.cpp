@@ -19,7 +19,7 @@ std::vector<Region> regions_of(const Submission& submission) {
     regions.push_back({offsets, offsets + call.groups * sizeof(int), false});
   }
   for (const Problem& problem : call.problems()) {
-    for (const Operand operand : {kA, kB, kC, kD, kBias, kScaleA, kScaleB}) {
+    for (const Operand operand : kGivenOperands) {
       const Footprint footprint = call.footprint(problem, operand);
       regions.push_back({footprint.begin, footprint.end, operand == kD});
     }

@@ -1,0 +1,64 @@
+// The factors with which a warp adds each K tile of fp8 products to its sums.
+#pragma once
+
+#include "gemmsmith/scheduler.hpp"
+
+namespace gemmsmith {
+
+struct Unscaled {
+  static constexpr int kHalves = 1;
+  GS_DEVICE static void advance(bool /*is_last*/) {}
+  GS_DEVICE static float factor(int /*strip*/, int /*row*/, int /*half*/) { return 1; }
+};
+
+// A K tile is one block, and each half of the tile lies within one block of B. Each lane reads the
+// scale of one of the warp's rows, a K tile ahead.
+template <int Halves>
+class BlockScales {
+ public:
+  static constexpr int kHalves = Halves;
+
+  template <class Scheduler>
+  GS_DEVICE BlockScales(const Arguments& arguments, const Scheduler& scheduler, const Work& work,
+                        int row) {
+    const int own =
+        least(row + lane_id() / kStripRows * 64 + lane_id() % kStripRows, work.rows - 1);
+    GS_UNROLL
+    for (int i = 0; i <= Halves; ++i) {
+      const Matrix matrix = scheduler.matrix(i == 0 ? kBlocksA : kBlocksB, work);
+      const int line =
+          i == 0 ? work.row + own : work.column + (i - 1) * scheduler.columns(work) / 2;
+      next_[i] = address(matrix, line >> arguments.block_shifts[i > 0], work.k / kScaleBlock);
+      strides_[i > 0] = matrix.column_stride;
+    }
+    if (work.depth > 0) load();
+  }
+
+  GS_DEVICE void advance(bool is_last) {
+    GS_UNROLL
+    for (int half = 0; half < Halves; ++half) products_[half] = loaded_[0] * loaded_[1 + half];
+    if (!is_last) load();
+  }
+
+  // `row` is the lane's first or second in the strip.
+  GS_DEVICE float factor(int strip, int row, int half) const {
+    const int lane = strip * kStripRows + row * 8 + lane_id() / 4;
+    return bit_cast<float>(shuffle(bit_cast<int>(products_[half]), lane));
+  }
+
+ private:
+  GS_DEVICE void load() {
+    GS_UNROLL
+    for (int i = 0; i <= Halves; ++i) {
+      if (next_[i] != nullptr) loaded_[i] = global_load<float>(next_[i]);
+      next_[i] += strides_[i > 0];
+    }
+  }
+
+  const char* next_[1 + Halves];
+  i64 strides_[2];
+  float loaded_[3] = {1, 1, 1};
+  float products_[Halves] = {};
+};
+
+}  // namespace gemmsmith
