@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(gemmsmith VERSION 0.1.0 LANGUAGES CXX)
+project(gemmsmith VERSION 0.2.0 LANGUAGES CXX)
 
 set(GPU_TARGETS "" CACHE STRING "Architectures to build, such as gfx942;gfx1250")
 set(GEMMSMITH_CONFIG "" CACHE FILEPATH "A kernel config to build instead of the default set")

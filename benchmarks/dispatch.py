@@ -21,10 +21,11 @@ def candidates(
     """The default choice first."""
     sets = measure.input_sets(workload)
     x = sets[0]
-    choices = Prepared(x.a, x.b, None, x.offsets, Options(device=device)).choices()
+    prepared = Prepared(x.a, x.b, None, x.offsets, Options(device=device, **x.keywords))
+    choices = prepared.choices()
     slowest = 4 * choices[0].modelled_microseconds
     choices = [choice for choice in choices if choice.modelled_microseconds < slowest][:most]
-    device.build(name for choice in choices for name in choice.launched)
+    prepared.device.build(name for choice in choices for name in choice.launched)
     ways = [(choice.kernel, choice.split_k) for choice in choices if not choice.last_wave_kernel]
     for kernel, splits in [way for way in ways if way[1] > 1][:4]:
         ways += [(kernel, other) for other in (splits // 2, splits * 2) if other > 1]

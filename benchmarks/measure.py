@@ -21,8 +21,29 @@ def input_sets(workload: Workload) -> list[Inputs]:
     ]
 
 
+def swiglu(x: torch.Tensor) -> torch.Tensor:
+    gate, up = x.chunk(2, -1)
+    return torch.nn.functional.silu(gate) * up
+
+
 def exact(inputs: Inputs) -> torch.Tensor:
-    a, b = inputs.a, inputs.b
+    activations = {None: lambda x: x, "gelu": torch.nn.functional.gelu, "swiglu": swiglu}
+    keywords = inputs.keywords
+    return activations[keywords.get("activation")](_product(inputs) + keywords.get("bias", 0))
+
+
+def _scaled(operand: torch.Tensor, scale: torch.Tensor | None) -> torch.Tensor:
+    if scale is None:
+        return operand
+    for axis in (0, 1):
+        if scale.shape[axis] not in (1, operand.shape[axis]):
+            scale = scale.repeat_interleave(128, axis).narrow(axis, 0, operand.shape[axis])
+    return operand.double() * scale
+
+
+def _product(inputs: Inputs) -> torch.Tensor:
+    a = _scaled(inputs.a, inputs.keywords.get("scale_a"))
+    b = _scaled(inputs.b, inputs.keywords.get("scale_b"))
     groups = list(zip([0, *inputs.ends], inputs.ends, strict=False))
     if not groups:
         return a.double() @ b.double()

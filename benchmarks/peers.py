@@ -5,34 +5,30 @@ from typing import Any
 import torch
 
 import gemmsmith
-from measure import Contender
+from measure import Contender, swiglu
 from workloads import Inputs, Workload
 
 
 def ours(**options: Any) -> Contender:
-    one = torch.ones((), device="cuda")
-
     def call(x: Inputs) -> torch.Tensor:
         if x.offsets is not None:
-            return gemmsmith.grouped_gemm(x.a, x.b, x.offsets, **options)
-        # The same work as _scaled_mm, which reads two scales.
-        scales = (
-            {"scale_a": one, "scale_b": one}
-            if x.a.is_floating_point() and x.a.itemsize == 1
-            else {}
-        )
-        return gemmsmith.gemm(x.a, x.b, **scales, **options)
+            return gemmsmith.grouped_gemm(x.a, x.b, x.offsets, **x.keywords, **options)
+        return gemmsmith.gemm(x.a, x.b, **x.keywords, **options)
 
     return call
 
 
 def pytorch(workload: Workload) -> Contender:
     """cuBLAS or hipBLASLt, and CUTLASS or CK for groups."""
-    one = torch.ones((), device="cuda")
+    if workload.fusion == "swiglu":
+        activation = torch.compile(swiglu, dynamic=False)
+        return lambda x: activation(torch._grouped_mm(x.a, x.b, x.offsets))
+    if workload.fusion == "gelu":  # the fused form, which approximates GELU with tanh
+        return lambda x: torch._addmm_activation(x.keywords["bias"], x.a, x.b, use_gelu=True)
     if workload.op.startswith("grouped"):
         return lambda x: torch._grouped_mm(x.a, x.b, x.offsets)
     if workload.dtype == "fp8":
-        return lambda x: torch._scaled_mm(x.a, x.b, one, one, out_dtype=torch.bfloat16)
+        return lambda x: torch._scaled_mm(x.a, x.b, **x.keywords, out_dtype=torch.bfloat16)
     if workload.dtype == "i8":
         return lambda x: torch._int_mm(x.a, x.b)
     return lambda x: x.a @ x.b
@@ -65,7 +61,7 @@ def loop(x: Inputs) -> torch.Tensor:
 
 def peers(workload: Workload, with_triton: bool) -> dict[str, Contender]:
     found = {"pytorch": pytorch(workload)}
-    if workload.op.startswith("grouped"):
+    if workload.op.startswith("grouped") and not workload.fusion:
         found["loop"] = loop
     unaligned = any(size % 8 for size in (workload.m, workload.n, workload.k))
     if unaligned and workload.dtype == "bf16" and workload.suite in ("odd", "batched"):

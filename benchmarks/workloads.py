@@ -3,12 +3,13 @@
 import csv
 import math
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
-SUITES = ("large", "small", "odd", "int8", "batched", "grouped")
+SUITES = ("large", "small", "odd", "int8", "batched", "grouped", "fused")
 _BYTES = {"bf16": 2, "f32": 4, "fp8": 1, "i8": 1}
 
 
@@ -18,6 +19,7 @@ class Inputs:
     b: torch.Tensor
     offsets: torch.Tensor | None
     ends: list[int]  # the offsets, on the host
+    keywords: dict[str, Any]  # of the call: its bias, scales and activation
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,11 @@ class Workload:
     m: int
     n: int
     k: int
+    fusion: str = ""  # gelu (with a bias), swiglu, or scales of rows or blocks
 
     def __str__(self) -> str:
         count = f"{self.count}:" if self.op != "gemm" else ""
-        return f"{self.op} {self.dtype} {self.layout} {count}{self.m}x{self.n}x{self.k}"
+        return f"{self.op} {self.dtype} {self.layout} {count}{self.m}x{self.n}x{self.k} {self.fusion}".strip()
 
     @property
     def flops(self) -> int:
@@ -67,7 +70,8 @@ class Workload:
         }[self.op]
         size = _BYTES[self.dtype]
         inputs = (copies[0] * self.m + copies[1] * self.n) * self.k * size
-        return inputs + copies[2] * self.m * self.n * {"fp8": 2, "i8": 4}.get(self.dtype, size)
+        columns = self.n // 2 if self.fusion == "swiglu" else self.n
+        return inputs + copies[2] * self.m * columns * {"fp8": 2, "i8": 4}.get(self.dtype, size)
 
     def inputs(self) -> Inputs:
         batch = (self.count,) if self.op == "batched" else ()
@@ -76,9 +80,27 @@ class Workload:
             (self.count,) if self.op == "grouped_m" else batch, self.k, self.n, self.layout[1]
         )
         ends = self.ends()
-        return Inputs(
-            a, b, torch.tensor(ends, dtype=torch.int32, device="cuda") if ends else None, ends
-        )
+        offsets = torch.tensor(ends, dtype=torch.int32, device="cuda") if ends else None
+        if self.fusion in ("gelu", "swiglu"):  # as in a layer, where the result has a variance of 1
+            a /= math.sqrt(self.k)
+        return Inputs(a, b, offsets, ends, self._keywords())
+
+    def _keywords(self) -> dict[str, Any]:
+        def scale(rows: int, columns: int) -> torch.Tensor:
+            return 0.5 + torch.rand(rows, columns, device="cuda")
+
+        if self.fusion == "gelu":
+            return {"bias": self._matrix((), 1, self.n, "r")[0], "activation": "gelu"}
+        if self.fusion == "swiglu":
+            return {"activation": "swiglu"}
+        if self.fusion == "rows":
+            return {"scale_a": scale(self.m, 1), "scale_b": scale(1, self.n)}
+        if self.fusion == "blocks":  # in the layouts that _scaled_mm needs
+            k, n = math.ceil(self.k / 128), math.ceil(self.n / 128)
+            return {"scale_a": scale(k, self.m).T, "scale_b": scale(n, k).T}
+        if self.dtype == "fp8":  # _scaled_mm always reads two scales
+            return {"scale_a": scale(1, 1), "scale_b": scale(1, 1)}
+        return {}
 
     def _matrix(self, batch: tuple[int, ...], rows: int, columns: int, order: str) -> torch.Tensor:
         shape = (*batch, rows, columns) if order == "r" else (*batch, columns, rows)
@@ -96,7 +118,7 @@ class Workload:
 def fixed() -> list[Workload]:
     with Path(__file__).with_name("workloads.csv").open() as file:
         _, *rows = csv.reader(file)
-    return [Workload(*row[:4], *map(int, row[4:])) for row in rows]
+    return [Workload(*row[:4], *map(int, row[4:8]), row[8]) for row in rows]
 
 
 def fresh(seed: int) -> list[Workload]:
@@ -115,12 +137,11 @@ def fresh(seed: int) -> list[Workload]:
     for base in fixed():
         # The peers take 8-bit types and ragged K in one layout only.
         layouts = [base.layout]
-        if base.dtype in ("bf16", "f32") and base.op != "grouped_k":
+        if base.dtype in ("bf16", "f32") and base.op != "grouped_k" and not base.fusion:
             layouts = ["rcr", "rrr"] if base.op == "grouped_m" else ["rcr", "rrr", "crr", "ccr"]
         m = max(moved(base.m, 16), 24 if base.dtype == "i8" else 1)
-        sizes = (m, moved(base.n, 64), moved(base.k, 64))
+        unit = 512 if base.fusion == "blocks" else 64  # as its peer needs
+        n, k = moved(base.n, unit), moved(base.k, unit)
         count = moved(base.count, 1) if base.count > 1 else 1
-        workloads.append(
-            Workload(base.suite, base.op, base.dtype, draw.choice(layouts), count, *sizes)
-        )
+        workloads.append(replace(base, layout=draw.choice(layouts), count=count, m=m, n=n, k=k))
     return workloads

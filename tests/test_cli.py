@@ -84,7 +84,7 @@ def test_profile_of_groups(command, axis):
 
 
 def test_profile_fails_on_a_wrong_result(profile, monkeypatch):
-    monkeypatch.setattr(reference, "product", lambda a, b, offsets: a @ b + 1)
+    monkeypatch.setattr(reference, "product", lambda a, b, *_: a @ b + 1)
     assert "WRONG" in profile("", status=1)
 
 

@@ -69,7 +69,7 @@ static void bad_calls(void) {
   INVALID("unknown dtype", p.a.dtype = 99);
   INVALID("unknown layout", p.d.layout = -1);
   INVALID("unknown grouping", call.grouping = 260);
-  INVALID("unknown activation", call.activation = 4);
+  INVALID("unknown activation", call.activation = 99);
   INVALID("not in this library", call.kernel = "gemm");
 
   INVALID("overlaps a", p.a.data = d + LD);
