@@ -38,7 +38,8 @@ class Workload:
 
     def __str__(self) -> str:
         count = f"{self.count}:" if self.op != "gemm" else ""
-        return f"{self.op} {self.dtype} {self.layout} {count}{self.m}x{self.n}x{self.k} {self.fusion}".strip()
+        sizes = f"{count}{self.m}x{self.n}x{self.k}"
+        return f"{self.op} {self.dtype} {self.layout} {sizes} {self.fusion}".strip()
 
     @property
     def flops(self) -> int:
