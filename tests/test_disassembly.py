@@ -64,12 +64,6 @@ def other_vector_limit(kernel):
     return 1 if permutes_both and kernel.tile[:2] == (128, 128) else 0.5
 
 
-def conflict_limit(kernel):
-    """No padding parts the two halves of a wave in gfx1250's transposing read of bytes."""
-    unpartable = kernel.architecture.name == "gfx1250" and kernel.dtype.size == 1
-    return 128 if unpartable and not all(kernel.k_major) else 0
-
-
 @pytest.mark.parametrize("name", [pytest.param(name, marks=harness.needs(name)) for name in AMD])
 def test_main_loops(name, folder):
     if name not in FAMILIES and not harness.RUN.full:
@@ -89,8 +83,7 @@ def test_main_loops(name, folder):
         assert loop.other_vector <= other_vector_limit(kernel) * loop.matrix, found
         assert loop.loads > 0 == loop.narrow_loads, found
         assert loop.load_cover >= in_k_tile / 2, found
-        assert found.bank_conflicts <= conflict_limit(kernel), found
-        assert found.scratch_bytes == found.unwaited_barriers == 0, found
+        assert found.bank_conflicts == found.scratch_bytes == found.unwaited_barriers == 0, found
 
 
 @pytest.mark.parametrize(

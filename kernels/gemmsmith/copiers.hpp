@@ -66,11 +66,12 @@ class LaneCopier {
   u32 offsets_[kPasses];
 };
 
-// Every wave hands its slice of the tile's lines to the tensor data mover, in one instruction.
+// Every wave hands its slice of the tile's lines to the tensor data mover, a box for each band.
 template <class Tile, int ElementBytes, bool KMajor, int Threads>
 class TensorCopier {
   static constexpr int kK = KMajor ? Tile::kRowBytes / ElementBytes : Tile::kRows;
   static constexpr int kLines = Tile::kRows / (Threads / kWaveSize);
+  static constexpr int kBoxLines = least(kLines, Tile::kBandRows);
 
  public:
   GS_DEVICE TensorCopier(const Matrix& matrix, int rows, int /*thread*/)
@@ -80,9 +81,13 @@ class TensorCopier {
         data_(matrix.data + u64{stride_} * first_line_) {}
 
   GS_DEVICE void copy(Tile target, u32 tile, int count) const {
-    copy_box<kLines, Tile::kRowBytes, Tile::kPadding>(
-        target.at(first_line_, 0), data_ + u64{tile} * (kK * (KMajor ? ElementBytes : stride_)),
-        stride_, (KMajor ? rows_ : count) - first_line_, (KMajor ? count : rows_) * ElementBytes);
+    const char* const origin = data_ + u64{tile} * (kK * (KMajor ? ElementBytes : stride_));
+    GS_UNROLL
+    for (int line = 0; line < kLines; line += kBoxLines) {
+      copy_box<kBoxLines, Tile::kRowBytes, Tile::kPadding>(
+          target.at(first_line_, 0, line), origin + u64{stride_} * line, stride_,
+          (KMajor ? rows_ : count) - first_line_ - line, (KMajor ? count : rows_) * ElementBytes);
+    }
   }
 
   GS_DEVICE void copy_whole(Tile target, int tile, bool live) const {

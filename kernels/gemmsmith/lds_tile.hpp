@@ -33,19 +33,25 @@ struct LdsTile {
   GS_DEVICE static u32 swizzled(u32 offset) { return (offset ^ ... ^ Swizzle::of(offset)); }
 };
 
-// For where a swizzle will not do: the tensor data mover can only pad.
-template <int Rows, int RowBytes, int Padding>
+// For where a swizzle will not do: the tensor data mover can only pad. A gap after each band of
+// rows parts those that one read takes from two bands, if no padding can.
+template <int Rows, int RowBytes, int Padding, int BandRows = Rows, int Gap = 0>
 struct PaddedTile {
   static constexpr int kRows = Rows;
   static constexpr int kRowBytes = RowBytes;
   static constexpr int kPadding = Padding;
-  static constexpr int kBytes = Rows * (RowBytes + Padding);
+  static constexpr int kBandRows = BandRows;
+  static constexpr int kBytes = Rows * (RowBytes + Padding) + Rows / BandRows * Gap;
 
   u32 base;
 
   GS_DEVICE u32 at(int row, int byte, int row_step = 0, int byte_step = 0) const {
-    return base + (row + row_step) * (RowBytes + Padding) + byte + byte_step;
+    return base + start(row) + start(row_step) + byte + byte_step;
   }
+
+ private:
+  // A lane's row and a step share no bit, so their sum never carries into the next band.
+  GS_DEVICE static u32 start(u32 row) { return row * (RowBytes + Padding) + row / BandRows * Gap; }
 };
 
 // Shows a tile that is `Stored` with one row for each k as if its rows ran along K. Sixteen lanes

@@ -84,7 +84,8 @@ class CopiedPlan(tiled.TiledPlan):
             phase = lds.transposing_reads(kernel, lanes, axis, kernel.tile[operand], read)
             reads *= CHUNK_BYTES // read.lane_bytes
         if self.copies_boxes:
-            return Copier(lds.padded_tile(*_lines(kernel, operand), phase), 1, reads)
+            tile = lds.padded_tile(*_lines(kernel, operand), phase)
+            return Copier(tile, max(tile.rows // tile.band_rows // kernel.wave_count, 1), reads)
         tile = lds.tile(*_lines(kernel, operand), phase)
         return Copier(tile, tile.size // CHUNK_BYTES // self.threads, reads)
 

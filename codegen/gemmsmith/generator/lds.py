@@ -11,6 +11,7 @@ from gemmsmith.generator.kernel import Kernel
 
 Swizzle = tuple[tuple[int, int], ...]  # each (shift, mask) flips offset >> shift & mask
 _STAGED_SUMS = 1024  # of one wave in one pass of the epilogue
+_BAND_ROWS = 16  # the halves of a wave read bytes that lie this many k apart
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,18 @@ class Tile:
     row_bytes: int
     swizzle: Swizzle = ()
     padding: int | None = None  # bytes after each row, in place of a swizzle
+    gap: int = 0  # further bytes after each band of rows
+
+    @property
+    def band_rows(self) -> int:
+        return _BAND_ROWS if self.gap else self.rows
 
     @property
     def size(self) -> int:
-        return self.rows * (self.row_bytes + (self.padding or 0))
+        return self.start(self.rows)
+
+    def start(self, row: int) -> int:
+        return row * (self.row_bytes + (self.padding or 0)) + row // self.band_rows * self.gap
 
 
 def tile(rows: int, row_bytes: int, *phases: Phase) -> Tile:
@@ -41,11 +50,15 @@ def tile(rows: int, row_bytes: int, *phases: Phase) -> Tile:
 
 
 def padded_tile(rows: int, row_bytes: int, reads: Phase) -> Tile:
-    def collisions(padding: int) -> int:
-        offsets = tuple(offset + offset // row_bytes * padding for offset in reads.offsets)
-        return _collisions((replace(reads, offsets=offsets),), ())
+    """Gaps come last, since each band takes a copy of its own."""
 
-    return Tile(rows, row_bytes, padding=min(range(0, 129, CHUNK_BYTES), key=collisions))
+    def collisions(tile: Tile) -> int:
+        offsets = (tile.start(offset // row_bytes) + offset % row_bytes for offset in reads.offsets)
+        return _collisions((replace(reads, offsets=tuple(offsets)),), ())
+
+    sizes = range(0, 129, CHUNK_BYTES)
+    tiles = (Tile(rows, row_bytes, padding=padding, gap=gap) for gap in sizes for padding in sizes)
+    return min(tiles, key=lambda tile: (collisions(tile), tile.gap > 0, tile.size))
 
 
 def write_lanes(kernel: Kernel, width: int) -> range:
