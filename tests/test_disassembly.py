@@ -50,18 +50,14 @@ def large_kernels(library):
     chosen = {}
     for kernel in (each.kernel for each in library.plans):
         if min(kernel.tile[:2]) >= 128 and kernel.dtype.size < 4:
-            kind = (kernel.pipeline, kernel.dtype.size, all(kernel.k_major))
+            kind = (kernel.pipeline, kernel.dtype.size, sum(kernel.k_major))
             chosen.setdefault(kernel.name if harness.RUN.full else kind, kernel)
     return {kernel.name: kernel for kernel in chosen.values()}
 
 
 def other_vector_limit(kernel):
     """For each matrix instruction."""
-    if kernel.dtype.size == 2 and kernel.layout == "rcr":
-        return 0.1
-    # RDNA has no transposing LDS read, and a small tile has few WMMAs for each permute.
-    permutes_both = kernel.architecture.family.startswith("rdna") and not any(kernel.k_major)
-    return 1 if permutes_both and kernel.tile[:2] == (128, 128) else 0.5
+    return 0.1 if kernel.dtype.size == 2 and kernel.layout == "rcr" else 0.5
 
 
 @pytest.mark.parametrize("name", [pytest.param(name, marks=harness.needs(name)) for name in AMD])

@@ -1,7 +1,7 @@
 # Radeon RX 9070 and AI PRO R9700.
 extends: gfx1100
 family: rdna4
-features: [wmma_gfx12, fma]
+features: [wmma_gfx12, transposing_loads, fma]
 fp8: ocp
 lds:
   per_block: 65536

@@ -50,7 +50,7 @@ struct PaddedTile {
   }
 
  private:
-  // A lane's row and a step share no bit, so their sum never carries into the next band.
+  // Where there are gaps, a lane's row and a step share no bit, so their starts add up.
   GS_DEVICE static u32 start(u32 row) { return row * (RowBytes + Padding) + row / BandRows * Gap; }
 };
 

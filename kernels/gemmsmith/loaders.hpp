@@ -45,25 +45,38 @@ GS_DEVICE u32 transposed_word(const Chunk* chunks, int row, int word) {
   }
 }
 
+// What turns chunks that run along the rows into chunks that run along K.
+enum class Transposer : u8 {
+  permutes,
+  loads,   // eight lanes share a block, and exchange its elements as they load it
+  stores,  // of single elements
+};
+
 // 16-byte loads from an aligned operand. A thread moves blocks of BlockRows x BlockK elements:
 // one chunk along K, or several chunks along the rows, which it transposes. `Leading` adjacent
-// lanes take adjacent blocks of rows before the next lanes move along K.
-template <class Tile, class Element, int Threads, int BlockRows, int BlockK, int Leading>
+// threads take adjacent blocks of rows before the next ones move along K.
+template <class Tile, class Element, int Threads, int BlockRows, int BlockK, int Leading,
+          Transposer By = Transposer::permutes>
 class VectorLoader {
+  static constexpr int kSharers = By == Transposer::loads ? BlockRows : 1;
+  static constexpr int kPassBlocks = Threads / kSharers;
   static constexpr int kSize = sizeof(Element);
   static constexpr int kK = Tile::kRowBytes / kSize;
   static constexpr int kBlocks = Tile::kRows / BlockRows * (kK / BlockK);
-  static constexpr int kPasses = (kBlocks + Threads - 1) / Threads;
-  static constexpr int kChunks = BlockRows * BlockK * kSize / kChunkBytes;
+  static constexpr int kPasses = (kBlocks + kPassBlocks - 1) / kPassBlocks;
+  static constexpr int kChunks = BlockRows * BlockK * kSize / kChunkBytes / kSharers;
 
  public:
   GS_DEVICE VectorLoader(const Matrix& matrix, int rows, int thread)
-      : data_(matrix.data), k_stride_(BlockRows == 1 ? kSize : matrix.column_stride), id_(thread) {
+      : data_(matrix.data),
+        k_stride_(BlockRows == 1 ? kSize : matrix.column_stride),
+        id_(thread / kSharers),
+        share_(thread % kSharers) {
     const u32 row_stride = BlockRows == 1 ? matrix.row_stride : kSize;
     const int last_row = (rows - 1) / BlockRows * BlockRows;
     GS_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
-      const int row = least(row_of(id_) + row_of(pass * Threads), last_row);
+      const int row = least(row_of(id_) + row_of(pass * kPassBlocks), last_row);
       offsets_[pass] = row * row_stride + k_of_chunk(pass * kChunks) * k_stride_;
     }
   }
@@ -102,28 +115,34 @@ class VectorLoader {
   }
 
   GS_DEVICE void store(Tile tile) const {
-    constexpr int kWords = BlockK * kSize / 4;
     GS_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
       if (!has_block(pass)) break;
       GS_UNROLL
-      for (int row = 0; row < BlockRows; ++row) {
-        const u32 address = target(tile, pass, row, 0);
-        if constexpr (BlockRows == 1) {
-          lds_store(address, chunks_[pass]);
-        } else {
-          Vec<u32, kWords> words;
-          GS_UNROLL
-          for (int word = 0; word < kWords; ++word) {
-            words[word] = transposed_word<kSize>(chunks_ + pass * kChunks, row, word);
-          }
-          lds_store(address, words);
-        }
-      }
+      for (int row = 0; row < BlockRows / kSharers; ++row) store_row(tile, pass, row);
     }
   }
 
  private:
+  GS_DEVICE void store_row(Tile tile, int pass, int row) const {
+    const Chunk* const chunks = chunks_ + pass * kChunks;
+    if constexpr (BlockRows == kSharers) {  // the chunks run along K
+      GS_UNROLL
+      for (int i = 0; i < kChunks; ++i) lds_store(target(tile, pass, 0, i * kSharers), chunks[i]);
+    } else if constexpr (By == Transposer::stores) {
+      GS_UNROLL
+      for (int k = 0; k < BlockK; ++k) {
+        lds_store_half(target(tile, pass, row, 0) + k * kSize, chunks[k][row / 2] >> row % 2 * 16);
+      }
+    } else {
+      constexpr int kWords = BlockK * kSize / 4;
+      Vec<u32, kWords> words;
+      GS_UNROLL
+      for (int i = 0; i < kWords; ++i) words[i] = transposed_word<kSize>(chunks, row, i);
+      lds_store(target(tile, pass, row, 0), words);
+    }
+  }
+
   GS_DEVICE static int row_of(u32 block) {
     return static_cast<int>(block % Leading + block / (Leading * kK / BlockK) * Leading) *
            BlockRows;
@@ -132,23 +151,29 @@ class VectorLoader {
     return static_cast<int>(block / Leading % (kK / BlockK)) * BlockK;
   }
   GS_DEVICE bool has_block(int pass) const {
-    return (pass + 1) * Threads <= kBlocks || id_ < kBlocks % Threads;
+    return (pass + 1) * kPassBlocks <= kBlocks || id_ < kBlocks % kPassBlocks;
   }
   GS_DEVICE u32 target(Tile tile, int pass, int row, int k) const {
-    return tile.at(row_of(id_), k_of(id_) * kSize, row_of(pass * Threads) + row,
-                   (k_of(pass * Threads) + k) * kSize);
+    return tile.at(row_of(id_) + share_, k_of(id_) * kSize, row_of(pass * kPassBlocks) + row,
+                   (k_of(pass * kPassBlocks) + k) * kSize);
   }
   GS_DEVICE int k_of_chunk(int i) const {
-    return k_of(id_) + k_of(i / kChunks * Threads) + i % kChunks;
+    return k_of(id_) + k_of(i / kChunks * kPassBlocks) + i % kChunks * kSharers + share_;
   }
   GS_DEVICE void load_chunk(const Buffer& buffer, int i, bool wanted) {
-    buffer.load(chunks_[i], offsets_[i / kChunks], i % kChunks * k_stride_, wanted);
+    const u32 step = i % kChunks * kSharers * k_stride_;
+    if constexpr (By == Transposer::loads) {
+      chunks_[i] = buffer.load_transposed(offsets_[i / kChunks], step, wanted);
+    } else {
+      buffer.load(chunks_[i], offsets_[i / kChunks], step, wanted);
+    }
   }
   GS_DEVICE char* origin(u32 tile) const { return data_ + u64{tile} * (kK * k_stride_); }
 
   char* data_;
   u32 k_stride_;
-  int id_;
+  int id_;  // of the first block
+  int share_;
   u32 offsets_[kPasses];
   Chunk chunks_[kPasses * kChunks];
 };

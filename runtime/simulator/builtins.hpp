@@ -31,7 +31,7 @@ void copy_lanes(u32 start, const char* source);
 void copy_box(u32 target, int lines, int line_bytes, int padding, const char* source, u32 stride,
               int valid_lines, int valid_bytes);
 void wait_for_copies(int pending);
-void lds_load_transposed(u32 address, int element_bytes, int bytes, void* result);
+void transpose(const void* given, int element_bytes, int bytes, void* result);
 
 // formats.cpp
 float from_f16(u16 bits);

@@ -72,10 +72,10 @@ void wait_for_copies(int pending) {
   });
 }
 
-void lds_load_transposed(u32 address, int element_bytes, int bytes, void* result) {
+void transpose(const void* given, int element_bytes, int bytes, void* result) {
   const bool wide = machine->simulation.table->wave_size == 32 && element_bytes == 2;
   if (bytes != (wide ? 16 : 8)) fault("no transposing read gives ", bytes, " bytes of these");
-  lane->inputs[0] = lds_read(address, bytes);
+  lane->inputs[0] = given;
   lane->output = result;
   collective({"a transposing read"}, [=](Wave& wave) {
     const int count = bytes / element_bytes;

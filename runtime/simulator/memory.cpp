@@ -49,7 +49,7 @@ void Lds::check_range(u32 address, u32 bytes) const {
   if (u64{address} + bytes > data_.size()) {
     fault("LDS access out of bounds: ", bytes, " bytes at ", address, " of ", data_.size());
   }
-  if ((address & (std::min(bytes, 16U) - 1)) != 0 || bytes % 4 != 0) {
+  if ((address & (std::min(bytes, 16U) - 1)) != 0 || (bytes % 4 != 0 && bytes != 2)) {
     fault("misaligned LDS access: ", bytes, " bytes at ", address);
   }
 }
@@ -76,7 +76,7 @@ char* Lds::read(const Wave& wave, u32 address, u32 bytes) {
 
 char* Lds::write(const Wave& wave, u32 address, u32 bytes) {
   check_range(address, bytes);
-  for (u32 i = address / 4; i < (address + bytes) / 4; ++i) {
+  for (u32 i = address / 4; 4 * i < address + bytes; ++i) {  // half a word counts as all of it
     Word& word = words_[i];
     const auto race = [&](int other, const char* did) {
       fault("LDS race at ", 4 * i, ": wave ", wave.id, " overwrites what wave ", other, did,

@@ -99,6 +99,13 @@ class Buffer {
     const char* from = source(u64{offset} + step, wanted);
     if (from != nullptr) v = global_load<Vec<u32, 4>>(from);
   }
+  Vec<u32, 4> load_transposed(u32 offset, u32 step, bool wanted) const {
+    Vec<u32, 4> given{};
+    Vec<u32, 4> received;
+    load(given, offset, step, wanted);
+    simulator::transpose(&given, 2, sizeof given, &received);
+    return received;
+  }
   void copy(u32 start, u32 offset, bool wanted) const {
     simulator::copy_lanes(start, source(offset, wanted));
   }
@@ -126,6 +133,7 @@ template <class T>
 void lds_store(u32 address, T value) {
   __builtin_memcpy(simulator::lds_write(address, sizeof value), &value, sizeof value);
 }
+inline void lds_store_half(u32 address, u16 value) { lds_store(address, value); }
 inline Vec<u32, 4> lds_load_blocks(u32 address) {
   Vec<u32, 4> words;
   simulator::lds_load_blocks(address, words.elements);
@@ -138,7 +146,7 @@ inline void barrier_wait(int line = __builtin_LINE()) { simulator::barrier_wait(
 template <class Run, int ElementBytes>
 Run lds_load_transposed(u32 address) {
   Run run;
-  simulator::lds_load_transposed(address, ElementBytes, sizeof run, &run);
+  simulator::transpose(simulator::lds_read(address, sizeof run), ElementBytes, sizeof run, &run);
   return run;
 }
 template <int Lines, int LineBytes, int Padding>

@@ -9,6 +9,7 @@ from gemmsmith.generator.hardware import CHUNK_BYTES
 from gemmsmith.generator.kernel import Kernel
 
 _TRANSPOSING_REGISTERS = 8
+_TRANSPOSED_SIDE = 8  # of the square of elements that a transposing load turns
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,12 @@ class Loader:
     loads: int  # of one thread in one K tile
     writes: int
     permutes: int
+    transposer: str = "permutes"
+
+    @property
+    def scatters_rows(self) -> bool:
+        """Whether a thread writes several rows, each with an address of its own."""
+        return self.permutes > 0 or self.transposer == "stores"
 
 
 @dataclass(frozen=True)
@@ -46,9 +53,9 @@ class StagedPlan(tiled.TiledPlan):
     def _loop_registers(self) -> int:
         held_steps = {"double": 2, "prefetch": self.kernel.steps}.get(self.kernel.pipeline, 1)
         both = (self.a, self.b)
-        staged = sum((4 if loader.permutes else 5) * loader.loads for loader in both)
+        staged = sum((4 if loader.scatters_rows else 5) * loader.loads for loader in both)
         # Measured: the compiler needs more for bytes, and where the loop is written out twice.
-        transposes = sum(loader.permutes > 0 for loader in both)
+        transposes = sum(loader.scatters_rows for loader in both)
         if transposes:
             transposes += (self.kernel.dtype.size == 1) + (self.stages == 2)
         return 4 * self.step_chunks * held_steps + staged + transposes * _TRANSPOSING_REGISTERS
@@ -58,23 +65,41 @@ class StagedPlan(tiled.TiledPlan):
         parts: list[tiled.Issues] = []
         for loader in (self.a, self.b):
             writes, loads = ("kLdsWrite", loader.writes), ("kGlobalRead", loader.loads)
-            if loader.block_rows == 1:
+            if loader.block_rows == 1 or loader.transposer == "loads":
                 parts += [(writes, loads)]
             else:  # every write of a transposed block takes a part of every load
                 parts += [(("kVector", loader.permutes), writes), (loads,)]
         return parts
+
+    def _transposer(self, operand: int) -> str:
+        """RDNA's permutes take turns with its WMMAs, and those of two operands are too many."""
+        kernel, features = self.kernel, self.kernel.architecture.features
+        if kernel.dtype.size == 2 and not any(kernel.k_major):
+            if "transposing_loads" in features:
+                return "loads"
+            if "wmma_gfx11" in features and operand == 0 and self._lds_keeps_up:
+                return "stores"
+        return "permutes"
+
+    @property
+    def _lds_keeps_up(self) -> bool:
+        return self._lds_cycles <= self.kernel.matrix_cycles
 
     def _loader(self, operand: int, lanes: tuple[str, ...], axis: str) -> Loader:
         kernel = self.kernel
         if kernel.stores_by_k:
             return self._loader_by_k(operand)
         rows, size = kernel.tile[operand], kernel.dtype.size
+        per_thread = rows * kernel.row_bytes // CHUNK_BYTES // self.threads or 1
+        reads, transposer = lds.fragment_reads(kernel, lanes, axis), self._transposer(operand)
+        if transposer == "loads":
+            return self._transposing_loader(rows, per_thread, reads)
         vector = CHUNK_BYTES // size
         block_rows, block_k, leading = 1, vector, 1
         if not kernel.k_major[operand]:
-            per_thread = rows * kernel.row_bytes // CHUNK_BYTES // self.threads
             block_rows = vector
-            block_k = max(4 // size, math.gcd(per_thread or 1, vector))
+            # Element stores reach all banks only if each lane has just one word of a row.
+            block_k = max(4 // size, 1 if transposer == "stores" else math.gcd(per_thread, vector))
             leading = math.gcd(rows // vector, 8)
         k_blocks = kernel.tile[2] // block_k
         width = block_k * size
@@ -86,11 +111,24 @@ class StagedPlan(tiled.TiledPlan):
             for lane in lds.write_lanes(kernel, width)
         )
         writes = lds.Phase(tuple(offsets), width, kernel.architecture.lds.write_banks)
-        tile = lds.tile(rows, kernel.row_bytes, lds.fragment_reads(kernel, lanes, axis), writes)
+        tile = lds.tile(rows, kernel.row_bytes, reads, writes)
         passes = math.ceil(rows // block_rows * k_blocks / self.threads)
         loads = passes * block_rows * width // CHUNK_BYTES
+        if transposer == "stores":
+            return Loader(tile, block_rows, block_k, leading, loads, loads * vector, 0, transposer)
         permutes = 0 if block_rows == 1 else 4 * loads * {1: 2, 2: 1, 4: 0}[size]
         return Loader(tile, block_rows, block_k, leading, loads, passes * block_rows, permutes)
+
+    def _transposing_loader(self, rows: int, per_thread: int, reads: lds.Phase) -> Loader:
+        """Eight lanes share a block, and each writes one of its rows."""
+        kernel, side = self.kernel, _TRANSPOSED_SIDE
+        offsets = tuple(row * kernel.row_bytes for row in range(side))
+        writes = lds.Phase(offsets, CHUNK_BYTES, kernel.architecture.lds.write_banks)
+        tile = lds.tile(rows, kernel.row_bytes, reads, writes)
+        chunks = math.gcd(per_thread, kernel.tile[2] // side)  # of one lane in one block
+        loads = chunks * math.ceil(tile.size / CHUNK_BYTES / self.threads / chunks)
+        leading = math.gcd(rows // side, self.threads // side, 8)
+        return Loader(tile, side, chunks * side, leading, loads, loads, 0, "loads")
 
     def _loader_by_k(self, operand: int) -> Loader:
         """A chunk along K is scattered over four rows of LDS; one along the rows stays whole."""

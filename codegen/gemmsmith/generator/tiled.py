@@ -120,13 +120,17 @@ class TiledPlan(ABC):
         return math.ceil(self.kernel.wave_count * (self.kernel.blocks_per_cu or 1) / SIMDS_PER_CU)
 
     @property
-    def tile_cycles(self) -> float:
-        """Of one K tile on a compute unit that is kept busy."""
+    def _lds_cycles(self) -> float:
         kernel = self.kernel
         read = self.threads * self.step_chunks * kernel.steps * CHUNK_BYTES
         if kernel.instruction.kind in ("fma", "outer"):  # lanes share what they read
             read //= 4
-        lds_cycles = (read + 2 * kernel.stage_bytes) / (4 * kernel.architecture.lds.read_banks)
+        return (read + 2 * kernel.stage_bytes) / (4 * kernel.architecture.lds.read_banks)
+
+    @property
+    def tile_cycles(self) -> float:
+        """Of one K tile on a compute unit that is kept busy."""
+        kernel, lds_cycles = self.kernel, self._lds_cycles
         gather_cycles = kernel.stage_bytes / kernel.dtype.size / 4 if self.loader == "gather" else 0
         return max(kernel.matrix_cycles, lds_cycles, gather_cycles) + 0.2 * lds_cycles
 

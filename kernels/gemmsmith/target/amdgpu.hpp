@@ -125,6 +125,7 @@ class Buffer {
   GS_DEVICE Buffer(char* base, bool live)
       : resource_(
             __builtin_amdgcn_make_buffer_rsrc(base, 0, live ? 0x7fffffff : 0, GS_BUFFER_FLAGS)),
+        base_(base),
         live_(live) {}
 
   // All lanes share `step`, which therefore needs no vector register. A load that is switched off
@@ -133,6 +134,9 @@ class Buffer {
     v = __builtin_amdgcn_raw_buffer_load_b128(resource_, masked(offset, wanted),
                                               live_ ? static_cast<int>(step) : 0, 0);
   }
+
+  // Each eight lanes load 8x8 16-bit elements, and a lane receives its column. Only RDNA4 can.
+  GS_DEVICE Vec<u32, 4> load_transposed(u32 offset, u32 step, bool wanted) const;
 
   // Starts a copy to LDS at `start`, which all lanes share, plus 16 bytes for each lane.
   GS_DEVICE void copy(u32 start, u32 offset, bool wanted) const;
@@ -144,8 +148,20 @@ class Buffer {
   }
 
   __amdgpu_buffer_rsrc_t resource_;
+  char* base_;
   bool live_;
 };
+
+#if defined(__gfx1200__) || defined(__gfx1201__)
+GS_DEVICE Vec<u32, 4> Buffer::load_transposed(u32 offset, u32 step, bool wanted) const {
+  // It has no range check and needs all lanes, so those that are switched off point at zeros.
+  static constexpr Vec<u32, 4> kZeros{};
+  const bool reads = live_ && wanted;
+  const char* const start = reads ? base_ + step : reinterpret_cast<const char*>(&kZeros);
+  return (Vec<u32, 4>)__builtin_amdgcn_global_load_tr_b128_v8i16(
+      (GlobalPointer<Vec<short, 8>>)(start + (reads ? offset : 0)));
+}
+#endif
 
 template <int Bytes>
 GS_DEVICE u32 allocate_lds() {
@@ -159,6 +175,10 @@ GS_DEVICE T lds_load(u32 address) {
 template <class T>
 GS_DEVICE void lds_store(u32 address, T value) {
   *(LdsPointer<T>)static_cast<u64>(address) = value;
+}
+// Volatile, or the compiler would permute adjacent halves into one store.
+GS_DEVICE void lds_store_half(u32 address, u16 value) {
+  *(LdsPointer<volatile u16>)static_cast<u64>(address) = value;
 }
 
 // s_barrier alone does not wait for LDS writes; the fences leave global loads in flight.

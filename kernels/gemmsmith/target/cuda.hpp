@@ -112,6 +112,8 @@ class Buffer {
         : "l"(base_ + step), "r"(offset), "r"(static_cast<int>(live_ && wanted)));
   }
 
+  GS_DEVICE Vec<u32, 4> load_transposed(u32 offset, u32 step, bool wanted) const;  // AMD's only
+
  private:
   char* base_;
   bool live_;
@@ -140,7 +142,8 @@ GS_DEVICE Vec<u32, 4> lds_load_blocks(u32 address) {
                : "memory");
   return v;
 }
-// Only declared, for TransposedTile: no Hopper pipeline uses one.
+// Only declared, since no Hopper pipeline uses them.
+GS_DEVICE void lds_store_half(u32 address, u16 value);
 template <class Run, int ElementBytes>
 GS_DEVICE Run lds_load_transposed(u32 address);
 
