@@ -46,12 +46,10 @@ struct PaddedTile {
   u32 base;
 
   GS_DEVICE u32 at(int row, int byte, int row_step = 0, int byte_step = 0) const {
-    return base + start(row) + start(row_step) + byte + byte_step;
+    // A lane's row and a step never carry into the next band, so the step's gaps are a constant.
+    const int gaps = row / BandRows + row_step / BandRows;
+    return base + (row + row_step) * (RowBytes + Padding) + byte + byte_step + gaps * Gap;
   }
-
- private:
-  // Where there are gaps, a lane's row and a step share no bit, so their starts add up.
-  GS_DEVICE static u32 start(u32 row) { return row * (RowBytes + Padding) + row / BandRows * Gap; }
 };
 
 // Shows a tile that is `Stored` with one row for each k as if its rows ran along K. Sixteen lanes

@@ -160,7 +160,8 @@ class VectorLoader {
   GS_DEVICE int k_of_chunk(int i) const {
     return k_of(id_) + k_of(i / kChunks * kPassBlocks) + i % kChunks * kSharers + share_;
   }
-  GS_DEVICE void load_chunk(const Buffer& buffer, int i, bool wanted) {
+  template <class Source>  // not every target's Buffer can transpose
+  GS_DEVICE void load_chunk(const Source& buffer, int i, bool wanted) {
     const u32 step = i % kChunks * kSharers * k_stride_;
     if constexpr (By == Transposer::loads) {
       chunks_[i] = buffer.load_transposed(offsets_[i / kChunks], step, wanted);

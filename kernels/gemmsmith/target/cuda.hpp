@@ -112,8 +112,6 @@ class Buffer {
         : "l"(base_ + step), "r"(offset), "r"(static_cast<int>(live_ && wanted)));
   }
 
-  GS_DEVICE Vec<u32, 4> load_transposed(u32 offset, u32 step, bool wanted) const;  // AMD's only
-
  private:
   char* base_;
   bool live_;
