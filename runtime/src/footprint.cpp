@@ -1,6 +1,7 @@
 #include "footprint.hpp"
 
 #include <algorithm>
+#include <cstdint>
 #include <numeric>
 #include <optional>
 #include <queue>
