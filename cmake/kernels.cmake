@@ -78,9 +78,11 @@ function(_gemmsmith_add_gpu_library)
   set(objects "")
   foreach(kernel IN LISTS ${arch}_kernels)
     set(stem "${folder}/${arch}/${kernel}")
+    # Make would trust the half-written output of a killed compiler, so it gets its name last.
     add_custom_command(OUTPUT "${stem}${suffix}"
       COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} "${compiler}" ${flags} "-I${root}/kernels"
-              "${kernel}.hip" -o "${kernel}${suffix}"
+              "${kernel}.hip" -o "${kernel}.draft"
+      COMMAND "${CMAKE_COMMAND}" -E rename "${kernel}.draft" "${kernel}${suffix}"
       DEPENDS "${stem}.hip" "${compiler}" ${headers}
       WORKING_DIRECTORY "${folder}/${arch}"
       COMMENT "Compiling ${arch}/${kernel}" VERBATIM)

@@ -25,7 +25,7 @@ def write_script(path, text):
 
 @pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
 def test_an_edit_rebuilds_only_its_kernel(tmp_path, generator):
-    config, folder, log = tmp_path / "mes tuiles é.yaml", tmp_path / "a build", tmp_path / "log"
+    config, folder, log = tmp_path / "mes tuiles é.yaml", tmp_path / "a build é", tmp_path / "log"
     config.write_text(TWO_TILES % 32)
     launcher = write_script(tmp_path / "launcher", f'echo "$@" >>{log}; exec "$@"')
 
@@ -46,6 +46,26 @@ def test_an_edit_rebuilds_only_its_kernel(tmp_path, generator):
     [name] = compiled()
     assert "64x32x64" in name
     assert name.removesuffix(".hip").encode() in (folder / "libgemmsmith_gfx1250.so").read_bytes()
+
+
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_a_killed_build_leaves_nothing_that_is_trusted(tmp_path, generator):
+    folder, fault = tmp_path / "build", tmp_path / "fault"
+    halfway = (
+        f'if rm {fault}; then for output; do :; done; echo half-written >"$output"; kill -9 0; fi'
+    )
+    launcher = write_script(tmp_path / "launcher", f'{halfway}; exec "$@"')
+    settings = {"GEMMSMITH_CONFIG": builds.SMALL, "GEMMSMITH_RUNTIME": "OFF"}
+    settings["CMAKE_CXX_COMPILER_LAUNCHER"] = launcher
+    builds.cmake(ROOT, folder, generator, GPU_TARGETS="gfx942", **settings)
+    library = folder / "libgemmsmith_gfx942.so"
+    whole = library.read_bytes()
+
+    fault.touch()
+    (folder / "gfx942" / "pack_16bit.hip").touch()
+    assert builds.attempt("setsid", "--wait", "cmake", "--build", folder).returncode
+    builds.run("cmake", "--build", folder)
+    assert library.read_bytes() == whole
 
 
 def test_ctest_sweeps_a_build_without_a_gpu(tmp_path):
