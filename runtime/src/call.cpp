@@ -311,6 +311,9 @@ void Call::check_overlaps(const Problem& problem) const {
     if (operand == kD || !problem.operands[operand].data || is_in_place(problem, operand)) continue;
     require(!d.overlaps(footprint(problem, operand)), "the output overlaps ", kNames[operand]);
   }
+  if (grouping < Grouping::ragged_m) return;
+  const Matrix ends{const_cast<char*>(reinterpret_cast<const char*>(offsets)), 0, sizeof(int), 0};
+  require(!d.overlaps({ends, 1, groups, 1, sizeof(int)}), "the output overlaps offsets");
 }
 
 void Call::survey(const Problem& problem) {

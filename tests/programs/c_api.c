@@ -44,6 +44,7 @@ static int says(const char* words) { return strstr(gemmsmith_last_error(), words
 #define INVALID(words, change) REFUSED(GEMMSMITH_INVALID_ARGUMENT, words, change)
 
 static void bad_calls(void) {
+  gemmsmith_problem list[2];
   INVALID("problems is null", call.problems = NULL);
   INVALID("a is null", p.a.data = NULL);
   INVALID("b is null", p.b.data = NULL);
@@ -75,6 +76,9 @@ static void bad_calls(void) {
   INVALID("overlaps a", p.a.data = d + LD);
   INVALID("overlaps b", p.b.data = d);
   INVALID("overlaps c", (call.beta = 1, p.c = p.d, p.c.data = d + 1));
+  INVALID("overlaps offsets", (call.grouping = GEMMSMITH_RAGGED_M, call.offsets = (int32_t*)d + 1));
+  INVALID("problem 0", (list[0] = list[1] = p, call.problems = list, call.count = 2,
+                        call.grouping = GEMMSMITH_LIST));
   INVALID("batch stride of 0", call.count = 2);
   INVALID("overlap each other", (call.count = 2, p.d.batch_stride = 1));
 
