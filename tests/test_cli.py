@@ -1,6 +1,7 @@
 """The commands, as a user types them."""
 
 import json
+import resource
 import shlex
 
 import pytest
@@ -50,6 +51,23 @@ def test_build(command, tmp_path):
     assert list(tmp_path.glob(f"gfx950/{builds.SMALL_KERNEL}*.hsaco"))
     assert {"libgemmsmith.so", "libgemmsmith_gfx950.so"} < {p.name for p in tmp_path.iterdir()}
     assert gemmsmith.Device("gfx950", tmp_path).simulated
+
+
+def test_generation_recovers_from_a_full_disk(command, tmp_path):
+    def no_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    line = f"generate --arch gfx942 --config {builds.SMALL} --out {tmp_path}"
+    result = harness.cli(*f"{line}/full".split(), preexec_fn=no_room)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    command(f"{line}/full")
+    command(f"{line}/clean")
+    builds.run("diff", "-r", tmp_path / "full", tmp_path / "clean")
+
+
+def test_a_folder_that_cmake_cannot_name(command, tmp_path):
+    text = command(f"build --arch gfx942 --config {builds.SMALL} --out '{tmp_path}/a;b'", status=1)
+    assert "choose a path with no ;" in text
 
 
 def test_shapes_keep_what_they_select_and_the_general_kernels(command, tmp_path):

@@ -10,7 +10,7 @@ import yaml
 from gemmsmith.cli import shapes
 from gemmsmith.cli.operands import Shape
 from gemmsmith.errors import ConfigError
-from gemmsmith.generator import config, hardware, names, plan, render
+from gemmsmith.generator import config, hardware, names, plan, render, tuned
 from harness import ROOT
 
 CLEAN = """\
@@ -22,6 +22,13 @@ kernels:
     waves: [2, 2]
 """
 SHAPES = "op,count,m,n,k,dtype,layout\ngemm,1,16,64,32,f16,rcr\ngrouped_m,8,512,64,32,bf16,rrr\n"
+
+TUNED = """\
+version: 1
+entries:
+- {architecture: gfx942, compute_units: 304, grouping: batch, count: 1, m: 16, n: 64, k: 32,
+   dtype: f16, out_dtype: f16, layout: rcr, kernel: null, split_k: 1, microseconds: 4.2}
+"""
 
 
 @pytest.fixture
@@ -123,7 +130,9 @@ def test_the_schema_takes_our_configs_and_refuses_mistakes():
         SHAPES,
         "\ufeff" + SHAPES.replace(",", ";").replace("\n", ";\r\n;;;\r\n"),
         "# a model\n\n" + SHAPES.upper().replace(",", "\t"),
-        SHAPES.replace(",f16", ',"half"').replace("gemm,1", ",").replace(",", ", "),
+        SHAPES.replace(",f16", ',"half"  ').replace("gemm,1", ",").replace(",", ", "),
+        "sep=,\r" + SHAPES.replace(",1,", ",,").replace(",8,", ",8.0,").replace("\n", "\r"),
+        "".join(f'"two\nlines",{line}\n' for line in SHAPES.splitlines()),
         "".join(f"note,{line}\n" for line in SHAPES.splitlines()),
     ],
 )
@@ -143,7 +152,11 @@ def test_shapes_as_people_save_them(file, text):
         ("m,n,k\n4,096,16,16", "line 2: there are 4 values for 3 columns"),
         ("m;n;k\n\n4.096;16;16", "line 3: m is '4.096', but must be a plain number"),
         ("m,n,k,op\n1,1,1,grouped_m", "line 2: count is ''"),
+        ("m,n,k\n4.000,16,16", "line 2: m is '4.000', but must be a plain number"),
+        ('m,n,k,note\n1,1,1,"open\n2,2,2,', "line 1: in the next row, .*; check its quotes"),
         ("m,n,k\n", "there is no shape"),
+        (SHAPES.encode("utf-16"), "save it as UTF-8"),
+        pytest.param(SHAPES * 20_000, "larger than the limit", id="large"),
     ],
 )
 def test_a_mistake_in_shapes(file, text, cause):
@@ -170,8 +183,8 @@ def mutated(text, seed):
 
 @pytest.mark.parametrize(
     ("read", "text"),
-    [(planned, CLEAN), (shapes.read, SHAPES)],
-    ids=["config", "shapes"],
+    [(planned, CLEAN), (shapes.read, SHAPES), (tuned.load, TUNED)],
+    ids=["config", "shapes", "tuned"],
 )
 def test_fuzzed_input_is_read_or_refused(file, read, text):
     refused = 0

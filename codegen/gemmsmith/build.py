@@ -21,6 +21,8 @@ def compile_folder(
 ) -> None:
     """Leaves the libraries in `folder`. `work` is CMake's own folder."""
     folder = folder.resolve()
+    if set(';"') & set(str(folder)):
+        raise BuildError(f"CMake cannot build in {folder}; choose a path with no ; or quote")
     work = work or folder / "cmake"
     switches = {"CODE_OBJECTS": code_objects, "SIMULATOR": simulator, "RUNTIME": runtime}
     configure = [

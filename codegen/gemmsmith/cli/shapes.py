@@ -2,7 +2,10 @@
 
 import csv
 import difflib
+import io
+import re
 import tempfile
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -41,15 +44,8 @@ def read(path: Path) -> dict[int, Shape]:
     """By line number. Columns that mean nothing here, such as a name, are passed over."""
     shapes, header, where = {}, list[str](), str(path)
     try:
-        lines = yaml_file.content(path).decode("utf-8-sig").splitlines()
-        for number, line in enumerate(lines, 1):
-            if line.lstrip().startswith("#") or not line.strip(",; \t"):
-                continue
+        for number, cells in _rows(yaml_file.content(path).decode("utf-8-sig")):
             where = f"{path}: line {number}"
-            if not header:
-                delimiter = max(",;\t", key=line.count)
-            [row] = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
-            cells = [cell.strip().lower() for cell in row]
             if not header:
                 header = _checked_header(cells)
             elif any(cells[len(header) :]):
@@ -58,9 +54,25 @@ def read(path: Path) -> dict[int, Shape]:
                 shapes[number] = _shape({k: v for k, v in zip(header, cells, strict=False) if v})
         if not shapes:
             raise ConfigError("there is no shape; write a header m,n,k and a line for each")
-    except (ValueError, csv.Error) as error:
+    except UnicodeError as error:
+        raise ConfigError(f"{path}: {error}; save it as UTF-8") from None
+    except csv.Error as error:
+        raise ConfigError(f"{where}: in the next row, {error}; check its quotes") from None
+    except ValueError as error:
         raise ConfigError(f"{where}: {error}") from None
     return shapes
+
+
+def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
+    """Those that hold something, with their line numbers."""
+    lines = [
+        "" if line.lstrip().startswith(("#", "sep=")) or not line.strip(",; \t\n") else line
+        for line in io.StringIO(re.sub('" +', '"', text), newline=None)
+    ]
+    delimiter = max(",;\t", key=next(filter(None, lines), "").count)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    for row in filter(None, reader):
+        yield reader.line_num, [cell.strip().lower() for cell in row]
 
 
 def _checked_header(cells: list[str]) -> list[str]:
@@ -76,7 +88,7 @@ def _checked_header(cells: list[str]) -> list[str]:
 
 def _shape(cells: dict[str, str]) -> Shape:
     def size(column: str, default: str = "") -> int:
-        text = cells.get(column, default)
+        text = cells.get(column, default).removesuffix(".0")  # pandas, in a column with gaps
         if not (text.isdecimal() and int(text) < 2**31):
             raise ConfigError(f"{column} is {text!r}, but must be a plain number below 2^31")
         return int(text)
