@@ -33,7 +33,8 @@ inline Plan recent_plan(const Library& library, const Call& call, int compute_un
     *next++ = matrix.column_stride;
     *next++ = matrix.batch_stride;
   }
-  return recent(key, [&] { return best_plan(library, call, compute_units, has_workspace); });
+  return recent(key, next - key.begin(),
+                [&] { return best_plan(library, call, compute_units, has_workspace); });
 }
 
 }  // namespace gemmsmith
