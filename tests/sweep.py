@@ -10,6 +10,8 @@ def check_kernel(device, kernel):
     """`kernel` is its entry in the manifest."""
     sweep = Sweep(device, kernel)
     sweep.pipeline_tails()
+    if kernel["width_step"] < kernel["tile"][1]:
+        sweep.narrowed()
     for layout in ("rcr", "crc", "ccr") if kernel["layout"] == "any" else (kernel["layout"],):
         if layout[2] == "c" and "_" in kernel["dtype"]:
             layout = "crr"  # the transposed problem belongs to the kernel of the swapped types
@@ -30,7 +32,7 @@ class Sweep:
         self.random = np.random.default_rng(1)
         # One compute unit makes each block take several tiles.
         self.options = {
-            "kernel": kernel["name"],
+            "kernel": f"{kernel['name']}:{kernel['tile'][1]}",
             "split_k": 1 if self.stores else 3,
             "max_compute_units": 1,
             "epilogue": self.epilogue,
@@ -87,6 +89,23 @@ class Sweep:
                     self.check((a, b, *rest))
                 elif k % 16 == 0:  # a list is never packed, so its K must be whole chunks
                     self.check_list([(a, b, *rest)])
+
+    def narrowed(self):
+        """Each width as a tile's own, and as that of an edge."""
+        layout, step, widest = (
+            self.kernel["layout"],
+            self.kernel["width_step"],
+            self.kernel["tile"][1],
+        )
+        grouping = {}
+        if self.kernel["op"] == "grouped":
+            grouping = {"rows": [3, 20]} if layout[0] == "r" else {"depths": [3, self.k + 8]}
+        for turn, width in enumerate(range(step, widest, step)):
+            kernel = f"{self.kernel['name']}:{width}"
+            n = width * self.kernel["cluster"][1] + step * (1 + turn // 2) + (turn % 4 == 3)
+            operands = self.operands(24, n, self.k + 16, layout, **grouping)
+            bias = harness.integers(self.random, (1, n), np.float32) if turn % 3 == 1 else None
+            self.check(operands, kernel=kernel, bias=bias)
 
     def dense(self, layout):
         m, n, k = self.m, self.n, self.k

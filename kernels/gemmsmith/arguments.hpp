@@ -81,8 +81,17 @@ struct alignas(64) TensorMap {
 constexpr int kStripRows = 16;  // a warp's share of a wgmma, and the height of a box of D
 constexpr int kLeastBoxBytes = 32, kMostBoxBytes = 128;  // in a row, by the swizzles that exist
 
+constexpr int kMostStages = 32;
+
+// A stage holds A's tile and then B's, at the size that this call needs.
+struct RingShape {
+  int stages, stage_bytes, a_bytes;
+};
+
 struct TensorArguments {
   Arguments common;
+  int width;  // of a block's tile; the kernel's own tile N is the most
+  RingShape ring;
   bool stores_boxes;  // the call is aligned, and `d` is filled in
   u32* tickets;       // if not null, a zeroed counter that hands out the tiles in order
   int edge_rows[2];   // of the boxes of `edges`, or 0 for a map that is not filled in

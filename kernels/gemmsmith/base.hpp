@@ -34,7 +34,7 @@ GS_DEVICE constexpr int most(int a, int b) { return a < b ? b : a; }
 GS_DEVICE constexpr int clamp(int x, int low, int high) { return least(most(x, low), high); }
 GS_DEVICE constexpr u32 ceil_div(u32 a, u32 b) { return (a + b - 1) / b; }
 
-GS_DEVICE int lane_id() { return thread_id() % kWaveSize; }
+GS_DEVICE int lane_id() { return thread_id() & (kWaveSize - 1); }
 GS_DEVICE int wave_id() { return uniform(thread_id() / kWaveSize); }
 
 GS_DEVICE char* address(const Matrix& matrix, u32 row, u32 column) {

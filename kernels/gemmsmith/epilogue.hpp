@@ -22,32 +22,41 @@ class WaveEpilogue {
   GS_DEVICE WaveEpilogue(u32 lds, int row, int column)
       : staging_{lds}, row_(row), column_(column), lane_(pinned(lane_id())) {}
 
-  // Stores interior tiles of plain calls straight from registers, and shuffles the others.
+  // Stores interior tiles of plain calls straight from registers, and shuffles the others. Partial
+  // sums have padded rows, so their edge tiles only leave out whole runs.
   template <class Out>
   GS_DEVICE void direct(const Out& output, const Sums& sums) const {
-    if (!output.plain() || !output.template has_runs<kRun>() ||
-        row_ + (FragmentsM - 1) * RowStep + Mma::kM > output.work.rows ||
-        column_ + FragmentsN * Mma::kN > output.work.columns) {
-      return shuffled(output, sums);
+    constexpr bool kMasks = !Out::kFinishes && kRun <= 4;
+    if constexpr (!kMasks) {
+      if (!output.plain() || !output.template has_runs<kRun>() ||
+          row_ + (FragmentsM - 1) * RowStep + Mma::kM > output.work.rows ||
+          column_ + FragmentsN * Mma::kN > output.work.columns) {
+        return shuffled(output, sums);
+      }
     }
+    const int own_row = row_ + Mma::D::Row::of(lane_);
+    const int own_column = column_ + Mma::D::Column::of(lane_);
     constexpr int kSize = size_of(Out::kType);
     const i64 stride = output.target().row_stride;
-    char* const corner = output.target().data + (row_ + Mma::D::Row::of(lane_)) * stride +
-                         (column_ + Mma::D::Column::of(lane_)) * i64{kSize};
+    char* const corner = output.target().data + own_row * stride + own_column * i64{kSize};
     GS_UNROLL
     for (int n = 0; n < FragmentsM * FragmentsN * kRuns; ++n) {
       const int i = n / (FragmentsN * kRuns);
       const int j = n / kRuns % FragmentsN;
       const int index = n % kRuns * kRun;
-      output.template store_plain<kRun>(
-          corner + (i * RowStep + Mma::D::IndexRow::of(index)) * stride +
-              (j * Mma::kN + Mma::D::IndexColumn::of(index)) * i64{kSize},
-          slice<kRun>(sums[i][j], index));
+      const int row = i * RowStep + Mma::D::IndexRow::of(index);
+      const int column = j * Mma::kN + Mma::D::IndexColumn::of(index);
+      if (kMasks &&
+          (row >= output.work.rows - own_row || column >= output.work.columns - own_column))
+        continue;
+      output.template store_plain<kRun>(corner + row * stride + column * i64{kSize},
+                                        slice<kRun>(sums[i][j], index));
     }
   }
 
-  // The loop over passes stays rolled, so that the code for edges and options exists once.
-  template <class Out>
+  // The loop over passes stays rolled, so that the code for edges and options exists once. A
+  // pipeline that seldom comes here asks for the `Least` code and registers.
+  template <bool Least = false, class Out>
   GS_DEVICE void shuffled(const Out& output, const Sums& sums) const {
     constexpr int kVector = kChunkBytes / size_of(Out::kType);
     GS_ROLLED
@@ -60,17 +69,17 @@ class WaveEpilogue {
         stage(sums[kPass / kRowPasses] + kPass % kRowPasses * kPassFragments);
       });
       wave_sync();
-      if (output.plain()) {
+      if (!Least && output.plain()) {
         if (output.template has_runs<kVector>()) {
-          drain<kVector, true>(output, row, column);
+          drain<kVector, true, 4>(output, row, column);
         } else {
-          drain<1, true>(output, row, column);
+          drain<1, true, 4>(output, row, column);
         }
       } else if constexpr (Out::kFinishes) {
         if (output.template has_runs<4>()) {
-          drain<4, false>(output, row, column);
+          drain<4, false, Least ? 1 : Out::kRunsAtOnce>(output, row, column);
         } else {
-          drain<1, false>(output, row, column);
+          drain<1, false, Out::kRunsAtOnce>(output, row, column);
         }
       }
       wave_sync();
@@ -115,11 +124,11 @@ class WaveEpilogue {
   }
 
   // Lanes take runs of N along the rows of the staged pass, a batch of rows at a time.
-  template <int N, bool Plain, class Out>
+  template <int N, bool Plain, int MostRuns, class Out>
   GS_DEVICE void drain(const Out& output, int row, int column) const {
     constexpr int kRowLanes = least(kPassColumns / N, kWaveSize);
     constexpr int kStep = kWaveSize / kRowLanes;
-    constexpr int kBatch = clamp(Mma::kM / kStep, 1, Plain ? 4 : Out::kRunsAtOnce);
+    constexpr int kBatch = clamp(Mma::kM / kStep, 1, MostRuns);
     const int rows = least(Mma::kM, output.work.rows - row);
     GS_ROLLED
     for (int x = lane_ % kRowLanes * N; x < least(kPassColumns, output.work.columns - column);

@@ -35,26 +35,28 @@ GS_DEVICE u32 die_major(u32 block, u32 blocks, u32 dies) {
 }
 
 // What both schedulers share. A worker is `Cluster` blocks, and takes every `workers`-th tile.
-template <int M, int N, int K, int Cluster>
+// Their width need not be known until the launch.
+template <int M, int K, int Cluster>
 class TileWalk {
  public:
   // Takes the tile that this ticket of a shared counter stands for, in place of the next in turn.
   GS_DEVICE void redeem(u32 ticket) { tile_ = workers_ + ticket; }
 
  protected:
-  GS_DEVICE explicit TileWalk(const Arguments& arguments)
+  GS_DEVICE TileWalk(const Arguments& arguments, int width)
       : arguments_(arguments),
+        width_(width),
         workers_(block_count() / Cluster),
         tile_(die_major(block_id() / Cluster, workers_, arguments.dies)) {}
 
   GS_DEVICE u32 tiles_in(const Extent& extent) const {
-    return ceil_div(extent.rows, M) * ceil_div(extent.columns, N) * arguments_.splits;
+    return ceil_div(extent.rows, M) * ceil_div(extent.columns, width_) * arguments_.splits;
   }
 
   // Tiles run down a band of rows, then across; the last index is the split.
   GS_DEVICE Work place(int group, u32 index, const Extent& extent) const {
     const u32 tile_rows = ceil_div(extent.rows, M);
-    const u32 tile_columns = ceil_div(extent.columns, N);
+    const u32 tile_columns = ceil_div(extent.columns, width_);
     u32 split = 0;
     int k = 0;
     int depth = extent.depth;
@@ -69,14 +71,14 @@ class TileWalk {
     const u32 band_rows = least(arguments_.band, static_cast<int>(tile_rows - band_top));
     const u32 in_band = index - band_top * tile_columns;
     const int row = uniform(static_cast<int>((band_top + in_band % band_rows) * M));
-    const int column = uniform(static_cast<int>(in_band / band_rows * N));
+    const int column = uniform(static_cast<int>(in_band / band_rows * width_));
     return {.group = uniform(group),
             .split = uniform(static_cast<int>(split)),
             .row = extent.row + row,
             .column = column,
             .k = uniform(extent.k + k),
             .rows = least(M, extent.rows - row),
-            .columns = least(N, extent.columns - column),
+            .columns = least(width_, extent.columns - column),
             .depth = uniform(depth)};
   }
 
@@ -87,16 +89,17 @@ class TileWalk {
   }
 
   const Arguments& arguments_;
+  int width_;
   u32 workers_;
   u32 tile_;
 };
 
 // Problems of one size, a stride apart. A plain GEMM is a batch of one.
 template <int M, int N, int K, int Cluster = 1>
-class BatchScheduler : public TileWalk<M, N, K, Cluster> {
+class BatchScheduler : public TileWalk<M, K, Cluster> {
  public:
-  GS_DEVICE explicit BatchScheduler(const Arguments& arguments)
-      : TileWalk<M, N, K, Cluster>(arguments) {}
+  GS_DEVICE explicit BatchScheduler(const Arguments& arguments, int width = N)
+      : TileWalk<M, K, Cluster>(arguments, width) {}
 
   GS_DEVICE bool next(Work& work) {
     const Problem& problem = this->arguments_.problem;
@@ -117,10 +120,10 @@ class BatchScheduler : public TileWalk<M, N, K, Cluster> {
 // Groups whose sizes are known only on the device. Each lane sizes up one group, so a wave finds
 // its tile among kWaveSize groups with one vote, and no set-up kernel is needed.
 template <int M, int N, int K, int Cluster = 1>
-class GroupScheduler : public TileWalk<M, N, K, Cluster> {
+class GroupScheduler : public TileWalk<M, K, Cluster> {
  public:
-  GS_DEVICE explicit GroupScheduler(const Arguments& arguments)
-      : TileWalk<M, N, K, Cluster>(arguments) {}
+  GS_DEVICE explicit GroupScheduler(const Arguments& arguments, int width = N)
+      : TileWalk<M, K, Cluster>(arguments, width) {}
 
   GS_DEVICE bool next(Work& work) {
     // Rows past the last offset form one more group, with an empty product.

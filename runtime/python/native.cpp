@@ -97,7 +97,7 @@ nb::list explain(const Device& device, const Call& call) {
     rows.append(nb::make_tuple(
         choice.kernel, choice.last_wave_kernel ? nb::cast(choice.last_wave_kernel) : nb::none(),
         helpers, choice.split_k, choice.packs_a != 0, choice.packs_b != 0, choice.workspace_bytes,
-        choice.modelled_microseconds));
+        choice.modelled_microseconds, choice.width));
   }
   return rows;
 }

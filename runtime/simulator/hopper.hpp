@@ -57,6 +57,15 @@ void lds_store_element(u32 address, T value) {
   __builtin_memcpy(static_cast<char*>(word) + address % 4, &value, sizeof value);
 }
 
+// stmatrix: row r of block b is at lane 8b + r's address, and lanes 4r to 4r + 3 hold its words.
+inline void lds_store_blocks(u32 address, const u32 (&words)[4]) {
+  const int lane = simulator::thread_id() % 32;
+  for (int block = 0; block < 4; ++block) {
+    const u32 row = simulator::shuffle(static_cast<int>(address), 8 * block + lane / 4);
+    lds_store_element(row + lane % 4 * 4, words[block]);
+  }
+}
+
 inline void mbarrier_arrive(u32 barrier, int rank = -1) {
   simulator::mbarrier_arrive(barrier, rank, 0);
 }

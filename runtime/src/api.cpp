@@ -67,7 +67,8 @@ gemmsmith_choice describe(const Library& library, const Call& call, const Plan& 
           .packs_a = plan.packs[kA],
           .packs_b = plan.packs[kB],
           .workspace_bytes = static_cast<size_t>(workspace_size(call, plan)),
-          .modelled_microseconds = plan.cycles / library.table().gigahertz / 1000};
+          .modelled_microseconds = plan.cycles / library.table().gigahertz / 1000,
+          .width = plan.width};
 }
 
 }  // namespace

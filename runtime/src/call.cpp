@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <cstdint>
 #include <cstring>
 #include <numeric>
@@ -127,7 +128,13 @@ Call::Call(const gemmsmith_call& call, const Library& library)
       split_k(call.split_k),
       atomic(call.atomic != 0),
       max_compute_units(call.max_compute_units),
-      kernel(call.kernel) {
+      kernel(call.kernel ? call.kernel : "") {
+  if (const size_t colon = kernel.find(':'); colon != kernel.npos) {
+    const bool is_whole =
+        std::from_chars(kernel.begin() + colon + 1, kernel.end(), width).ptr == kernel.end();
+    require(is_whole && width > 0, "the kernel ", kernel, " has no width after its colon");
+    kernel = kernel.substr(0, colon);
+  }
   require(grouping >= Grouping::batch && grouping <= Grouping::ragged_k, "unknown grouping");
   require(call.count >= 0 && call.count <= kMaxExtent, "count is ", call.count, ", outside 0 to ",
           kMaxExtent);

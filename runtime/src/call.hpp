@@ -69,7 +69,8 @@ class Call {
   int split_k;
   bool atomic;
   int max_compute_units;
-  const char* kernel;
+  std::string_view kernel;  // empty unless the caller has chosen one
+  int width = 0;            // likewise
 
  private:
   void read_epilogue(const gemmsmith_call& call, const Library& library);

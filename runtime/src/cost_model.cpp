@@ -2,48 +2,62 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <utility>
 
 namespace gemmsmith {
 namespace {
 
 // Fitted to the times that benchmarks/dispatch.py gave on an H100. AMD GPUs borrow them.
 // In cycles:
-constexpr double kLaunch = 3350;
-constexpr double kClusterLaunch = 1300;
+constexpr double kLaunch = 3000;
+constexpr double kAloneLaunch = 500;  // more for a block that must wait for its predecessor's room
+constexpr double kClusterLaunch = 1000;
 constexpr double kLoadLatency = 1975;
 constexpr double kPerKTile = 56;
+constexpr double kEngineTile = 930;
+constexpr double kStagedTile = 545;
 constexpr double kReduceLaunch = 2550;
 constexpr double kPerPartial = 47;
 constexpr double kPackLaunch = 3800;
-// In bytes a cycle, for one compute unit:
-constexpr double kCacheReads = 65;
-constexpr double kBoxStores = 180;
-constexpr double kLaneStores = 9;
+// As multiples of the table's cycles for a K tile:
+constexpr double kEngineMatrix = 0.85;
+constexpr double kStagedMatrix = 1.28;
+constexpr double kGatherMatrix = 1.28;
+// In cycles for 128 bytes on one compute unit:
+constexpr double kOperandRead = 0.9;     // by wgmma from shared memory, where that is the limit
+constexpr double kOperandPower = 0.085;  // likewise, at any time
+constexpr double kPromotion = 0.1;       // adding a column of fp8 sums again
+constexpr double kCacheRead = 1.0;
+constexpr double kBusyCacheRead = 0.7;  // more when all compute units read
+constexpr double kArrival = 0.3;        // from any block of the cluster
+constexpr double kStagedRead = 2.0;
+constexpr double kBoxStore = 0.7;
+constexpr double kShiftedStore = 8;
+constexpr double kPartialStore = 8;
+constexpr double kLaneStore = 14;
+constexpr double kLastStore = 2;  // more for a block's last tile, which nothing overlaps
 // As multiples of the time that the bytes take at the memory's peak rate:
-constexpr double kStreamed = 1.22;
+constexpr double kRead = 1.1;
+constexpr double kWritten = 1.25;
+constexpr double kWrittenInParts = 0.1;  // more if tiles share cache lines
 constexpr double kReduced = 2.4;
 constexpr double kPacked = 1.65;
 constexpr double kTransposed = 2.4;
-// A box whose rows the copy engine must fill up with zeros costs this many whole ones.
+// As multiples of a line's cost: in a box that the copy engine fills up with zeros, and across two
+// cache lines.
 constexpr double kZeroFill = 2.0;
+constexpr double kStraddle = 1.5;
 // The share of idle tensor cores that comes back as clock speed, under the power limit.
 constexpr double kPowerRefund = 0.7;
 constexpr double kMaxRefund = 0.18;  // of the whole time
 
-struct PipelineCosts {
-  double per_tile;     // cycles
-  double tile_factor;  // on the table's cycles of a K tile
-};
-constexpr PipelineCosts kCopyEngine{930, 0.85};
-constexpr PipelineCosts kStaged{545, 1.28};
+constexpr int kLineBytes = 128;
 
-const PipelineCosts& costs_of(const Kernel& kernel) {
-  return kernel.loader == Loader::tma ? kCopyEngine : kStaged;
-}
-
-// Two things that run side by side: the slower one, and a little more when they are close.
-double overlapped(double a, double b) {
-  return std::sqrt(std::sqrt(a * a * a * a + b * b * b * b));
+// Things that run side by side: the slowest one, and a little more when others are close.
+template <class... Times>
+double overlapped(Times... times) {
+  return std::sqrt(std::sqrt(((times * times * (times * times)) + ...)));
 }
 
 // Much quicker than std::ceil where the CPU's rounding instruction cannot be assumed.
@@ -75,10 +89,11 @@ CostModel::CostModel(const Call& call, const Table& table, int compute_units)
         call.grouping == Grouping::batch && call.problems()[0].operands[operand].batch_stride == 0;
     input_bytes_[operand] = (broadcast ? 1 : groups_) * (operand == kA ? m_ : n_) * k_ *
                             size_of(call.elements[operand]);
+    const i64 stride = call.inputs[operand].widest_stride;
+    straddles_[operand] = stride % kLineBytes != 0 && stride % 16 == 0 && stride > kLineBytes;
   }
-  const double output_bytes = groups_ * m_ * n_ * size_of(call.output()) / call.halves();
-  memory_cycles_ =
-      kStreamed * (input_bytes_[kA] + input_bytes_[kB] + output_bytes) / bytes_per_cycle_;
+  read_cycles_ = kRead * (input_bytes_[kA] + input_bytes_[kB]) / bytes_per_cycle_;
+  write_cycles_ = groups_ * m_ * n_ * size_of(call.output()) / call.halves() / bytes_per_cycle_;
 }
 
 bool CostModel::is_cheap_to_pack(Operand operand) const {
@@ -87,49 +102,91 @@ bool CostModel::is_cheap_to_pack(Operand operand) const {
 
 CostModel::Tiling CostModel::tiling(const Kernel& kernel) const {
   const auto [tile_m, tile_n, tile_k] = kernel.tile;
-  const auto [cluster_m, cluster_n] = kernel.cluster;
+  const int cluster_m = kernel.cluster[0];
   const bool by_engine = kernel.loader == Loader::tma;
   // A ragged group ends, on average, half way through a tile.
   const bool ragged_m = call_.grouping == Grouping::ragged_m;
   const double down = m_ / (tile_m * cluster_m);
   const double tile_rows = cluster_m * (ragged_m ? std::max(1.0, down + 0.5) : whole(down));
-  const double tile_columns = cluster_n * whole(n_ / (tile_n * cluster_n));
   const double rows = m_ / tile_rows;
-  const double columns = n_ / tile_columns;
-
   // A warpgroup with no rows leaves the tensor cores to the others.
-  const double busy = by_engine && ragged_m ? std::min(1.0, std::max(64.0, rows + 32) / tile_m) : 1;
-  const auto lines = [&](Operand operand, double count) {
-    const bool filled = by_engine && !kernel.k_major[operand] && count < 64;
-    return (filled ? kZeroFill * 64 : count) / kernel.cluster[1 - operand];
-  };
-
-  const Epilogue& epilogue = call_.epilogue;
-  const bool stores = kernel.memory_op == MemoryOp::store;
-  const bool in_boxes = by_engine && stores && epilogue.aligned;
-  const double stored =
-      (by_engine ? rows * columns : tile_m * tile_n) * (stores ? size_of(call_.output()) : 4);
-  return {.tiles = groups_ * tile_rows * tile_columns,
+  const double busy = !by_engine ? tile_m
+                                 : std::min<double>(tile_m, ragged_m ? std::max(64.0, rows + 32)
+                                                                     : 64 * whole(m_ / 64));
+  const double matrix = by_engine                         ? kEngineMatrix
+                        : kernel.loader == Loader::vector ? kStagedMatrix
+                                                          : kGatherMatrix;
+  const double store = kernel.memory_op != MemoryOp::store
+                           ? 4 * kPartialStore
+                           : size_of(call_.output()) * (!by_engine               ? kLaneStore
+                                                        : call_.epilogue.aligned ? kBoxStore
+                                                                                 : kShiftedStore);
+  const bool filled = by_engine && !kernel.k_major[kA] && m_ < tile_m && whole(m_ / 64) * 64 > m_;
+  const double line = static_cast<double>(tile_k * size_of(kernel.a)) / kLineBytes;
+  return {.tile_rows = groups_ * tile_rows,
+          .rows = rows,
           .k_tiles = call_.grouping == Grouping::ragged_k ? k_ / tile_k + 0.5 : whole(k_ / tile_k),
-          .matrix_cycles = kernel.tile_cycles * costs_of(kernel).tile_factor * busy,
-          .load_cycles =
-              (lines(kA, rows) + lines(kB, columns)) * tile_k * size_of(kernel.a) / kCacheReads,
-          .store_cycles = stored / (in_boxes ? kBoxStores : kLaneStores)};
+          .matrix_cycles = kernel.tile_cycles * matrix * busy / (tile_m * tile_n),
+          .busy_rows = busy,
+          .a_lines = filled ? busy + 64 * (kZeroFill - 1) : rows,
+          .line_cycles = {line * (straddles_[kA] ? kStraddle : 1),
+                          line * (straddles_[kB] ? kStraddle : 1)},
+          .store_cycles = (by_engine ? rows : tile_m) * store / kLineBytes};
 }
 
-double CostModel::gemm_cycles(const Kernel& kernel, const Tiling& tiling, int splits) const {
-  const double share = tiling.tiles * splits / compute_units_;
+double CostModel::tiles(const Kernel& kernel, const Tiling& tiling, int width) const {
+  return tiling.tile_rows * kernel.cluster[1] * whole(n_ / (width * kernel.cluster[1]));
+}
+
+// The narrowest that covers N with no more than so many tiles.
+int CostModel::width_for(const Kernel& kernel, double tile_columns) const {
+  const int clusters =
+      std::max(1, static_cast<int>(std::min(tile_columns, n_)) / kernel.cluster[1]);
+  const double steps = whole(n_ / (1.0 * clusters * kernel.cluster[1] * kernel.width_step));
+  return static_cast<int>(std::min<double>(steps * kernel.width_step, kernel.tile[1]));
+}
+
+double CostModel::gemm_cycles(const Kernel& kernel, const Tiling& tiling, int width,
+                              int splits) const {
+  const bool by_engine = kernel.loader == Loader::tma;
+  const double count = tiles(kernel, tiling, width);
+  const double share = count * splits / compute_units_;
   const double rounds =
       call_.grouping >= Grouping::ragged_m ? std::max(1.0, share + 0.5) : whole(share);
-  const double together = std::min<double>(rounds, kernel.blocks_per_cu);
-  const double step = overlapped(overlapped(tiling.matrix_cycles, tiling.load_cycles),
-                                 kLoadLatency / kernel.stages / together) +
-                      kPerKTile / together;
-  const double tile = whole(tiling.k_tiles / splits) * step + tiling.store_cycles +
-                      costs_of(kernel).per_tile / together;
-  const double refund = std::min(kPowerRefund * (rounds - share), kMaxRefund * rounds) *
-                        std::min(1.0, share) * tiling.matrix_cycles / step;
-  return overlapped((rounds - refund) * tile, memory_cycles_) + kLaunch +
+  const double active = std::min(1.0, share);
+  const double alone = 1 / std::min<double>(rounds, kernel.blocks_per_cu);
+  const double average = n_ * tiling.tile_rows / count;
+  // The slowest block has one tile of the full width, and then its share of the edges.
+  const double columns = by_engine ? average + (width - average) / rounds : width;
+
+  double matrix = tiling.matrix_cycles * columns;
+  double load =
+      kStagedRead * (tiling.a_lines * tiling.line_cycles[kA] + average * tiling.line_cycles[kB]);
+  double latency = kLoadLatency * alone / kernel.stages;
+  if (by_engine) {
+    const double reads = tiling.busy_rows * (1 + columns / 64);
+    matrix = std::max(matrix, kOperandRead * reads) + kOperandPower * reads;
+    if (kernel.a >= Element::fp8) matrix += kPromotion * columns * alone;
+    const double b_lines = kernel.k_major[kB] ? columns : 64 * whole(columns / 64);
+    const double a = tiling.a_lines * tiling.line_cycles[kA];
+    const double b = b_lines * tiling.line_cycles[kB] *
+                     (kernel.k_major[kB] || width % 64 == 0 || straddles_[kB] ? 1 : kStraddle);
+    load =
+        (a / kernel.cluster[1] + b / kernel.cluster[0]) * (kCacheRead + kBusyCacheRead * active) +
+        (a + b) * kArrival;
+    latency = kLoadLatency * alone * std::max<double>(tiling.rows + b_lines, kernel.tile[0]) *
+              kLineBytes / kernel.ring_bytes;
+  }
+  const double step = overlapped(matrix, load, latency) + kPerKTile * alone;
+  const double tile = whole(tiling.k_tiles / splits) * step + tiling.store_cycles * columns +
+                      (by_engine ? kEngineTile : kStagedTile) * alone;
+  const double refund =
+      std::min(kPowerRefund * (rounds - share), kMaxRefund * rounds) * active * matrix / step;
+  const bool in_parts = width * size_of(call_.output()) % kLineBytes != 0 && width < n_;
+  const double memory =
+      read_cycles_ + write_cycles_ * (kWritten + (in_parts ? kWrittenInParts : 0));
+  return overlapped((rounds - refund) * tile, memory) + kLastStore * tiling.rows * columns / 64 +
+         kLaunch + (kernel.blocks_per_cu == 1 ? kAloneLaunch : 0) +
          kClusterLaunch * (kernel.cluster[0] * kernel.cluster[1] - 1);
 }
 
@@ -150,19 +207,22 @@ double CostModel::pack_cycles(const Plan& plan) const {
   return bytes == 0 ? 0 : kPackLaunch + bytes / bytes_per_cycle_;
 }
 
-double CostModel::utilisation(const Kernel& kernel) const {
-  const double share = tiling(kernel).tiles / compute_units_;
+double CostModel::utilisation(const Plan& plan) const {
+  const double share = tiles(*plan.kernel, tiling(*plan.kernel), plan.width) / compute_units_;
   return share < 1 ? 1 : share / whole(share);
 }
 
-Tail CostModel::whole_waves(const Kernel& kernel) const {
-  const double tiles = tiling(kernel).tiles;
+Tail CostModel::whole_waves(const Plan& plan) const {
+  const Kernel& kernel = *plan.kernel;
+  const double tiles = this->tiles(kernel, tiling(kernel), plan.width);
   const double kept = std::floor(tiles / compute_units_) * compute_units_;
   Tail best;
   double most = 0;
   for (const Axis axis : {Axis::batch, Axis::rows, Axis::columns}) {
     const int index = static_cast<int>(axis);
-    const int unit = axis == Axis::batch ? 1 : kernel.tile[index] * kernel.cluster[index];
+    const int unit = axis == Axis::batch ? 1
+                                         : (axis == Axis::rows ? kernel.tile[0] : plan.width) *
+                                               kernel.cluster[index];
     const double units = whole(1.0 * call_.extent(axis) / unit);
     const double taken = std::floor(kept / (tiles / units));
     if (taken < units && taken / units > most && (axis == Axis::batch || unit % 16 == 0)) {
@@ -176,27 +236,45 @@ Tail CostModel::whole_waves(const Kernel& kernel) const {
 void CostModel::complete(Plan& plan, int split_k) const {
   const Kernel& kernel = *plan.kernel;
   const Tiling tiles = tiling(kernel);
-  const auto cycles = [&](int splits) {
-    return gemm_cycles(kernel, tiles, splits) + (plan.reduces() ? reduce_cycles(splits) : 0);
+  plan.cycles = std::numeric_limits<double>::infinity();
+  const auto weigh = [&](int width, int splits) {
+    const double cycles =
+        gemm_cycles(kernel, tiles, width, splits) + (plan.reduces() ? reduce_cycles(splits) : 0);
+    if (cycles >= plan.cycles) return;
+    plan.cycles = cycles;
+    plan.width = width;
+    plan.splits = splits;
   };
-  plan.splits = std::max(split_k, 1);
-  plan.cycles = cycles(plan.splits);
-  if (plan.reduces() && split_k == 0) {
-    // The splits worth trying just fill the compute units a whole number of times, or half of them.
+  // The splits worth trying just fill the compute units a whole number of times, or half of them.
+  const auto weigh_splits = [&](int width) {
+    if (!plan.reduces() || split_k != 0) return weigh(width, std::max(split_k, 1));
+    const double filling = compute_units_ / this->tiles(kernel, tiles, width);
+    int previous = 0;
     for (const double fills : {0.5, 1.0, 2.0, 3.0}) {
-      const int splits =
-          static_cast<int>(std::min(fills * compute_units_ / tiles.tiles, tiles.k_tiles));
-      if (splits <= plan.splits) continue;
-      if (const double estimate = cycles(splits); estimate < plan.cycles) {
-        plan.splits = splits;
-        plan.cycles = estimate;
-      }
+      const int splits = static_cast<int>(std::max(1.0, std::min(fills * filling, tiles.k_tiles)));
+      if (std::exchange(previous, splits) != splits) weigh(width, splits);
     }
+  };
+  const int widest = call_.width ? call_.width : kernel.tile[1];
+  weigh_splits(widest);
+  if (call_.width == 0 && kernel.width_step < widest) {
+    // So do the widths, and one that keeps whole cache lines.
+    const double fewest = this->tiles(kernel, tiles, widest);
+    const double in_a_wave = compute_units_ / tiles.tile_rows;
+    const double columns =
+        plan.reduces() ? fewest / tiles.tile_rows : whole(fewest / compute_units_) * in_a_wave;
+    const int filling = width_for(kernel, columns);
+    const int rounded = std::min(widest, (filling + 63) / 64 * 64);
+    const int next = width_for(kernel, plan.reduces() ? 2 * columns : columns + in_a_wave);
+    if (filling < widest) weigh_splits(filling);
+    if (filling < rounded && rounded < widest) weigh_splits(rounded);
+    if (next < filling) weigh_splits(next);
   }
   plan.cycles += pack_cycles(plan);
   // A cluster would have to share its tickets, and short tiles cannot hide the wait for one.
   plan.tickets = kernel.loader == Loader::tma && kernel.cluster[0] * kernel.cluster[1] == 1 &&
-                 call_.grouping != Grouping::batch && tiles.tiles > 2 * compute_units_ && k_ >= 256;
+                 call_.grouping != Grouping::batch &&
+                 this->tiles(kernel, tiles, plan.width) > 2 * compute_units_ && k_ >= 256;
 }
 
 }  // namespace gemmsmith

@@ -9,27 +9,34 @@ class CostModel {
  public:
   CostModel(const Call& call, const Table& table, int compute_units);
 
-  // Fills in the plan's cycles, its tickets and its splits; a `split_k` of 0 asks for the best.
+  // Fills in the plan's cycles, tickets, width and splits; a `split_k` of 0 asks for the best.
   void complete(Plan& plan, int split_k) const;
 
   // Whether copying an input that needs no copy might pay: it is far smaller than the other.
   bool is_cheap_to_pack(Operand operand) const;
 
   // For a plain or batched call: the share of the time in which compute units have tiles.
-  double utilisation(const Kernel& kernel) const;
+  double utilisation(const Plan& plan) const;
   // The cut that leaves the most tiles in whole waves. It starts at 0 if there is none.
-  Tail whole_waves(const Kernel& kernel) const;
+  Tail whole_waves(const Plan& plan) const;
 
  private:
-  // How one kernel's tiles cover the call.
+  // What the time of one kernel's tiles depends on, whatever their width.
   struct Tiling {
-    double tiles, k_tiles;
-    double matrix_cycles, load_cycles;  // of one K tile
-    double store_cycles;
+    double tile_rows;  // of all groups
+    double rows;       // in a tile, on average
+    double k_tiles;
+    double matrix_cycles;  // for each column of a K tile
+    double busy_rows;      // that the tensor cores work on
+    double a_lines;        // of A that a block loads for a K tile
+    double line_cycles[2];
+    double store_cycles;  // for each column of a tile
   };
 
   Tiling tiling(const Kernel& kernel) const;
-  double gemm_cycles(const Kernel& kernel, const Tiling& tiling, int splits) const;
+  double tiles(const Kernel& kernel, const Tiling& tiling, int width) const;
+  int width_for(const Kernel& kernel, double tile_columns) const;
+  double gemm_cycles(const Kernel& kernel, const Tiling& tiling, int width, int splits) const;
   double reduce_cycles(int splits) const;
   double pack_cycles(const Plan& plan) const;
 
@@ -39,7 +46,8 @@ class CostModel {
   // The call as `groups_` problems of one size: the average of a ragged or listed one.
   double groups_, m_ = 0, n_ = 0, k_ = 0;
   double input_bytes_[2] = {};
-  double memory_cycles_ = 0;
+  double read_cycles_ = 0, write_cycles_ = 0;
+  bool straddles_[2] = {};  // the rows of an input do not start on cache lines
 };
 
 }  // namespace gemmsmith

@@ -55,8 +55,9 @@ class Execution {
   }
 
   void run() {
-    const u32 gemm_blocks = plan_.kernel ? blocks(*plan_.kernel, plan_.splits) : 0;
-    const u32 reduce_blocks = helpers_.reducer ? blocks(*helpers_.reducer, 1) : 0;
+    const u32 gemm_blocks = plan_.kernel ? blocks(*plan_.kernel, plan_.width, plan_.splits) : 0;
+    const u32 reduce_blocks =
+        helpers_.reducer ? blocks(*helpers_.reducer, helpers_.reducer->tile[1], 1) : 0;
     if (helpers_.uploader) {
       upload();
     } else {
@@ -73,12 +74,12 @@ class Execution {
 
  private:
   // Kernels are persistent: the grid is what fits on the GPU at once, or the tiles if fewer.
-  u32 blocks(const Kernel& kernel, int splits) {
+  u32 blocks(const Kernel& kernel, int width, int splits) {
     const i64 cluster = i64{kernel.cluster[0]} * kernel.cluster[1];
     i64 tiles = 0;
     for (const Problem& problem : call_.problems()) {
       const i64 rows = divide_up(problem.m, i64{kernel.tile[0]} * kernel.cluster[0]);
-      const i64 columns = divide_up(problem.n, i64{kernel.tile[1]} * kernel.cluster[1]);
+      const i64 columns = divide_up(problem.n, i64{width} * kernel.cluster[1]);
       tiles += columns * (call_.grouping == Grouping::ragged_m
                               ? std::min<i64>(rows + call_.groups, problem.m)
                               : rows * call_.batch());
@@ -158,14 +159,14 @@ class Execution {
     }
     arguments_.epilogue.plain &= kernel.output == call_.output();
     // The tiles that one die works on together should cover a square.
-    const double side = std::sqrt(1.0 * grid / arguments_.dies * kernel.tile[0] * kernel.tile[1]);
+    const double side = std::sqrt(1.0 * grid / arguments_.dies * kernel.tile[0] * plan_.width);
     arguments_.band =
         std::max(1, static_cast<int>(std::lround(side / (kernel.tile[0] * kernel.cluster[0]))));
     if (kernel.loader != Loader::tma) {
       return backend_.launch(submission_, kernel, grid, &arguments_);
     }
 
-    TensorArguments tensors = tensor_arguments(backend_, kernel, arguments_);
+    TensorArguments tensors = tensor_arguments(backend_, kernel, plan_.width, arguments_);
     if (plan_.tickets) {
       tensors.tickets = reinterpret_cast<u32*>(base_ + layout_.tickets);
       backend_.clear(submission_, {base_ + layout_.tickets, sizeof(u32)});

@@ -12,6 +12,7 @@ struct Tail {
   int start = 0;
   const Kernel* kernel = nullptr;  // null if the plan has no tail
   int splits = 1;
+  int width = 0;
 
   Call before(const Call& call) const { return call.part(axis, 0, start); }
   Call after(const Call& call) const { return call.part(axis, start, call.extent(axis)); }
@@ -20,6 +21,7 @@ struct Tail {
 struct Plan {
   const Kernel* kernel = nullptr;  // null if there is no product, and the reduction does it all
   int splits = 1;
+  int width = 0;  // of a block's tile
   bool packs[2] = {false, false};
   // Blocks take tiles from a counter. Tiles of uneven length otherwise let the blocks that share an
   // operand drift apart, until the L2 has lost it before the last of them reads it.
@@ -30,7 +32,8 @@ struct Plan {
 
   // The tail's own plan if there is one. Only it can need helpers or a workspace.
   Plan last() const {
-    return tail.kernel ? Plan{.kernel = tail.kernel, .splits = tail.splits} : *this;
+    return tail.kernel ? Plan{.kernel = tail.kernel, .splits = tail.splits, .width = tail.width}
+                       : *this;
   }
   bool reduces() const { return kernel == nullptr || kernel->memory_op != MemoryOp::store; }
   // Slices of the workspace that hold sums.

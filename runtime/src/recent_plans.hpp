@@ -9,7 +9,7 @@ namespace gemmsmith {
 // The same result as best_plan.
 inline Plan recent_plan(const Library& library, const Call& call, int compute_units,
                         bool has_workspace) {
-  if (call.grouping == Grouping::list || call.kernel != nullptr) {
+  if (call.grouping == Grouping::list || !call.kernel.empty()) {
     return best_plan(library, call, compute_units, has_workspace);
   }
   // All of the call but its scalars and addresses. Tables stay loaded, so theirs can name them.

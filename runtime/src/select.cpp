@@ -1,7 +1,6 @@
 #include "select.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <limits>
 #include <optional>
 
@@ -54,15 +53,17 @@ bool fuses(const Call& call, const Kernel& kernel) {
 bool suits(const Call& call, const Kernel& kernel, bool has_workspace) {
   if (!fuses(call, kernel)) return false;
   if (kernel.loader == Loader::tma && call.grouping == Grouping::list) return false;
-  if (call.kernel != nullptr && std::strcmp(call.kernel, kernel.name) != 0) return false;
+  if (!call.kernel.empty() && call.kernel != kernel.name) return false;
+  if (call.width != 0 && (call.width % kernel.width_step != 0 || call.width > kernel.tile[1]))
+    return false;
   if (kernel.memory_op == MemoryOp::store) return call.split_k <= 1;
   if (!has_workspace) return false;
-  return call.kernel != nullptr ||
+  return !call.kernel.empty() ||
          (call.split_k != 1 && call.atomic == (kernel.memory_op == MemoryOp::atomic));
 }
 
 [[noreturn]] void explain_failure(const Library& library, const Call& call, bool has_workspace) {
-  require(call.kernel == nullptr, "the kernel ", call.kernel,
+  require(call.kernel.empty(), "the kernel ", call.kernel,
           " is not in this library, or cannot serve this call");
   require(has_workspace || call.split_k <= 1, "split_k needs a workspace");
   require(has_workspace || call.halves() == 1, "this gated call needs a workspace");
@@ -142,7 +143,7 @@ bool packs(const Plan& plan) { return plan.packs[kA] || plan.packs[kB]; }
 // `main` for the whole waves of tiles, and the best kernel for the rest.
 std::optional<Plan> with_tail(const Library& library, const Call& call, int compute_units,
                               bool has_workspace, Plan main) {
-  Tail tail = CostModel(call, library.table(), compute_units).whole_waves(*main.kernel);
+  Tail tail = CostModel(call, library.table(), compute_units).whole_waves(main);
   if (tail.start == 0) return std::nullopt;
   std::optional<Plan> last;
   for_each_plan(library, tail.after(call), compute_units, has_workspace, [&](const Plan& plan) {
@@ -151,7 +152,7 @@ std::optional<Plan> with_tail(const Library& library, const Call& call, int comp
   if (!last) return std::nullopt;
   CostModel(tail.before(call), library.table(), compute_units).complete(main, 1);
   main.cycles += last->cycles;
-  main.tail = {tail.axis, tail.start, last->kernel, last->splits};
+  main.tail = {tail.axis, tail.start, last->kernel, last->splits, last->width};
   return main;
 }
 
@@ -159,9 +160,8 @@ std::optional<Plan> with_tail(const Library& library, const Call& call, int comp
 template <class Visit>
 Plan search(const Library& library, const Call& call, int compute_units, bool has_workspace,
             Visit visit) {
-  const bool may_cut = call.multiplies && call.grouping == Grouping::batch &&
-                       call.kernel == nullptr && call.split_k == 0 && call.halves() == 1 &&
-                       call.scaling == Scaling::none;
+  const bool may_cut = call.multiplies && call.grouping == Grouping::batch && call.kernel.empty() &&
+                       call.split_k == 0 && call.halves() == 1 && call.scaling == Scaling::none;
   const CostModel model(call, library.table(), compute_units);
   std::optional<Plan> best;
   Plan main;
@@ -170,7 +170,7 @@ Plan search(const Library& library, const Call& call, int compute_units, bool ha
     visit(plan);
     if (!best || is_better(plan, *best)) best = plan;
     if (!may_cut || plan.reduces() || packs(plan) || plan.cycles > 2 * if_full) return;
-    if (const double cycles = plan.cycles * model.utilisation(*plan.kernel); cycles < if_full) {
+    if (const double cycles = plan.cycles * model.utilisation(plan); cycles < if_full) {
       main = plan;
       if_full = cycles;
     }

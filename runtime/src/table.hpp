@@ -45,6 +45,8 @@ struct Kernel {
   bool k_major[2] = {true, true};
   int cluster[2] = {1, 1};
   int box_columns[2] = {};  // in which the copy engine stores D: of a plain call, and of any other
+  int width_step = 0;       // a call may narrow the tile to any multiple of this
+  int ring_bytes = 0;
   int lds_bytes = 0;
   int stages = 1;
   int blocks_per_cu = 1;  // an estimate, for the cost model

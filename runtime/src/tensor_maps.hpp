@@ -7,7 +7,17 @@
 
 namespace gemmsmith {
 
-inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel,
+// For tiles of `rows` rows that are not all loaded, or narrower than the kernel's own.
+inline RingShape ring_shape(const Kernel& kernel, i64 rows, int width) {
+  constexpr int kRowBytes = 128;
+  const i64 unit = kernel.k_major[kA] ? kStripRows : 64;
+  const int a = static_cast<int>(std::min<i64>(round_up(rows, unit), kernel.tile[0]));
+  const int b = kernel.k_major[kB] ? width : static_cast<int>(round_up(width, 64));
+  const int bytes = std::max(a + b, kernel.tile[0]) * kRowBytes;  // wgmma reads absent rows too
+  return {std::min(kernel.ring_bytes / bytes, kMostStages), bytes, a * kRowBytes};
+}
+
+inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel, int width,
                                         const Arguments& arguments) {
   const Epilogue& epilogue = arguments.epilogue;
   const int halves = kernel.epilogue ? kernel.epilogue->halves : 1;
@@ -33,10 +43,12 @@ inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel,
 
   TensorArguments tensors{};
   tensors.common = arguments;
+  tensors.width = width;
+  tensors.ring = ring_shape(kernel, problem.m, width);
   for (const Operand operand : {kA, kB}) {
     const bool k_major = kernel.k_major[operand];
     const int sharers = kernel.cluster[1 - operand];
-    const int rows = operand == kA ? kernel.tile[kA] : kernel.tile[kB] / halves;
+    const int rows = operand == kA ? kernel.tile[kA] : width / halves;
     tensors.inputs[operand] =
         map(operand, k_major, 128, (k_major ? rows : kernel.tile[2]) / sharers);
     const i64 short_rows = (operand == kA ? problem.m : problem.n / halves) % rows;
@@ -53,7 +65,7 @@ inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel,
   // Other than plain boxes are evaluated in f32, which does not hold every int32.
   const bool is_exact = epilogue.plain || std::ranges::count(epilogue.types, Type::i32) == 0;
   tensors.stores_boxes = box_bytes >= kLeastBoxBytes && epilogue.aligned && is_exact &&
-                         i64{problem.n} / halves * size % 16 == 0;
+                         (problem.n / halves % 16 | width / halves) * size % 16 == 0;
   if (tensors.stores_boxes) tensors.d = map(kD, true, box_bytes, kStripRows);
   return tensors;
 }

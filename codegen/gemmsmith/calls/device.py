@@ -22,6 +22,7 @@ class Choice(NamedTuple):
     packs_b: bool
     workspace_bytes: int
     modelled_microseconds: float
+    width: int
 
     @property
     def launched(self) -> list[str]:

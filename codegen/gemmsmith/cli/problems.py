@@ -80,6 +80,7 @@ def _prepare(
 def _describe(choice: Choice) -> dict[str, Any]:
     return {
         "kernel": " + ".join(filter(None, (choice.kernel, choice.last_wave_kernel))),
+        "width": choice.width,
         "split_k": choice.split_k,
         "packs": "a" * choice.packs_a + "b" * choice.packs_b,
         "workspace": choice.workspace_bytes,

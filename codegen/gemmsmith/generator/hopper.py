@@ -21,7 +21,11 @@ class HopperPlan:
     kernel: Kernel
     loader = "tma"
     sums_in_agprs = False
-    producer_registers = 40
+
+    @property
+    def producer_registers(self) -> int:
+        """Three consumer warpgroups are short of registers, and leave it fewer."""
+        return 32 if self.kernel.wave_count > 2 * WARPGROUP else 40
 
     @property
     def strips(self) -> int:
@@ -62,10 +66,10 @@ class HopperPlan:
         kernel = self.kernel
         if kernel.epilogue == "direct" or kernel.memory_op != "store":
             return ()
-        plain = fused = math.gcd(kernel.tile[1] // kernel.halves, 64)
-        # A lane holds half a register for each column of each argument, and of the term at hand.
-        arrays = kernel.halves + max(1, len(kernel.formula.inputs) if kernel.formula else 0)
-        spare = self.register_limit - kernel.sum_registers - _BOOKKEEPING_REGISTERS
+        plain = fused = next(x for x in (64, 32, 16) if x <= kernel.tile[1] // kernel.halves)
+        # A lane holds half a register for each column of each argument, and two of a term.
+        arrays = kernel.halves + 2 + (len(kernel.formula.inputs) if kernel.formula else 0)
+        spare = self.register_limit - kernel.sum_registers - _BOOKKEEPING_REGISTERS - 8
         while fused > 16 and arrays * fused // 2 > spare:
             fused //= 2
         return plain, fused
@@ -76,17 +80,33 @@ class HopperPlan:
         return self.kernel.stages or max(2, min(_MAX_STAGES, room // self.kernel.stage_bytes))
 
     @property
+    def ring_bytes(self) -> int:
+        """Narrower tiles divide it into more stages, so it takes all that the epilogue leaves."""
+        if self.kernel.stages:
+            return self.stages * self.kernel.stage_bytes
+        spare = (self._room - self.kernel.wave_count * self.warp_bytes) // 1024 * 1024
+        return max(spare, self.stages * self.kernel.stage_bytes)
+
+    @property
+    def width_step(self) -> int:
+        """A call may narrow the tile to any multiple of this."""
+        kernel = self.kernel
+        if kernel.halves > 1 or kernel.scales:
+            return kernel.tile[1]
+        return 8 if kernel.tile[1] <= 64 and kernel.cluster[0] == 1 else 16
+
+    @property
     def warp_bytes(self) -> int:
-        """For the epilogue: what the ring leaves, up to a warp's whole output."""
+        """For the epilogue: what the stages leave, up to two boxes."""
         kernel = self.kernel
         left = (self._room - self.stages * kernel.stage_bytes) // kernel.wave_count
-        whole = math.prod(kernel.wave_tile) * ELEMENT_BYTES[kernel.output]
+        whole = min(4096, math.prod(kernel.wave_tile) * ELEMENT_BYTES[kernel.output])
         return max(self._least_warp_bytes, min(left, whole) // 2048 * 2048)
 
     @property
     def barriers(self) -> int:
         """Their offset in shared memory."""
-        return self.stages * self.kernel.stage_bytes + self.kernel.wave_count * self.warp_bytes
+        return self.ring_bytes + self.kernel.wave_count * self.warp_bytes
 
     @property
     def lds_bytes(self) -> int:
@@ -98,9 +118,7 @@ class HopperPlan:
 
     @property
     def tile_cycles(self) -> float:
-        m, n, _ = self.kernel.tile
-        operand_reads = m + m // 64 * n  # rows of 128 bytes, one a cycle
-        return max(self.kernel.matrix_cycles, operand_reads) + 0.1 * operand_reads
+        return self.kernel.matrix_cycles
 
     @property
     def _room(self) -> int:

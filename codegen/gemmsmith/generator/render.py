@@ -94,6 +94,7 @@ def _describe(plan: Plan) -> dict[str, Any]:
         "memory_op": kernel.memory_op,
         "instruction": kernel.instruction.name,
         "stages": plan.stages,
+        "width_step": plan.width_step or kernel.tile[1],
         "threads": plan.threads,
         "lds_bytes": plan.lds_bytes,
     }

@@ -32,6 +32,7 @@ class Stretch:
 class TiledPlan(ABC):
     kernel: Kernel
     box_columns = ()  # only Hopper's copy engine stores boxes
+    ring_bytes = width_step = 0  # and only there can a call narrow the tile
 
     @property
     @abstractmethod

@@ -7,43 +7,42 @@ namespace gemmsmith {
 
 // Each role walks the ring with a copy of its own. A stage is free once the consumers of all
 // `Cluster` blocks have released it.
-template <int Stages, int StageBytes, int Cluster>
+template <int MostStages, int Cluster>
 class Ring {
  public:
-  GS_DEVICE Ring(u32 stages, u32 barriers) : stages_(stages), barriers_(barriers) {}
+  GS_DEVICE Ring(u32 data, u32 barriers, int stages, int stage_bytes)
+      : data_(data), barriers_(barriers), stages_(stages), stage_bytes_(stage_bytes) {}
 
   // Called by the whole block, before a barrier.
   GS_DEVICE void initialise(int consumer_warps) const {
-    if (thread_id() < Stages) {
+    if (thread_id() < MostStages) {
       mbarrier_init(full(thread_id()), 1);
       mbarrier_init(empty(thread_id()), consumer_warps * Cluster);
       async_fence();
     }
   }
 
-  GS_DEVICE int stage() const { return stage_; }
-  GS_DEVICE u32 data() const { return stages_ + stage_ * StageBytes; }
+  GS_DEVICE int stage() const { return position_ >> 1; }
+  GS_DEVICE u32 data() const { return data_ + stage() * stage_bytes_; }
   GS_DEVICE void advance() {
-    if (++stage_ == Stages) {
-      stage_ = 0;
-      parity_ ^= 1;
-    }
+    position_ += 2;
+    if (stage() == stages_) position_ = parity() ^ 1;
   }
 
-  GS_DEVICE void wait_until_empty() const { mbarrier_wait(empty(stage_), parity_ ^ 1); }
+  GS_DEVICE void wait_until_empty() const { mbarrier_wait(empty(stage()), parity() ^ 1); }
   // Called by one lane. The stage is full once copies of `bytes` complete on the returned barrier.
   GS_DEVICE u32 fill(int bytes) const {
-    mbarrier_arrive_expecting(full(stage_), bytes);
-    return full(stage_);
+    mbarrier_arrive_expecting(full(stage()), bytes);
+    return full(stage());
   }
   // A block must outlive the arrivals that its neighbours send it.
   GS_DEVICE void drain() {
     if constexpr (Cluster > 1) {
-      for (int i = 0; i < Stages; ++i, advance()) wait_until_empty();
+      for (int i = 0; i < stages_; ++i, advance()) wait_until_empty();
     }
   }
 
-  GS_DEVICE void wait_until_full() const { mbarrier_wait(full(stage_), parity_); }
+  GS_DEVICE void wait_until_full() const { mbarrier_wait(full(stage()), parity()); }
   GS_DEVICE void release(int stage) const {
     if constexpr (Cluster > 1) {
       if (lane_id() < Cluster) mbarrier_arrive(empty(stage), lane_id());
@@ -56,17 +55,18 @@ class Ring {
     for (int i = 0; i < tiles; ++i, advance()) {
       wait_until_full();
       wave_sync();
-      release(stage_);
+      release(stage());
     }
   }
 
  private:
+  GS_DEVICE int parity() const { return position_ & 1; }
   GS_DEVICE u32 full(int stage) const { return barriers_ + stage * 8; }
-  GS_DEVICE u32 empty(int stage) const { return barriers_ + (Stages + stage) * 8; }
+  GS_DEVICE u32 empty(int stage) const { return barriers_ + (MostStages + stage) * 8; }
 
-  u32 stages_, barriers_;
-  int stage_ = 0;
-  u32 parity_ = 0;
+  u32 data_, barriers_;
+  int stages_, stage_bytes_;
+  int position_ = 0;  // the stage and the parity, in one register
 };
 
 // Only the producer runs the scheduler, ahead of the consumers, and hands them each tile.
@@ -78,7 +78,8 @@ class WorkQueue {
  public:
   static constexpr int kBytes = kDepth * (sizeof(Work) + 16);
 
-  GS_DEVICE explicit WorkQueue(u32 lds) : ring_(lds, lds + kDepth * sizeof(Work)) {}
+  GS_DEVICE explicit WorkQueue(u32 lds)
+      : ring_(lds, lds + kDepth * sizeof(Work), kDepth, sizeof(Work)) {}
 
   GS_DEVICE void initialise(int consumer_warps) const { ring_.initialise(consumer_warps); }
 
@@ -106,7 +107,7 @@ class WorkQueue {
   }
 
  private:
-  Ring<kDepth, sizeof(Work), 1> ring_;
+  Ring<kDepth, 1> ring_;
 };
 
 }  // namespace gemmsmith

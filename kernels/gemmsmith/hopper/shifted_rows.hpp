@@ -63,6 +63,7 @@ GS_DEVICE void store_rows(u32 lds, const Out& output, int row,
   for (int pass = 0; pass < kPasses; ++pass) {
     const int half = pass % 2;
     const int first = pass / 2 * kPassFragments;
+    if (first * 8 >= output.work.columns) return;
     const Rows rows{lds, address(output.target(), row + 8 * half, first * 8),
                     output.target().row_stride};
     const int byte = rows.shift(lane / 4) + lane % 4 * 2 * kSize;

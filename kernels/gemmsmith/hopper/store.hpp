@@ -8,18 +8,19 @@
 
 namespace gemmsmith {
 
-template <int Bytes, bool MayBeRagged>
+template <int Bytes>
 class BoxStore {
  public:
   GS_DEVICE BoxStore(u32 lds, const TensorArguments& tensors) : lds_(lds), tensors_(tensors) {}
 
   template <int Columns, class Out, class Sum, int Strips, int Fragments>
   GS_DEVICE void plain(const Out& output, int row, const Vec<Sum, 4> (&sums)[Strips][Fragments]) {
+    constexpr int kPasses = ceil_div(Fragments * 8, Columns);
     GS_UNROLL
-    for (int n = 0; n < Strips * Fragments; n += Columns / 8) {
-      const int first = n % Fragments;
-      send<Out::kType, Columns>(output, row + n / Fragments * 64, first * 8, [&](int i, int j) {
-        const Vec<Sum, 4>& fragment = sums[n / Fragments][first + j / 8];
+    for (int pass = 0; pass < Strips * kPasses; ++pass) {
+      const int column = pass % kPasses * Columns;
+      send<Out::kType, Columns>(output, row + pass / kPasses * 64, column, [&](int i, int j) {
+        const Vec<Sum, 4>& fragment = sums[pass / kPasses][least((column + j) / 8, Fragments - 1)];
         return output.template encoded<2>({fragment[2 * i], fragment[2 * i + 1]});
       });
     }
@@ -46,7 +47,7 @@ class BoxStore {
   GS_DEVICE void fused(const Out& output, int first_row,
                        const Vec<Sum, 4> (&sums)[Strips][Fragments]) {
     constexpr int kHalfFragments = Fragments / Out::kHalves;
-    constexpr int kPasses = kHalfFragments * 8 / Columns;
+    constexpr int kPasses = ceil_div(kHalfFragments * 8, Columns);
     const Work& work = output.work;
     const int lane = pinned(lane_id());
     GS_ROLLED
@@ -58,8 +59,8 @@ class BoxStore {
       with_constant<Strips * kPasses>(pass, [&](auto constant) {
         constexpr int kPass = decltype(constant)::value;
         output.weigh(values, [&](int half, int i, int j) {
-          const int fragment = half * kHalfFragments + kPass % kPasses * Columns / 8 + j / 2;
-          return sums[kPass / kPasses][fragment][2 * i + j % 2];
+          const int fragment = least(kPass % kPasses * Columns / 8 + j / 2, kHalfFragments - 1);
+          return sums[kPass / kPasses][half * kHalfFragments + fragment][2 * i + j % 2];
         });
       });
       output.evaluate(Patch<2, 2, Columns / 8, 8>{least(row + lane / 4, work.rows - 1),
@@ -79,7 +80,7 @@ class BoxStore {
 
   // Waits until the copies have read their boxes.
   GS_DEVICE static void drain() {
-    if (lane_id() == 0) tma_store_wait<0>();
+    if (elect_one()) tma_store_wait<0>();
   }
 
  private:
@@ -92,31 +93,46 @@ class BoxStore {
     using Box = LdsTile<kStripRows, kRowBytes, Xor<3, kRowBytes - kChunkBytes>>;
     constexpr int kBuffers = Bytes / Box::kBytes;
     const Work& work = output.work;
-    const int lane = pinned(lane_id());
     GS_UNROLL
     for (int first = 0; first < Columns; first += kRowBytes / kSize) {
       if (row >= work.rows || column + first >= work.columns) return;
       const Box box{lds_ + next_ * Box::kBytes};
-      if (lane == 0) tma_store_wait<kBuffers - 1>();
+      if (elect_one()) tma_store_wait<kBuffers - 1>();
       wave_sync();
-      GS_UNROLL
-      for (int n = 0; n < kRowBytes / kSize / 4; ++n) {
-        lds_store_element(box.at(lane / 4, lane % 4 * 2 * kSize, n % 2 * 8, n / 2 * 8 * kSize),
-                          pair(n % 2, first + n / 2 * 8));
-      }
-      async_fence();
-      wave_sync();
-      // The copy engine clips at the tensor's last row, but not at a group's.
-      if (MayBeRagged && row + kStripRows > work.rows) {
+      fill<kSize>(box, [&](int i, int j) { return pair(i, first + j); });
+      // The copy engine would clip at the tensor's edges, but not at a group's or a tile's.
+      if (row + kStripRows > work.rows || column + first + kRowBytes / kSize > work.columns) {
+        wave_sync();
         copy_out(box, from_origin(output.target(), row, column + first), work.rows - row,
                  (work.columns - column - first) * kSize);
         continue;
       }
+      async_fence();
+      wave_sync();
       const int layer = output.target().batch_stride != 0 ? work.group : 0;
-      if (lane == 0) {
-        tma_store(tensors_.d, {work.column + column + first, work.row + row, layer}, box.base);
-      }
+      const Coordinates at{work.column + column + first, work.row + row, layer};
+      if (elect_one()) tma_store(tensors_.d, at, box.base);
       next_ = next_ + 1 == kBuffers ? 0 : next_ + 1;
+    }
+  }
+
+  // A step along a row changes only the bits that the swizzle does, so it is one exclusive or.
+  template <int Size, class Box, class Pair>
+  GS_DEVICE static void fill(Box box, const Pair& pair) {
+    const u32 lane = lane_id();
+    if constexpr (Size == 2) {
+      const u32 own = box.at(lane % 16, lane / 16 * kChunkBytes);
+      GS_UNROLL
+      for (int j = 0; j < Box::kRowBytes / 2; j += 16) {
+        lds_store_blocks(own ^ j * 2,
+                         {pair(0, j)[0], pair(1, j)[0], pair(0, j + 8)[0], pair(1, j + 8)[0]});
+      }
+    } else {
+      GS_UNROLL
+      for (int n = 0; n < Box::kRowBytes / Size / 4; ++n) {
+        const u32 own = box.at(lane / 4, lane % 4 * 2 * Size, n % 2 * 8);
+        lds_store_element(own ^ n / 2 * 8 * Size, pair(n % 2, n / 2 * 8));
+      }
     }
   }
 
@@ -125,7 +141,7 @@ class BoxStore {
     constexpr int kRowLanes = Box::kRowBytes / kChunkBytes;
     const int byte = lane_id() % kRowLanes * kChunkBytes;
     GS_ROLLED
-    for (int row = lane_id() / kRowLanes; row < rows && byte < bytes;
+    for (int row = lane_id() / kRowLanes; row < least(rows, kStripRows) && byte < bytes;
          row += kWaveSize / kRowLanes) {
       global_store(address(target, row, 0) + byte, lds_load<Chunk>(box.at(row, byte)));
     }

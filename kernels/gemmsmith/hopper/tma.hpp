@@ -18,15 +18,15 @@ GS_DEVICE void prefetch_maps(const TensorArguments& tensors) {
 }
 
 // This block's part of the tile of a ClusterM x ClusterN cluster. It may be empty.
-template <int M, int N, int ClusterM, int ClusterN>
-GS_DEVICE Work own_part(Work work) {
+template <int M, int ClusterM, int ClusterN>
+GS_DEVICE Work own_part(Work work, int width) {
   const int rank = static_cast<int>(block_id() % (ClusterM * ClusterN));
   const int row = rank % ClusterM * M;
-  const int column = rank / ClusterM * N;
+  const int column = rank / ClusterM * width;
   work.row += row;
   work.column += column;
   work.rows = clamp(work.rows - row, 0, M);
-  work.columns = clamp(work.columns - column, 0, N);
+  work.columns = clamp(work.columns - column, 0, width);
   return work;
 }
 
@@ -41,8 +41,6 @@ class TmaOperand {
   static constexpr int kHalfRows = Rows / Halves;
 
  public:
-  static constexpr int kBytes = Rows * 128;
-
   GS_DEVICE TmaOperand(const TensorArguments& tensors, const Work& work)
       : map_(&tensors.inputs[Which]),
         row_(Which == kA ? work.row : work.column),
@@ -51,7 +49,9 @@ class TmaOperand {
         k_(work.k),
         layer_(tensors.common.problem.operands[Which].batch_stride != 0 ? work.group : 0) {
     if constexpr (KMajor) {
-      if (rows_ < kHalfRows && tensors.edge_rows[Which] > 0) {
+      const int whole = Which == kA ? Rows : tensors.width / Halves;
+      box_rows_ = whole / Sharers;
+      if (rows_ < whole && tensors.edge_rows[Which] > 0) {
         map_ = &tensors.edges[Which];
         box_rows_ = tensors.edge_rows[Which];
       }
@@ -76,9 +76,10 @@ class TmaOperand {
   GS_DEVICE static u64 descriptor(u32 tile, int row, int step) {
     constexpr u64 kSwizzle128 = u64{1} << 62;
     constexpr u64 kEightRows = u64{1024 / 16} << 32;
-    constexpr u64 kNextBox = u64{KMajor ? 1 : K * 128 / 16} << 16;
-    const u32 start = (tile + row * 128) % (1 << 18) / 16 + step * (KMajor ? 32 : K / 4 * 128) / 16;
-    return kSwizzle128 | kEightRows | kNextBox | start;
+    constexpr u32 kNextBox = u32{KMajor ? 1 : K * 128 / 16} << 16;
+    const u32 start = (tile + row * 128) % (1 << 18) / 16;
+    return kSwizzle128 | kEightRows |
+           (start + (kNextBox + step * (KMajor ? 32 : K / 4 * 128) / 16));
   }
 
  private:
@@ -102,7 +103,7 @@ class TmaOperand {
 
   const TensorMap* map_;
   int row_, rows_, half_, k_, layer_;
-  int box_rows_ = KMajor ? kHalfRows / Sharers : K;
+  int box_rows_ = K;
 };
 
 }  // namespace gemmsmith

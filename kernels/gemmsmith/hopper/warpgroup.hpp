@@ -5,77 +5,101 @@
 
 namespace gemmsmith {
 
-template <class Mma, class A, class B, int Strips, int Fragments>
-struct Warpgroup {
+// There is a loop for each multiple of `WidthStep` columns, so a narrow tile costs only its share.
+template <class Mma, class A, class B, int Strips, int Fragments, int WidthStep>
+class Warpgroup {
   using Strip = typename Mma::Sums[Fragments];
+
+ public:
   using Sums = Strip[Strips];
 
-  // Keeps one K tile in flight while the next is issued.
-  template <class Stages>
-  GS_DEVICE static void accumulate(Sums& sums, Stages& ring, int row, int tiles) {
-    int previous = 0;
+  GS_DEVICE Warpgroup(int row, int a_bytes) : row_(row), a_bytes_(a_bytes) {}
+
+  // With scales, the products of each K tile are added to the sums in f32.
+  template <class Stages, class... Scales>
+  GS_DEVICE void accumulate(Sums& sums, Stages& ring, int columns, int tiles,
+                            Scales... scales) const {
+    // This runs once. Were ptxas to know that each loop starts from zeros, each would make its own.
     GS_ROLLED
-    for (int tile = 0; tile < tiles; ++tile, ring.advance()) {
+    for (int done = 0; done < tiles; done += pinned(tiles)) {
+      with_constant<Fragments * 8 / WidthStep>((columns - 1) / WidthStep, [&](auto index) {
+        this->loop<(decltype(index)::value + 1) * WidthStep>(sums, ring, tiles, scales...);
+      });
+    }
+  }
+
+ private:
+  // Keeps one K tile in flight while the next is issued.
+  template <int Width, class Stages>
+  GS_DEVICE void loop(Sums& sums, Stages& ring, int tiles) const {
+    int previous = 0;
+    int tile = 0;
+    GS_ROLLED
+    do {
       ring.wait_until_full();
-      hold(sums);
+      hold<Width>(sums);
       wgmma_fence();
       GS_UNROLL
-      for (int i = 0; i < Strips; ++i) issue(sums[i], ring.data(), row + 64 * i, true);
+      for (int i = 0; i < Strips; ++i) issue<Width>(sums[i], ring.data(), i, true);
       wgmma_commit();
       wgmma_wait<1>();
       if (tile > 0) ring.release(previous);
       previous = ring.stage();
-    }
+      ring.advance();
+    } while (++tile < tiles);
     wgmma_wait<0>();
-    hold(sums);
-    if (tiles > 0) ring.release(previous);
+    hold<Width>(sums);
+    ring.release(previous);
   }
 
-  // The tensor cores add fp8 products with about 14 bits, so each K tile is added again in f32.
-  template <class Stages, class Scales>
-  GS_DEVICE static void accumulate_in_f32(Sums& sums, Stages& ring, int row, int tiles,
-                                          Scales scales) {
+  // For fp8, whose products the tensor cores add with only about 14 bits.
+  template <int Width, class Stages, class Scales>
+  GS_DEVICE void loop(Sums& sums, Stages& ring, int tiles, Scales scales) const {
     Strip part[1] = {};
+    int tile = 0;
     GS_ROLLED
-    for (int tile = 0; tile < tiles; ++tile, ring.advance()) {
+    do {
       ring.wait_until_full();
       GS_UNROLL
       for (int i = 0; i < Strips; ++i) {
-        hold(part);
+        hold<Width>(part);
         wgmma_fence();
-        issue(part[0], ring.data(), row + 64 * i, false);
+        issue<Width>(part[0], ring.data(), i, false);
         wgmma_commit();
         if (i == 0) scales.advance(tile + 1 == tiles);
         float factors[Scales::kHalves][2];
         assign(factors, [&](int half, int j) { return scales.factor(i, j, half); });
         wgmma_wait<0>();
-        hold(part);
+        hold<Width>(part);
         if (i == Strips - 1) ring.release(ring.stage());
         GS_UNROLL
-        for (int n = 0; n < Fragments * 4; ++n) {
+        for (int n = 0; n < Width / 2; ++n) {
           const float factor = factors[n / 4 * Scales::kHalves / Fragments][n / 2 % 2];
           sums[i][n / 4][n % 4] += factor * part[0][n / 4][n % 4];
         }
       }
-    }
+      ring.advance();
+    } while (++tile < tiles);
   }
 
- private:
-  GS_DEVICE static void issue(Strip& strip, u32 stage, int row, bool keep) {
+  template <int Width>
+  GS_DEVICE void issue(Strip& sums, u32 stage, int strip, bool keep) const {
     GS_UNROLL
     for (int step = 0; step < 4; ++step) {
-      Mma::multiply(A::descriptor(stage, row, step), B::descriptor(stage + A::kBytes, 0, step),
-                    strip, keep || step > 0);
+      Mma::multiply(Constant<Width>{}, A::descriptor(stage, row_ + 64 * strip, step),
+                    B::descriptor(stage + a_bytes_, 0, step), sums, keep || step > 0);
     }
   }
 
-  template <int Count>
+  template <int Width, int Count>
   GS_DEVICE static void hold(Strip (&strips)[Count]) {
     GS_UNROLL
-    for (int n = 0; n < Count * Fragments * 4; ++n) {
-      hold_register(strips[n / (Fragments * 4)][n / 4 % Fragments][n % 4]);
+    for (int n = 0; n < Count * Width / 2; ++n) {
+      hold_register(strips[n / (Width / 2)][n % (Width / 2) / 4][n % 4]);
     }
   }
+
+  int row_, a_bytes_;
 };
 
 }  // namespace gemmsmith

@@ -1,6 +1,9 @@
 // The builtin layer for Hopper's asynchronous units: mbarriers, the tensor copy engine and wgmma.
 #pragma once
 
+// The four sums of a fragment as operands of an asm statement.
+#define GS_FRAGMENT(kind, sums) kind((sums)[0]), kind((sums)[1]), kind((sums)[2]), kind((sums)[3])
+
 namespace gemmsmith {
 
 GS_DEVICE u32 take_ticket(u32* counter) { return atomicAdd(counter, 1); }
@@ -99,6 +102,13 @@ GS_DEVICE void tma_store(const TensorMap& map, Coordinates at, u32 source) {
 template <int Pending>
 GS_DEVICE void tma_store_wait() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
+}
+
+// The inverse of lds_load_blocks.
+GS_DEVICE void lds_store_blocks(u32 address, const u32 (&v)[4]) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
+               "r"(v[0]), "r"(v[1]), "r"(v[2]), "r"(v[3])
+               : "memory");
 }
 
 // Accesses that may be narrower than the words that the simulator tracks.

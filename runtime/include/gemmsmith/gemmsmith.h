@@ -130,6 +130,7 @@ typedef struct gemmsmith_choice {
   int packs_a, packs_b;         /* the operand is first copied into the workspace, aligned */
   size_t workspace_bytes;
   double modelled_microseconds; /* the cost model's estimate, not a measurement */
+  int width;                    /* of the kernel's tiles in this call; "NAME:WIDTH" asks for one */
 } gemmsmith_choice;
 
 typedef struct gemmsmith_device gemmsmith_device;
