@@ -13,6 +13,7 @@ import gemmsmith
 import measure
 import peers
 import workloads
+from gemmsmith.generator import hardware, names
 
 
 def common_options(description: str | None) -> argparse.ArgumentParser:
@@ -24,9 +25,15 @@ def common_options(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def chosen(arguments: argparse.Namespace) -> list[workloads.Workload]:
+def chosen(arguments: argparse.Namespace, device: gemmsmith.Device) -> list[workloads.Workload]:
     drawn = [each for seed in arguments.seed or () for each in workloads.fresh(seed)]
-    return [each for each in drawn or workloads.fixed() if each.suite in arguments.suite]
+    architecture = hardware.architecture(device.architecture)
+    return [
+        each
+        for each in drawn or workloads.fixed()
+        if each.suite in arguments.suite
+        and hardware.instructions_for(architecture, names.DTYPES[each.dtype])
+    ]
 
 
 def race(
@@ -49,13 +56,17 @@ def race(
             contenders, measure.microseconds(workload, sets, list(contenders.values())), strict=True
         )
     )
-    best = min(set(times) - {"ours"}, key=times.__getitem__, default="ours")
-    return {
+    row = {
         "suite": workload.suite,
         "problem": str(workload),
         "us": times["ours"],
         "TFLOP/s": workload.flops / times["ours"] / 1e6,
         "TB/s": workload.bytes / times["ours"] / 1e6,
+    }
+    if len(times) == 1:  # no peer can run it on this GPU
+        return row
+    best = min(set(times) - {"ours"}, key=times.__getitem__)
+    return row | {
         "best peer": best,
         "vs best": times[best] / times["ours"],
         **{
@@ -104,15 +115,16 @@ def main() -> None:
     arguments = parser.parse_args()
     device = gemmsmith.Device(0, arguments.library)
     rows = []
-    for workload in chosen(arguments):
+    for workload in chosen(arguments, device):
         rows.append(race(workload, device, not arguments.no_triton))
         torch.cuda.empty_cache()
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
-    for table in (rows, summary(rows)):
+    compared = [row for row in rows if "best peer" in row]
+    for table in (rows, summary(compared)):
         print(tabulate(table, headers="keys", floatfmt=".2f", tablefmt="github"), end="\n\n")
     if arguments.json:
         arguments.json.write_text(json.dumps(rows, indent=1))
-    draw(rows, arguments.chart)
+    draw(compared, arguments.chart)
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ def main() -> None:
     arguments = parser.parse_args()
     device = gemmsmith.Device(0, arguments.library)
     results, rows = {}, []
-    for workload in compare.chosen(arguments):
+    for workload in compare.chosen(arguments, device):
         results[str(workload)] = timed = candidates(workload, device, arguments.most)
         best = min(timed, key=lambda each: each["us"])
         rows.append(
