@@ -11,6 +11,6 @@ install(DIRECTORY cmake codegen configs kernels runtime templates DESTINATION "$
 
 configure_package_config_file(cmake/gemmsmith-config.cmake.in gemmsmith-config.cmake
   INSTALL_DESTINATION "${package}" PATH_VARS project)
-write_basic_package_version_file(gemmsmith-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(gemmsmith-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/gemmsmith-config.cmake"
   "${PROJECT_BINARY_DIR}/gemmsmith-config-version.cmake" DESTINATION "${package}")
