@@ -26,6 +26,7 @@ class Sweep:
         )
         self.k = kernel["tile"][2]
         self.dtype = names.DTYPES[kernel["dtype"]]
+        self.sums = self.dtype.scaled(kernel["scales"])
         self.stores = kernel["memory_op"] == "store"
         self.epilogue = kernel["formula"] and epilogues.defined_by(kernel["formula"])
         self.halves = self.epilogue.halves if self.epilogue else 1
@@ -41,7 +42,7 @@ class Sweep:
     def operands(self, m, n, k, layout, output=None, **placement):
         if self.kernel["scales"]:  # one block would be a scale after the sum
             k = max(k, 129 + (k - 129) % 16) if k else 0
-        output = output or (self.kernel["output"] if self.stores else None)
+        output = output or (self.kernel["output"] if self.stores else self.sums.default_output)
         if self.halves > 1 and self.kernel["layout"] != "any":  # what a gated kernel can take
             unit = (
                 self.kernel["tile"][1] if self.kernel["scales"] else 2 if layout[1] == "c" else 32
@@ -83,7 +84,7 @@ class Sweep:
                 grouping = {}
                 if grouped and (by_rows or by_depth):
                     grouping = {"rows": [16]} if by_rows else {"depths": [k]}
-                a, b, *rest = self.operands(16, 16, k, layout, self.dtype.sum, **grouping)
+                a, b, *rest = self.operands(16, 16, k, layout, self.sums.sum, **grouping)
                 a[...] = b[...] = 1
                 if grouping or not grouped:
                     self.check((a, b, *rest))
@@ -132,9 +133,7 @@ class Sweep:
         if by_depth:
             depths = [0, 3, 2 * k + 4, 2 * k + 4, 3 * k + 4]
             self.check(self.operands(m + 16, n, 3 * k + 9, layout, depths=depths, pad=16))
-            self.with_addend(
-                self.operands(31, 33, k, layout, self.dtype.sum, depths=[9, k]), layout
-            )
+            self.with_addend(self.operands(31, 33, k, layout, self.sums.sum, depths=[9, k]), layout)
         if self.kernel["pipeline"] != "wgmma":
             sizes = ((m + 16, 16, 2 * k), (0, 16, 16), (16, n + 16, k + 16), (16, 16, 0))
             problems = [self.operands(*size, layout, pad=16) for size in sizes]

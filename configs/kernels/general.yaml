@@ -1,5 +1,6 @@
 # The kernels that take any size, layout, stride and alignment. Every library ends in these.
 kernels:
   - {ops: &ops [gemm, grouped], dtypes: [f16, bf16], layouts: [any], tile: [64, 64, 32], pipeline: single, memory_ops: &both [store, partial]}
-  - {ops: *ops, dtypes: [i8, fp8, bf8, fp8_bf8, bf8_fp8], layouts: [any], tile: [64, 64, 64], pipeline: single, memory_ops: *both}
+  - {ops: *ops, dtypes: &bytes [i8, fp8, bf8, fp8_bf8, bf8_fp8], layouts: [any], tile: [64, 64, 64], pipeline: single, memory_ops: *both}
   - {ops: *ops, dtypes: [f32], layouts: [any], tile: [32, 64, 16], pipeline: single, memory_ops: *both}
+  - {ops: *ops, dtypes: *bytes, layouts: [any], tile: [64, 64, 64], waves: [4, 2], pipeline: single, memory_ops: *both, scales: blocks}

@@ -49,6 +49,14 @@ GS_DEVICE Matrix from_origin(Matrix matrix, u32 row, u32 column) {
 // Bit i of a lane or register index adds the i-th weight to a coordinate.
 template <int... Weights>
 struct BitMap {
+  // Those of an index that add something.
+  static constexpr int kBits = [] {
+    int bits = 0;
+    [[maybe_unused]] int bit = 0;
+    ((bits |= int{Weights != 0} << bit++), ...);
+    return bits;
+  }();
+
   GS_DEVICE static constexpr int of([[maybe_unused]] int index) {
     int sum = 0;
     [[maybe_unused]] int bit = 0;

@@ -91,4 +91,14 @@ struct TileByK {
   }
 };
 
+// The tile of the same shape that lies right after this one.
+template <class Tile>
+GS_DEVICE Tile following(Tile tile) {
+  if constexpr (requires { tile.stored; }) {
+    return {following(tile.stored)};
+  } else {
+    return {tile.base + Tile::kBytes};
+  }
+}
+
 }  // namespace gemmsmith

@@ -4,7 +4,7 @@
 // "step" is the K range of one such read by all lanes; it may feed several instructions.
 #pragma once
 
-#include "gemmsmith/base.hpp"
+#include "gemmsmith/lds_tile.hpp"
 
 namespace gemmsmith {
 
@@ -17,17 +17,20 @@ struct KTiles {
   GS_DEVICE explicit KTiles(int depth) : whole(most(depth - 1, 0) / K), tail(depth - whole * K) {}
 };
 
-template <class Mma, class TileA, class TileB, int WavesM, int WavesN>
+// With two `Halves`, a wave takes the same columns from `TileB` and from the tile that follows it.
+template <class Mma, class TileA, class TileB, int WavesM, int WavesN, int Halves = 1>
 class WaveTile {
   using Operand = typename Mma::Operand;
   static constexpr int kReads = most(sizeof(Operand) / kChunkBytes, 1);
   static constexpr int kParts = most(kChunkBytes / sizeof(Operand), 1);
 
  public:
+  static constexpr int kHalves = Halves;
+  static constexpr int kStepBytes = kReads * Mma::kLaneGroups * kChunkBytes;
   static constexpr int kRows = TileA::kRows / WavesM;
   static constexpr int kColumns = TileB::kRows / WavesN;
   static constexpr int kFragmentsM = kRows / Mma::kM;
-  static constexpr int kFragmentsN = kColumns / Mma::kN;
+  static constexpr int kFragmentsN = Halves * kColumns / Mma::kN;
   static constexpr int kStepInstructions = kParts * kFragmentsM * kFragmentsN;
 
   using Sums = typename Mma::Sums[kFragmentsM][kFragmentsN];
@@ -42,16 +45,18 @@ class WaveTile {
   };
 
   int row, column;  // of the wave's corner in the block tile
+  int lane;
 
   GS_DEVICE explicit WaveTile(int thread)
       : row(wave_id() / WavesN * kRows),
         column(wave_id() % WavesN * kColumns),
-        lane_(thread % kWaveSize) {}
+        lane(thread % kWaveSize) {}
 
-  GS_DEVICE static void clear(Sums& sums) {
+  template <class Each>
+  GS_DEVICE static void clear(Each (&sums)[kFragmentsM][kFragmentsN]) {
     GS_UNROLL
     for (int n = 0; n < kFragmentsM * kFragmentsN; ++n) {
-      sums[n / kFragmentsN][n % kFragmentsN] = typename Mma::Sums{};
+      sums[n / kFragmentsN][n % kFragmentsN] = Each{};
       pin_sums(sums[n / kFragmentsN][n % kFragmentsN]);
     }
   }
@@ -62,7 +67,9 @@ class WaveTile {
     for (int step = 0; step < Steps; ++step) {
       GS_UNROLL
       for (int j = 0; j < kFragmentsN; ++j) {
-        fragments.b[step][j] = read<typename Mma::B>(b, column, j * Mma::kN, first_step + step);
+        fragments.b[step][j] =
+            read<typename Mma::B>(j * Mma::kN < kColumns ? b : following(b), column,
+                                  j * Mma::kN % kColumns, first_step + step);
       }
       GS_UNROLL
       for (int i = 0; i < kFragmentsM; ++i) {
@@ -71,24 +78,32 @@ class WaveTile {
     }
   }
 
-  // Issues instructions [Begin, End) of those that the fragments feed.
-  template <int Begin, int End, int Steps>
-  GS_DEVICE static void multiply(Sums& sums, const Fragments<Steps>& fragments) {
+  // Issues instructions [Begin, End) of those that the fragments feed. `sums` may be scaled ones.
+  template <int Begin, int End, class Target, int Steps>
+  GS_DEVICE static void multiply(Target& sums, const Fragments<Steps>& fragments, int first_step) {
+    constexpr bool kIsScaled = requires { sums.begin(first_step); };
+    if constexpr (kIsScaled && Begin == 0 && End > 0) sums.begin(first_step);
     GS_UNROLL
     for (int n = Begin; n < End; ++n) {
       const int step = n / kStepInstructions;
       const int part = n / (kFragmentsM * kFragmentsN) % kParts;
       const int i = n / kFragmentsN % kFragmentsM;
       const int j = n % kFragmentsN;
-      Mma::multiply(fragments.a[step][i].parts[part], fragments.b[step][j].parts[part], sums[i][j]);
+      const Operand& a = fragments.a[step][i].parts[part];
+      const Operand& b = fragments.b[step][j].parts[part];
+      if constexpr (kIsScaled) {
+        sums.multiply(first_step + step, i, j, a, b);
+      } else {
+        Mma::multiply(a, b, sums[i][j]);
+      }
     }
   }
 
  private:
   template <class Lanes, class Tile>
   GS_DEVICE Fragment read(Tile tile, int corner, int row_step, int step) const {
-    const int own_row = corner + Lanes::Row::of(lane_);
-    const int own_byte = Lanes::Group::of(lane_) * kChunkBytes;
+    const int own_row = corner + Lanes::Row::of(lane);
+    const int own_byte = Lanes::Group::of(lane) * kChunkBytes;
     Chunk chunks[kReads];
     GS_UNROLL
     for (int i = 0; i < kReads; ++i) {
@@ -101,8 +116,6 @@ class WaveTile {
     }
     return bit_cast<Fragment>(chunks);
   }
-
-  int lane_;
 };
 
 // The kinds of instruction that AMD's scheduler tells apart.

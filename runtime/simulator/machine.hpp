@@ -127,6 +127,7 @@ class Ranges {
  public:
   Ranges(const Simulation& simulation, bool writable);
   bool contain(const char* begin, u64 bytes) const;
+  void add(const char* begin, u64 bytes);
 
  private:
   std::vector<std::pair<const char*, const char*>> ranges_;

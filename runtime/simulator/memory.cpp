@@ -34,6 +34,12 @@ Ranges::Ranges(const Simulation& simulation, bool writable) {
   }
 }
 
+void Ranges::add(const char* begin, u64 bytes) {
+  if (contain(begin, bytes)) return;
+  const std::pair range(begin, begin + bytes);
+  ranges_.insert(std::ranges::lower_bound(ranges_, range), range);
+}
+
 bool Ranges::contain(const char* begin, u64 bytes) const {
   const auto range = std::ranges::upper_bound(ranges_, begin, {}, [](auto r) { return r.second; });
   return range != ranges_.end() && range->first <= begin && begin + bytes <= range->second;
@@ -112,6 +118,10 @@ const void* global_read(const void* pointer, u32 bytes) {
 void* global_write(void* pointer, u32 bytes) {
   check_global(machine->writable, pointer, bytes, "write");
   return pointer;
+}
+
+void allow_reads(const void* constant, u32 bytes) {
+  machine->readable.add(static_cast<const char*>(constant), bytes);
 }
 
 void allocate_lds(u32 bytes) {

@@ -32,6 +32,8 @@ inline void await_previous_kernel() {}
 inline int pinned(int value) { return value; }
 template <class Sums>
 void pin_sums(Sums& /*sums*/) {}
+template <class Sums>
+void settle(Sums& /*sums*/) {}
 template <class T>
 const T& read_on_use(const T& argument) {
   return argument;  // NOLINT(bugprone-return-const-ref-from-parameter): never a temporary
@@ -85,6 +87,12 @@ void global_store(void* pointer, T value) {
 template <class T>
 T constant_load(const T* pointer) {
   return global_load<T>(static_cast<const void*>(pointer));
+}
+template <u32 Word>
+char* constant_word() {
+  static u32 word = Word;
+  simulator::allow_reads(&word, sizeof word);
+  return reinterpret_cast<char*>(&word);
 }
 template <class T>
 void global_add(void* pointer, T value) {

@@ -166,6 +166,12 @@ Call::Call(const gemmsmith_call& call, const Library& library)
     check_overlaps(all[i]);
     column_major &= all[i].m == 0 || call.problems[i].d.layout == GEMMSMITH_COLUMN_MAJOR;
   }
+  for (const Operand operand : {kC, kBias, kD}) {
+    if (scaling != Scaling::none && epilogue.types[operand] == Type::i32) {
+      fail(GEMMSMITH_UNSUPPORTED, kNames[operand],
+           " cannot be i32 with block scales, whose sums are f32: use f16, bf16 or f32");
+    }
+  }
   if (column_major) {
     std::swap(elements[kA], elements[kB]);
     std::swap(block_shifts[kA], block_shifts[kB]);

@@ -51,6 +51,9 @@ class Call {
   Call part(Axis axis, int begin, int end) const;
   Footprint footprint(const Problem& problem, Operand operand) const;
   int halves() const { return custom ? custom->halves : 1; }
+  Element sum() const {
+    return elements[kA] == Element::i8 && scaling == Scaling::none ? Element::i32 : Element::f32;
+  }
   Type output() const { return epilogue.types[kD]; }
 
   Grouping grouping;

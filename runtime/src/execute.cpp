@@ -190,9 +190,9 @@ class Execution {
 Helpers::Helpers(const Library& library, const Call& call, const Plan& plan)
     : uploader(call.grouping == Grouping::list ? &library.uploader() : nullptr),
       packer(plan.packs[kA] || plan.packs[kB] ? &library.packer(call.elements[kA]) : nullptr),
-      reducer(plan.reduces() ? &library.reducer(call.grouping != Grouping::batch, call.elements[kA],
-                                                call.custom)
-                             : nullptr) {}
+      reducer(plan.reduces()
+                  ? &library.reducer(call.grouping != Grouping::batch, call.sum(), call.custom)
+                  : nullptr) {}
 
 void execute(gemmsmith_device& device, const Call& call, const Plan& plan,
              std::span<char> workspace, void* stream) {

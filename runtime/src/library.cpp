@@ -91,9 +91,8 @@ Library::Library(const std::string& architecture, bool simulated, const char* fo
   }
 }
 
-const Kernel& Library::reducer(bool grouped, Element input, const CustomEpilogue* epilogue) const {
-  return helper(Role::reduce, grouped, input == Element::i8 ? Element::i32 : Element::f32,
-                epilogue);
+const Kernel& Library::reducer(bool grouped, Element sum, const CustomEpilogue* epilogue) const {
+  return helper(Role::reduce, grouped, sum, epilogue);
 }
 
 const Kernel& Library::packer(Element input) const {

@@ -40,7 +40,7 @@ class CopiedPlan(tiled.TiledPlan):
 
     @property
     def copies(self) -> int:
-        return self.a.copies + self.b.copies
+        return self.a.copies + self.kernel.halves * self.b.copies
 
     @property
     def stages(self) -> int:
@@ -58,7 +58,7 @@ class CopiedPlan(tiled.TiledPlan):
 
     @property
     def stage_bytes(self) -> int:
-        return self.a.tile.size + self.b.tile.size
+        return self.a.tile.size + self.kernel.halves * self.b.tile.size
 
     @property
     def step_reads(self) -> int:
@@ -81,7 +81,7 @@ class CopiedPlan(tiled.TiledPlan):
         if read is None or kernel.k_major[operand]:
             phase = lds.fragment_reads(kernel, lanes, axis)
         else:
-            phase = lds.transposing_reads(kernel, lanes, axis, kernel.tile[operand], read)
+            phase = lds.transposing_reads(kernel, lanes, axis, kernel.loaded_rows[operand], read)
             reads *= CHUNK_BYTES // read.lane_bytes
         if self.copies_boxes:
             tile = lds.padded_tile(*_lines(kernel, operand), phase)
@@ -93,8 +93,8 @@ class CopiedPlan(tiled.TiledPlan):
 def _lines(kernel: Kernel, operand: int) -> tuple[int, int]:
     """How many contiguous lines an operand's K tile has, and their bytes."""
     if kernel.k_major[operand]:
-        return kernel.tile[operand], kernel.row_bytes
-    return kernel.tile[2], kernel.tile[operand] * kernel.dtype.size
+        return kernel.loaded_rows[operand], kernel.row_bytes
+    return kernel.tile[2], kernel.loaded_rows[operand] * kernel.dtype.size
 
 
 def architecture_copies(kernel: Kernel) -> str | None:

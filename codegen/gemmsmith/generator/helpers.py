@@ -19,7 +19,7 @@ class Helper:
 
 def helpers_for(kernels: list[Kernel], formulas: tuple[Epilogue, ...]) -> tuple[Helper, ...]:
     helpers = set()
-    for op, sums, size in {(each.op, each.dtype.sum, each.dtype.size) for each in kernels}:
+    for op, sums, size in {(each.op, each.sum, each.dtype.size) for each in kernels}:
         helpers.add(Helper("reduce", f"reduce_{op}_{sums}", op, sums, 128, (8, 64, 1)))
         for each in formulas:
             name, tile = f"reduce_{op}_{sums}_with_{each.name}", (8, 64 * each.halves, 1)

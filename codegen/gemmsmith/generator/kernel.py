@@ -39,6 +39,7 @@ class Kernel:
             return "x".join(map(str, sizes))
 
         stores = self.memory_op == "store"
+        default_output = self.dtype.scaled(self.scales).default_output
         parts = (
             self.op,
             self.dtype.name,
@@ -51,7 +52,7 @@ class Kernel:
             self.cluster != (1, 1) and f"c{times(self.cluster)}",
             self.blocks_per_cu and f"b{self.blocks_per_cu}",
             self.epilogue != "lds" and self.epilogue,
-            stores and self.output != self.dtype.default_output and f"to_{self.output}",
+            stores and self.output != default_output and f"to_{self.output}",
             not stores and self.memory_op,
             self.scales,
             self.formula and f"with_{self.formula.name}",
@@ -62,6 +63,16 @@ class Kernel:
     def halves(self) -> int:
         """A gated tile takes half its columns from each half of B."""
         return self.formula.halves if self.formula else 1
+
+    @property
+    def loaded_rows(self) -> tuple[int, int]:
+        """Of A's tile in LDS, and of each of B's."""
+        return self.tile[0], self.tile[1] // self.halves
+
+    @property
+    def sum(self) -> str:
+        """The type that reaches the epilogue."""
+        return self.dtype.scaled(self.scales).sum
 
     @property
     def swaps_operands(self) -> bool:

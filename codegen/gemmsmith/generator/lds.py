@@ -95,8 +95,9 @@ def transposing_reads(
 
 def staging(kernel: Kernel) -> Tile:
     """One wave's tile for the shuffling epilogue."""
-    rows = kernel.instruction.shape[0]
-    row_bytes = 4 * math.gcd(kernel.wave_tile[1], _STAGED_SUMS // rows)
+    rows, columns, _ = kernel.instruction.shape
+    widest = max(_STAGED_SUMS // rows, kernel.halves * columns)
+    row_bytes = 4 * math.gcd(kernel.wave_tile[1], widest)
     width = 4 * min(kernel.run, 4)
     offsets = (
         hardware.coordinate(kernel.lanes.d_lane, "m", lane) * row_bytes

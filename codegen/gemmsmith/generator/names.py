@@ -7,7 +7,8 @@ from gemmsmith.errors import unknown
 
 ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4, "i32": 4, "i8": 1, "fp8": 1, "bf8": 1}
 OUTPUTS = ("f16", "bf16", "f32", "i32")
-SCALES = ("blocks",)  # that the main loop applies
+SCALE_BLOCKS = {"blocks": 128}  # the scales that a main loop applies, and the k that share one
+SCALES = tuple(SCALE_BLOCKS)
 OPS = ("gemm", "batched", "grouped")
 LAYOUTS = (*("".join(letters) for letters in product("rc", repeat=3)), "any")
 _SPELLINGS = {
@@ -43,6 +44,10 @@ class Dtype:
     @property
     def default_output(self) -> str:
         return "bf16" if self.is_fp8 else "i32" if self.a == "i8" else self.a
+
+    def scaled(self, scales: str | None) -> "Dtype":
+        """The type whose sums and default output it has: block scales turn integers into reals."""
+        return DTYPES["fp8"] if scales else self
 
     def swapped(self) -> "Dtype":
         return Dtype(self.b, self.a)

@@ -81,6 +81,11 @@ def libraries(request: Request) -> list[Library]:
         request = replace(request, epilogues=(*request.epilogues, *twinned))
         configs = (own,) if own.entries else configs
     variants = [variant for each in configs for variant in _variants(each, request)]
+    if (
+        configs[0].path != request.config
+    ):  # default tiles that are meant for scales wait to be asked
+        asked = (None, *request.scales)
+        variants = [each for each in variants if each.scales in asked or each.layout == "any"]
     targets = {found.name: found for found in map(hardware.architecture, request.architectures)}
     planned = [_library(architecture, variants, request) for architecture in targets.values()]
     if configs[0].path == request.config and request.only is None:
@@ -141,7 +146,8 @@ def _fusions(
     if memory_op == "store":
         own = _named_epilogue(source, entry)
         formulas = (own,) if own else (None, *request.epilogues)
-    scales = (entry.scales,) if entry.scales or dtype.size > 1 else (None, *request.scales)
+    has_twins = not entry.scales and dtype.size == 1 and source.path != config.general().path
+    scales = (None, *request.scales) if has_twins else (entry.scales,)
     return product(formulas, scales)
 
 
@@ -176,19 +182,29 @@ def _library(architecture: Architecture, variants: list[_Variant], request: Requ
     asked = (variant.formula for variant in variants if variant.formula)
     formulas = tuple(dict.fromkeys((*request.epilogues, *asked)))
     if request.config or request.selected:
-        # The general kernels serve what the chosen tiles cannot, in either order of operands.
-        served = {(plan.kernel.op, plan.kernel.dtype) for plan in plans.values()}
-        for variant in _variants(
-            config.general(), Request((), atomic=request.atomic, epilogues=formulas)
-        ):
-            if served & {(variant.op, variant.dtype), (variant.op, variant.dtype.swapped())}:
-                plan = _choose(architecture, variant)
-                if not isinstance(plan, str):
-                    plans.setdefault(plan.kernel.name, plan)
+        for variant in _general_variants([*plans.values()], replace(request, epilogues=formulas)):
+            plan = _choose(architecture, variant)
+            if not isinstance(plan, str):
+                plans.setdefault(plan.kernel.name, plan)
     kernels = [plan.kernel for plan in plans.values()]
     formulas = tuple(dict.fromkeys((SWIGLU, *formulas)))  # the reduction alone can apply one
     helpers = helpers_for(kernels, formulas)
     return Library(architecture, tuple(plans.values()), formulas, helpers, tuple(pruned))
+
+
+def _general_variants(plans: list[Plan], request: Request) -> Iterator[_Variant]:
+    """They serve what the chosen tiles cannot, in either order of operands."""
+    served = {
+        (plan.kernel.op, dtype, scales)
+        for plan in plans
+        for dtype in (plan.kernel.dtype, plan.kernel.dtype.swapped())
+        for scales in (None, plan.kernel.scales, *request.scales)
+    }
+    unfiltered = Request((), atomic=request.atomic, epilogues=request.epilogues)
+    for variant in _variants(config.general(), unfiltered):
+        is_asked = variant.formula in (None, *request.epilogues)
+        if is_asked and (variant.op, variant.dtype, variant.scales) in served:
+            yield variant
 
 
 def _instructions(architecture: Architecture, variant: _Variant) -> list[Instruction] | str:
@@ -229,6 +245,7 @@ def _candidates(
 ) -> Iterator[Kernel]:
     entry = variant.entry
     dtype, layout = names.row_major_output(variant.dtype, variant.layout)
+    scaled = dtype.scaled(variant.scales)
     for instruction in instructions:
         is_wgmma = instruction.kind == "wgmma"
         pipelines = [name for name in PIPELINES if (name == "wgmma") == is_wgmma]
@@ -254,7 +271,7 @@ def _candidates(
                 formula=variant.formula,
                 scales=variant.scales,
                 memory_op=variant.memory_op,
-                output=(entry.output or dtype.default_output) if stores else dtype.sum,
+                output=(entry.output or scaled.default_output) if stores else scaled.sum,
                 blocks_per_cu=entry.blocks_per_cu,
                 stages=entry.stages,
                 cluster=entry.cluster,

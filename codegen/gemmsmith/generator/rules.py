@@ -16,7 +16,7 @@ def plan_or_reason(kernel: Kernel) -> Plan | str:
     else:
         plan, own_rules = staged.StagedPlan(kernel), staged.RULES
     common = (pipeline_takes_instruction, output_suits_type, scales_suit_type, waves_divide_tile)
-    for rule in (*common, pipeline_takes_fusions, *own_rules):
+    for rule in (*common, *own_rules):
         if reason := rule(kernel):
             return reason
     return threads_fit(plan) or lds_fits(plan) or registers_fit(plan) or plan
@@ -29,8 +29,10 @@ def pipeline_takes_instruction(kernel: Kernel) -> str | None:
 
 
 def output_suits_type(kernel: Kernel) -> str | None:
-    if kernel.output == "i32" and kernel.dtype.sum != "i32":
-        return f"output i32 needs i8 inputs, not {kernel.dtype.name}"
+    if kernel.output == "i32" and kernel.sum != "i32":
+        return (
+            f"output i32 needs i8 inputs, not {'scaled ' * bool(kernel.scales)}{kernel.dtype.name}"
+        )
     return None
 
 
@@ -40,16 +42,11 @@ def scales_suit_type(kernel: Kernel) -> str | None:
     return None
 
 
-def pipeline_takes_fusions(kernel: Kernel) -> str | None:
-    if kernel.pipeline != "wgmma" and (kernel.scales or kernel.halves > 1):
-        return f"the {kernel.pipeline} pipeline takes no block scales and no gated epilogue"
-    return None
-
-
 def waves_divide_tile(kernel: Kernel) -> str | None:
     if kernel.pipeline != "wgmma" and kernel.wave_count.bit_count() != 1:
         return f"waves {list(kernel.waves)} must multiply to a power of two"
-    sizes = zip("MN", kernel.tile, kernel.waves, kernel.instruction.shape, strict=False)
+    m, n, _ = kernel.instruction.shape
+    sizes = zip("MN", kernel.tile, kernel.waves, (m, n * kernel.halves), strict=False)
     for axis, size, waves, unit in sizes:
         if size % (waves * unit):
             return (

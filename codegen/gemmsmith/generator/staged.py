@@ -42,28 +42,33 @@ class StagedPlan(tiled.TiledPlan):
         return self._loader(1, self.kernel.lanes.b, "n")
 
     @property
+    def _loaders(self) -> tuple[Loader, ...]:
+        return self.a, *[self.b] * self.kernel.halves
+
+    @property
     def stages(self) -> int:
         return 2 if self.kernel.pipeline in ("double", "streamed") else 1
 
     @property
     def stage_bytes(self) -> int:
-        return self.a.tile.size + self.b.tile.size
+        return sum(loader.tile.size for loader in self._loaders)
 
     @property
     def _loop_registers(self) -> int:
         held_steps = {"double": 2, "prefetch": self.kernel.steps}.get(self.kernel.pipeline, 1)
-        both = (self.a, self.b)
-        staged = sum((4 if loader.scatters_rows else 5) * loader.loads for loader in both)
-        # Measured: the compiler needs more for bytes, and where the loop is written out twice.
-        transposes = sum(loader.scatters_rows for loader in both)
+        staged = sum((4 if loader.scatters_rows else 5) * loader.loads for loader in self._loaders)
+        # Measured: the compiler needs more for bytes or scales, and for a loop written out twice.
+        transposes = sum(loader.scatters_rows for loader in (self.a, self.b))
         if transposes:
-            transposes += (self.kernel.dtype.size == 1) + (self.stages == 2)
+            transposes += (
+                (self.kernel.dtype.size == 1) + (self.stages == 2) + bool(self.kernel.scales)
+            )
         return 4 * self.step_chunks * held_steps + staged + transposes * _TRANSPOSING_REGISTERS
 
     @property
     def _refill(self) -> list[tiled.Issues]:
         parts: list[tiled.Issues] = []
-        for loader in (self.a, self.b):
+        for loader in self._loaders:
             writes, loads = ("kLdsWrite", loader.writes), ("kGlobalRead", loader.loads)
             if loader.block_rows == 1 or loader.transposer == "loads":
                 parts += [(writes, loads)]
@@ -89,7 +94,7 @@ class StagedPlan(tiled.TiledPlan):
         kernel = self.kernel
         if kernel.stores_by_k:
             return self._loader_by_k(operand)
-        rows, size = kernel.tile[operand], kernel.dtype.size
+        rows, size = kernel.loaded_rows[operand], kernel.dtype.size
         per_thread = rows * kernel.row_bytes // CHUNK_BYTES // self.threads or 1
         reads, transposer = lds.fragment_reads(kernel, lanes, axis), self._transposer(operand)
         if transposer == "loads":
@@ -133,7 +138,7 @@ class StagedPlan(tiled.TiledPlan):
     def _loader_by_k(self, operand: int) -> Loader:
         """A chunk along K is scattered over four rows of LDS; one along the rows stays whole."""
         kernel = self.kernel
-        rows, depth = kernel.tile[operand], kernel.tile[2]
+        rows, depth = kernel.loaded_rows[operand], kernel.tile[2]
         loads = math.ceil(rows * depth / 4 / self.threads)
         if kernel.k_major[operand]:  # padded: a swizzle would take an address register for each k
             return Loader(

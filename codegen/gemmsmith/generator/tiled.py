@@ -10,8 +10,11 @@ from itertools import accumulate
 from gemmsmith.generator import lds
 from gemmsmith.generator.hardware import CHUNK_BYTES, SIMDS_PER_CU
 from gemmsmith.generator.kernel import Kernel
+from gemmsmith.generator.names import SCALE_BLOCKS
 
 _BOOKKEEPING_REGISTERS = {"gemm": 20, "grouped": 26}  # LDS addresses, the scheduler's state
+_PROMOTING_REGISTERS = 24  # measured: what adding a block to the totals takes besides
+_MAX_TOTALS = 128
 _MAX_ROUNDS = 16  # of interleaving in one stretch; more only slows the compiler
 
 Issues = tuple[tuple[str, int], ...]  # how many instructions of each Unit of wave_tile.hpp
@@ -57,6 +60,11 @@ class TiledPlan(ABC):
         return "gather" if self.kernel.layout == "any" else "vector"
 
     @property
+    def starts_anywhere(self) -> bool:
+        """Whether its range of K may, among scales: only the general kernel takes that."""
+        return self.loader == "gather" and self.kernel.op == "grouped"
+
+    @property
     def threads(self) -> int:
         return self.kernel.wave_count * self.kernel.architecture.wave_size
 
@@ -87,8 +95,18 @@ class TiledPlan(ABC):
         return math.prod(self.kernel.fragments) * parts
 
     @property
+    def _scale_registers(self) -> int:
+        """The totals, and for each row of fragments an address, a scale and a factor."""
+        kernel = self.kernel
+        if not kernel.scales:
+            return 0
+        # Without scales, the compiler finds room for the address of each gathered element.
+        gathered = 2 * kernel.stage_bytes // self.threads if self.loader == "gather" else 0
+        return kernel.sum_registers + 4 * kernel.fragments[0] + gathered + _PROMOTING_REGISTERS
+
+    @property
     def _other_registers(self) -> int:
-        return self._loop_registers + _BOOKKEEPING_REGISTERS[self.kernel.op]
+        return self._loop_registers + self._scale_registers + _BOOKKEEPING_REGISTERS[self.kernel.op]
 
     @property
     def sums_in_agprs(self) -> bool:
@@ -104,7 +122,13 @@ class TiledPlan(ABC):
 
     @property
     def register_limit(self) -> int:
-        return self.kernel.register_limit(self.kernel.wave_count)
+        limit, registers = (
+            self.kernel.register_limit(self.kernel.wave_count),
+            self.kernel.architecture.registers,
+        )
+        if self.kernel.scales and registers.agprs == "optional":  # FMAs cannot read AGPRs
+            return min(limit, registers.per_wave // 2)
+        return limit
 
     @property
     def blocks_per_cu(self) -> int:
@@ -166,7 +190,7 @@ def k_holds_whole_steps(kernel: Kernel) -> str | None:
 
 def strided_rows_are_whole_chunks(kernel: Kernel) -> str | None:
     vector = CHUNK_BYTES // kernel.dtype.size
-    for axis, rows, k_major in zip("MN", kernel.tile, kernel.k_major, strict=False):
+    for axis, rows, k_major in zip("MN", kernel.loaded_rows, kernel.k_major, strict=True):
         if not k_major and rows % vector:
             return f"tile {axis} is {rows}, but layout {kernel.layout} needs a multiple of {vector}"
     return None
@@ -182,6 +206,38 @@ def k_holds_two_steps(kernel: Kernel) -> str | None:
     )
 
 
+def waves_lie_within_blocks(kernel: Kernel) -> str | None:
+    columns, block = kernel.wave_tile[1] // kernel.halves, SCALE_BLOCKS["blocks"]
+    if kernel.scales == "blocks" and kernel.layout != "any" and block % columns:
+        return f"block scales need a wave's {columns} columns to divide {block}"
+    return None
+
+
+def fragments_lie_within_blocks(kernel: Kernel) -> str | None:
+    """Prefetching takes half a K tile at a time."""
+    deepest = 2 * SCALE_BLOCKS["blocks"]
+    if kernel.scales == "blocks" and kernel.pipeline == "prefetch" and kernel.tile[2] > deepest:
+        return f"with block scales, the prefetch pipeline needs a tile K of up to {deepest}"
+    return None
+
+
+def totals_fit_low_registers(kernel: Kernel) -> str | None:
+    """See `settle`: on gfx1250 it reaches only the first 256 registers."""
+    if kernel.scales == "blocks" and kernel.sum_registers > _MAX_TOTALS:
+        return (
+            f"needs {kernel.sum_registers} block-scaled sums a lane of {_MAX_TOTALS}; "
+            "use a smaller tile or more waves"
+        )
+    return None
+
+
 Rule = Callable[[Kernel], str | None]
 # These hold for every pipeline. They go first, so that a mistake gets the plainest reason.
-RULES: tuple[Rule, ...] = (has_no_cluster, k_holds_whole_steps, strided_rows_are_whole_chunks)
+RULES: tuple[Rule, ...] = (
+    has_no_cluster,
+    k_holds_whole_steps,
+    strided_rows_are_whole_chunks,
+    waves_lie_within_blocks,
+    fragments_lie_within_blocks,
+    totals_fit_low_registers,
+)

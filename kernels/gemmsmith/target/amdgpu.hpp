@@ -50,6 +50,12 @@ GS_DEVICE void pin_sums([[maybe_unused]] Sums& sums) {
   if constexpr (sizeof(Sums) > 4) asm volatile("" : "+v"(sums));  // no constraint fits just one
 #endif
 }
+// Has a fragment computed here, and whole. Left to itself, clang 22 puts off scalar updates of one,
+// and holds what they need in the meantime.
+template <class Sums>
+GS_DEVICE void settle(Sums& sums) {
+  asm volatile("" : "+v"(sums));
+}
 // The kernel's only argument, read where it is used. Left to itself, clang 22 loads all of it on
 // entry, runs out of scalar registers, and reserves scratch that it never touches.
 template <class T>
@@ -111,6 +117,12 @@ GS_DEVICE void global_store(void* pointer, T value) {
 template <class T>
 GS_DEVICE T constant_load(const T* pointer) {
   return *(ConstantPointer<T>)pointer;
+}
+// Where `global_load` finds this word.
+template <u32 Word>
+GS_DEVICE char* constant_word() {
+  static constexpr u32 kWord = Word;
+  return reinterpret_cast<char*>(const_cast<u32*>(&kWord));
 }
 template <class T>
 GS_DEVICE void global_add(void* pointer, T value) {

@@ -29,6 +29,8 @@ GS_DEVICE int pinned(int value) {
 }
 template <class Sums>
 GS_DEVICE void pin_sums(Sums& /*sums*/) {}
+template <class Sums>
+GS_DEVICE void settle(Sums& /*sums*/) {}
 template <class T>
 GS_DEVICE const T& read_on_use(const T& argument) {
   return argument;
@@ -92,6 +94,11 @@ GS_DEVICE void global_store(void* pointer, T value) {
 template <class T>
 GS_DEVICE T constant_load(const T* pointer) {
   return global_load<T>(pointer);
+}
+template <u32 Word>
+GS_DEVICE char* constant_word() {
+  static __device__ u32 word = Word;
+  return reinterpret_cast<char*>(&word);
 }
 template <class T>
 GS_DEVICE void global_add(void* pointer, T value) {

@@ -1,0 +1,151 @@
+// Sums to which a main loop adds its products with scales along K. Each stands in for a wave's
+// plain sums over one range of K, and must see its K tiles in the order of KTiles.
+#pragma once
+
+#include "gemmsmith/scheduler.hpp"
+#include "gemmsmith/wave_tile.hpp"
+
+namespace gemmsmith {
+
+// Scales follow the problem's k, but a ragged group starts anywhere. Its elements up to the next
+// multiple of `Unit` are therefore a range of their own.
+template <int Unit>
+GS_DEVICE Work first_range(Work work) {
+  if (work.k % Unit != 0) work.depth = least(work.depth, Unit - work.k % Unit);
+  return work;
+}
+
+GS_DEVICE bool next_range(Work& range, const Work& work) {
+  range.k += range.depth;
+  range.depth = work.k + work.depth - range.k;
+  return range.depth > 0;
+}
+
+// The scales of a tile's rows of A or B. Absent ones are all read from a word of `Ones`, which
+// keeps branches out of the main loop.
+template <u32 Ones>
+class ScaleRows {
+ public:
+  template <class Scheduler>
+  GS_DEVICE ScaleRows(Operand operand, const Arguments& arguments, const Scheduler& scheduler,
+                      const Work& work)
+      : matrix_(scheduler.matrix(operand, work)),
+        first_(operand == kBlocksA ? work.row : work.column),
+        last_((operand == kBlocksA ? work.rows : work.columns) - 1),
+        half_(scheduler.columns(work) / 2),
+        shift_(arguments.block_shifts[operand - kBlocksA]) {
+    if (matrix_.data == nullptr || work.depth == 0) drop();
+    matrix_.column_stride += pinned(0);  // or the main loop holds all that was loaded beside it
+  }
+
+  GS_DEVICE void drop() { matrix_ = {constant_word<Ones>(), 0, 0, 0}; }
+
+  GS_DEVICE const char* at(int half, int row, int block) const {
+    return address(matrix_, (first_ + half * half_ + least(row, last_)) >> shift_, block);
+  }
+
+ private:
+  Matrix matrix_;
+  int first_, last_, half_, shift_;
+};
+
+// `Mma` with sums in f32, whatever its own are.
+template <class Mma>
+struct InFloats : Mma {
+  using Sum = float;
+  using Sums = Vec<float, sizeof(typename Mma::Sums) / sizeof(float)>;
+};
+
+// f32 scales for blocks of 128. A block has sums of its own, which join the totals when the next
+// one begins: by then its scales have arrived, and the next fragments are on their way from LDS.
+// Unless `EachColumn` may have a scale, each half of the wave lies within one block of B.
+template <class Mma, class Wave, int K, bool EachColumn>
+class BlockScaledSums {
+  static constexpr int kBlockSteps = least(K, kScaleBlock) / Wave::kStepBytes;
+  static constexpr int kElements = sizeof(typename Mma::Sums) / sizeof(float);
+  static constexpr int kM = Wave::kFragmentsM, kN = Wave::kFragmentsN;
+  static constexpr int kHalfN = kN / Wave::kHalves;
+  using D = typename Mma::D;
+  using Operand = typename Mma::Operand;
+
+ public:
+  static constexpr int kUnit = least(K, kScaleBlock);
+  using Totals = typename InFloats<Mma>::Sums[kM][kN];
+
+  template <class Scheduler>
+  GS_DEVICE BlockScaledSums(Totals& totals, const Wave& wave, const Arguments& arguments,
+                            const Scheduler& scheduler, const Work& range)
+      : totals_(totals),
+        wave_(wave),
+        a_(kBlocksA, arguments, scheduler, range),
+        b_(kBlocksB, arguments, scheduler, range),
+        k_(range.k + KTiles<K>(range.depth).whole * K),
+        next_k_(range.k),
+        last_k_(range.k + most(range.depth - 1, 0)) {}
+
+  GS_DEVICE void begin(int step) {
+    if (step % kBlockSteps != 0) return;
+    finish();
+    load_scales(step / kBlockSteps);
+    schedule_fence();  // or the next block starts early, in a third set of registers
+  }
+
+  GS_DEVICE void multiply(int /*step*/, int i, int j, const Operand& a, const Operand& b) {
+    Mma::multiply(a, b, block_[i][j]);
+  }
+
+  // Adds the running block to the totals.
+  GS_DEVICE void finish() {
+    GS_UNROLL
+    for (int n = 0; n < kM * kN; ++n) add_to_totals(n / kN, n % kN);
+  }
+
+ private:
+  // By fragment, and by the first of its elements in each row or column.
+  struct Scales {
+    float a[kM][kElements];
+    float b[EachColumn ? kN : Wave::kHalves][EachColumn ? kElements : 1];
+  };
+
+  GS_DEVICE void load_scales(int in_tile) {
+    const u32 block = static_cast<u32>(least(k_ + in_tile * kScaleBlock, last_k_)) / kScaleBlock;
+    const int lane = EachColumn ? pinned(wave_.lane) : wave_.lane;  // too many addresses to hold
+    assign(scales_.a, [&](int i, int element) {
+      if (D::IndexColumn::of(element) != 0) return 0.0F;
+      const int row = i * Mma::kM + D::Row::of(lane) + D::IndexRow::of(element);
+      return global_load<float>(a_.at(0, wave_.row + row, block));
+    });
+    assign(scales_.b, [&](int j, int element) {
+      if (!EachColumn) return global_load<float>(b_.at(j, wave_.column, block));
+      if (D::IndexRow::of(element) != 0) return 0.0F;
+      const int column = j % kHalfN * Mma::kN + D::Column::of(lane) + D::IndexColumn::of(element);
+      return global_load<float>(b_.at(j / kHalfN, wave_.column + column, block));
+    });
+    if ((in_tile + 1) * kScaleBlock >= K) {
+      k_ = next_k_;
+      next_k_ += K;
+    }
+  }
+
+  GS_DEVICE void add_to_totals(int i, int j) {
+    GS_UNROLL
+    for (int element = 0; element < kElements; ++element) {
+      const float b =
+          EachColumn ? scales_.b[j][element & D::IndexColumn::kBits] : scales_.b[j / kHalfN][0];
+      totals_[i][j][element] =
+          multiply_add(static_cast<float>(block_[i][j][element]),
+                       scales_.a[i][element & D::IndexRow::kBits] * b, totals_[i][j][element]);
+    }
+    settle(totals_[i][j]);
+    block_[i][j] = typename Mma::Sums{};
+  }
+
+  Totals& totals_;
+  Wave wave_;
+  ScaleRows<0x3f800000> a_, b_;
+  int k_, next_k_, last_k_;  // where this K tile and the next begin
+  typename Wave::Sums block_ = {};
+  Scales scales_ = {};
+};
+
+}  // namespace gemmsmith
