@@ -54,7 +54,9 @@ transposing_reads:
   - {feature: box_copies, element_bytes: 1, lane_bytes: 8, lanes: [k1, k2, m8, k4]}
 
 # `feature` is what an architecture must list to have the instruction. In `opcode`, {a} and {b} stand
-# for the operands' types. `operand` is the type and count of the elements that a lane passes.
+# for the operands' types. `operand` is the type and count of the elements that a lane passes, with
+# zeros up to `padded_to`. One with `lane_scales` is for MX: a lane passes that many E8M0 scales of
+# its row, and the lanes that share the row have them in the order of k.
 instructions:
   # gfx950
   - {kind: mfma, shape: [16, 16, 32], dtypes: [f16], feature: mfma_double_k, layout: mfma_16x16, opcode: mfma_f32_16x16x32_f16, operand: [f16, 8], arguments: &mfma "a, b, c, 0, 0, 0"}
@@ -65,6 +67,8 @@ instructions:
   - {kind: mfma, shape: [32, 32, 32], dtypes: [i8], feature: mfma_double_k, layout: mfma_32x32, opcode: mfma_i32_32x32x32_i8, operand: [int, 4], arguments: *mfma}
   - {kind: mfma, shape: [16, 16, 128], dtypes: &fp8 [fp8, bf8, fp8_bf8, bf8_fp8], feature: mfma_f8f6f4, layout: mfma_16x16, opcode: mfma_scale_f32_16x16x128_f8f6f4, operand: [int, 8], arguments: &scaled "a, b, c, {a_format}, {b_format}, 0, 127, 0, 127"}
   - {kind: mfma, shape: [32, 32, 64], dtypes: *fp8, feature: mfma_f8f6f4, layout: mfma_32x32, opcode: mfma_scale_f32_32x32x64_f8f6f4, operand: [int, 8], arguments: *scaled}
+  - {kind: mfma, shape: [16, 16, 128], dtypes: *fp8, feature: mfma_f8f6f4, layout: mfma_16x16, opcode: mfma_scale_f32_16x16x128_f8f6f4, operand: [int, 8], lane_scales: 1, arguments: &mfma_mx "a, b, c, {a_format}, {b_format}, 0, scale_a, 0, scale_b"}
+  - {kind: mfma, shape: [16, 16, 128], dtypes: [fp4], feature: mfma_f8f6f4, layout: mfma_16x16, opcode: mfma_scale_f32_16x16x128_f8f6f4, operand: [int, 4], padded_to: 8, lane_scales: 1, arguments: *mfma_mx}
   # gfx942 and later
   - {kind: mfma, shape: [16, 16, 32], dtypes: [i8], feature: mfma_8bit, layout: mfma_16x16, opcode: mfma_i32_16x16x32_i8, operand: [long, 1], arguments: *mfma}
   - {kind: mfma, shape: [32, 32, 16], dtypes: [i8], feature: mfma_8bit, layout: mfma_32x32, opcode: mfma_i32_32x32x16_i8, operand: [long, 1], arguments: *mfma}
@@ -92,12 +96,14 @@ instructions:
   - {kind: wmma, shape: [16, 16, 16], dtypes: [bf16], feature: wmma_gfx12, layout: wmma_gfx12, opcode: wmma_f32_16x16x16_bf16_w32_gfx12, operand: [short, 8], arguments: *wmma}
   - {kind: wmma, shape: [16, 16, 16], dtypes: [i8], feature: wmma_gfx12, layout: wmma_gfx12, opcode: wmma_i32_16x16x16_iu8_w32_gfx12, operand: [int, 2], arguments: *signed}
   - {kind: wmma, shape: [16, 16, 16], dtypes: *fp8, feature: wmma_gfx12, layout: wmma_gfx12, opcode: "wmma_f32_16x16x16_{a}_{b}_w32_gfx12", operand: [int, 2], arguments: *wmma}
-  # gfx1250. Its first stepping reportedly lacks the fp8 form with K = 128, which is left out.
+  # gfx1250. Its first stepping reportedly lacks the unscaled fp8 form with K = 128, which is left out.
   - {kind: wmma, shape: [16, 16, 32], dtypes: [f16], feature: wmma_gfx1250, layout: wmma_gfx12, opcode: wmma_f32_16x16x32_f16, operand: [f16, 16], arguments: &negatable "false, a, false, b, 0, c, false, false"}
   - {kind: wmma, shape: [16, 16, 32], dtypes: [bf16], feature: wmma_gfx1250, layout: wmma_gfx12, opcode: wmma_f32_16x16x32_bf16, operand: [bf16, 16], arguments: *negatable}
   - {kind: wmma, shape: [16, 16, 4], dtypes: [f32], feature: wmma_gfx1250, layout: wmma_gfx12, opcode: wmma_f32_16x16x4_f32, operand: [float, 2], arguments: *negatable}
   - {kind: wmma, shape: [16, 16, 64], dtypes: [i8], feature: wmma_gfx1250, layout: wmma_gfx12, opcode: wmma_i32_16x16x64_iu8, operand: [int, 8], arguments: "true, a, true, b, c, false, false"}
   - {kind: wmma, shape: [16, 16, 64], dtypes: *fp8, feature: wmma_gfx1250, layout: wmma_gfx12, opcode: "wmma_f32_16x16x64_{a}_{b}", operand: [int, 8], arguments: "a, b, 0, c, false, false"}
+  - {kind: wmma, shape: [16, 16, 128], dtypes: *fp8, feature: wmma_gfx1250, layout: wmma_gfx12, opcode: wmma_scale_f32_16x16x128_f8f6f4, operand: [int, 16], lane_scales: 4, arguments: &wmma_mx "{a_format}, a, {b_format}, b, 0, c, 0, 0, scale_a, 0, 0, scale_b, false, false"}
+  - {kind: wmma, shape: [16, 16, 128], dtypes: [fp4], feature: wmma_gfx1250, layout: wmma_gfx12, opcode: wmma_scale_f32_16x16x128_f8f6f4, operand: [int, 8], padded_to: 16, lane_scales: 4, arguments: *wmma_mx}
   # Hopper
   - {kind: wgmma, shape: [16, 8, 16], dtypes: [f16, bf16], feature: wgmma, layout: wgmma, opcode: "f32.{a}.{b}", operand: [int, 4]}
   - {kind: wgmma, shape: [16, 8, 32], dtypes: *fp8, feature: wgmma, layout: wgmma, opcode: "f32.{a}.{b}", operand: [int, 4]}

@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -17,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 GUARD_BYTES = 256
 # One of each pipeline family and wave size.
 REPRESENTATIVES = ("gfx942", "gfx1100", "gfx1250", "sm_90")
+MX = ("gfx950", "gfx1250")
 
 
 @dataclass
@@ -138,6 +140,8 @@ def operands(
     """a, b, out and offsets. `rows` or `depths` are the offsets of a problem ragged in M or K."""
     random = np.random.default_rng(seed)
     types = names.DTYPES[dtype]
+    if depths is not None and dtype == "fp4":  # a group holds whole pairs
+        depths = [end + end % 2 for end in depths]
     ends = rows if depths is None else depths
     leading = [() if batch is None else (batch,)] * 3
     if ends is not None:
@@ -193,11 +197,15 @@ def epilogue_inputs(random, epilogue, shape, dtype=np.float32):
     return {name: integers(random, shapes[kind], dtype) for name, kind in epilogue.inputs.items()}
 
 
-def block_scales(random, a, b):
+def block_scales(random, a, b, kind="blocks", orders="rc", **placement):
     """Powers of two, which keep sums exact."""
     (m, k), n = a.shape[-2:], b.shape[-1]
-    shapes = (*a.shape[:-2], m, -(-k // 128)), (*b.shape[:-2], -(-k // 128), -(-n // 128))
-    scales = [guarded(shape, np.float32) for shape in shapes]
+    blocks = -(-k // names.SCALE_BLOCKS[kind])
+    columns, dtype = (n, ml_dtypes.float8_e8m0fnu) if kind == "mx" else (-(-n // 128), np.float32)
+    shapes = (*a.shape[:-2], m, blocks), (*b.shape[:-2], blocks, columns)
+    scales = [
+        guarded(x, dtype, order, **placement) for x, order in zip(shapes, orders, strict=True)
+    ]
     for scale in scales:
         scale[...] = 2.0 ** random.integers(-1, 2, scale.shape)
     return {"scale_a": scales[0], "scale_b": scales[1]}

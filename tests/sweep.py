@@ -40,13 +40,16 @@ class Sweep:
         }
 
     def operands(self, m, n, k, layout, output=None, **placement):
-        if self.kernel["scales"]:  # one block would be a scale after the sum
+        has_blocks = self.kernel["scales"] == "blocks"
+        if has_blocks:  # one block would be a scale after the sum
             k = max(k, 129 + (k - 129) % 16) if k else 0
+        if self.dtype.name == "fp4":  # a tile's K counts pairs, and the last may be half empty
+            k = 2 * k - k % 2
+            if "depths" in placement:
+                placement["depths"] = [2 * end for end in placement["depths"]]
         output = output or (self.kernel["output"] if self.stores else self.sums.default_output)
         if self.halves > 1 and self.kernel["layout"] != "any":  # what a gated kernel can take
-            unit = (
-                self.kernel["tile"][1] if self.kernel["scales"] else 2 if layout[1] == "c" else 32
-            )
+            unit = self.kernel["tile"][1] if has_blocks else 2 if layout[1] == "c" else 32
             n += -n % unit
         n += n % self.halves
         a, b, out, offsets = harness.operands(
@@ -56,7 +59,8 @@ class Sweep:
 
     def terms(self, a, b, out, _offsets):
         """What the kernel's custom epilogue and block scales read."""
-        terms = harness.block_scales(self.random, a, b) if self.kernel["scales"] else {}
+        kind = self.kernel["scales"]
+        terms = harness.block_scales(self.random, a, b, kind) if kind else {}
         if self.epilogue:
             terms["inputs"] = harness.epilogue_inputs(self.random, self.epilogue, out.shape)
         return terms

@@ -23,6 +23,8 @@ GATED = Epilogue(
 FUSIONS = (
     cache.UNFUSED,
     *map(cache.Fusion, (PLAIN, GATED, None, GATED), (None, None, "blocks", "blocks")),
+    cache.Fusion(None, "mx"),
+    cache.Fusion(GATED, "mx"),
 )
 
 
@@ -31,6 +33,8 @@ def features(architecture, kernel):
     size = names.DTYPES[kernel["dtype"]].size
     if kernel["formula"] or kernel["scales"]:
         fusion = kernel["formula"], kernel["scales"], kernel["pipeline"]
+        if kernel["scales"] == "mx" and not kernel["formula"]:
+            fusion += (family, kernel["dtype"] == "fp4")
         traits = ("op", "layout", "memory_op", "cluster") if harness.RUN.full else ("op",)
         tile = tuple(kernel["tile"]) if harness.RUN.full else None
         return {(*fusion, tile), *((*fusion, key, str(kernel[key])) for key in traits)}
@@ -47,6 +51,7 @@ def manifest_of(fusion):
     if harness.RUN.library:
         return json.loads((harness.RUN.library / render.MANIFEST).read_text())
     everyday = harness.case_architectures() if any(fusion) else hardware.architecture_names()
+    everyday = harness.MX if fusion.scales == "mx" else everyday
     return render.describe(plan.libraries(fusion.request(harness.RUN.architectures or everyday)))
 
 

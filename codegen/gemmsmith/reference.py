@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from gemmsmith.bounds import F32_ROUNDOFF, Bounded, evaluate, multiply
 from gemmsmith.generator.epilogues import SWIGLU, Epilogue
+from gemmsmith.generator.names import SCALE_BLOCKS
 
 Floats = NDArray[np.float64]
 # Hopper's tensor cores keep about 14 bits while they add the fp8 products of one K tile.
 _FP8_TILE_ROUNDOFF = 2.0**-11
-_BLOCK = 128
+_BLOCK, _MX_BLOCK = SCALE_BLOCKS["blocks"], SCALE_BLOCKS["mx"]
 
 
 def product(a: Floats, b: Floats, offsets: Any, by_rows: bool) -> Floats:
@@ -131,6 +132,7 @@ def numpy_dtype(name: str, fp8: str | None) -> np.dtype[Any]:
         "i8": np.int8,
         "fp8": ml_dtypes.float8_e4m3fnuz if fnuz else ml_dtypes.float8_e4m3fn,
         "bf8": ml_dtypes.float8_e5m2fnuz if fnuz else ml_dtypes.float8_e5m2,
+        "fp4": ml_dtypes.float4_e2m1fn,
     }
     return np.dtype(types[name])
 
@@ -140,9 +142,10 @@ def _scaled(operand: Floats, scale: Any) -> Floats:
     if scale is None:
         return operand
     values = np.atleast_2d(np.asarray(scale, np.float64))
+    block = _MX_BLOCK if np.asarray(scale).dtype == ml_dtypes.float8_e8m0fnu else _BLOCK
     for axis in (-2, -1):
         if values.shape[axis] not in (1, operand.shape[axis]):
-            values = values.take(np.arange(operand.shape[axis]) // _BLOCK, axis)
+            values = values.take(np.arange(operand.shape[axis]) // block, axis)
     return operand * values
 
 

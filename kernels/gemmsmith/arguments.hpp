@@ -25,6 +25,7 @@ struct Matrix {
 
 constexpr int kMaxInputs = 4;     // of a custom epilogue
 constexpr int kScaleBlock = 128;  // the elements of K that share an f32 block scale
+constexpr int kMxBlock = 32;      // and the values that share an E8M0 one
 
 // A is seen as [M, K] and B as [N, K], so that a main loop treats them alike. Their block scales
 // are seen likewise, in blocks; the rest as [M, N].

@@ -43,6 +43,10 @@ class ScaleRows {
   GS_DEVICE const char* at(int half, int row, int block) const {
     return address(matrix_, (first_ + half * half_ + least(row, last_)) >> shift_, block);
   }
+  // Of a block that all lanes share, if the scales of a row are adjacent.
+  GS_DEVICE u32 near_offset(int block) const {
+    return uniform(block * static_cast<int>(matrix_.column_stride));
+  }
 
  private:
   Matrix matrix_;
@@ -146,6 +150,118 @@ class BlockScaledSums {
   int k_, next_k_, last_k_;  // where this K tile and the next begin
   typename Wave::Sums block_ = {};
   Scales scales_ = {};
+};
+
+// An operand in the registers of the widest format that its instruction takes.
+template <class Native, class Operand>
+GS_DEVICE Native padded(const Operand& operand) {
+  Native native{};
+  __builtin_memcpy(&native, &operand, sizeof operand);
+  return native;
+}
+
+// E8M0 scales for blocks of 32 values, which the instruction applies itself. They are read a K tile
+// ahead. Unless they have `AnyStride`, those of a row are adjacent, and take one load.
+template <class Mma, class Wave, int K, bool AnyStride>
+class MxSums {
+  static constexpr int kSteps = K / Wave::kStepBytes;
+  static constexpr int kStepBlocks = Mma::kK / kMxBlock;
+  static constexpr int kM = Wave::kFragmentsM, kN = Wave::kFragmentsN;
+  static constexpr int kHalfN = kN / Wave::kHalves;
+  using Operand = typename Mma::Operand;
+  using Rows = ScaleRows<0x7f7f7f7f>;
+
+ public:
+  static constexpr int kUnit = Wave::kStepBytes / kStepBlocks;  // bytes of a block
+  using Totals = typename Wave::Sums;
+
+  template <class Scheduler>
+  GS_DEVICE MxSums(Totals& totals, const Wave& wave, const Arguments& arguments,
+                   const Scheduler& scheduler, const Work& range)
+      : totals_(totals),
+        wave_(wave),
+        a_(kBlocksA, arguments, scheduler, range),
+        b_(kBlocksB, arguments, scheduler, range),
+        block_(range.k / kUnit),
+        tail_(block_ + KTiles<K>(range.depth).whole * kTileBlocks) {
+    gather(tail_, (range.k + most(range.depth - 1, 0)) / kUnit);
+    // Waiting for these in the main loop would make each of its trips wait for the latest copies.
+    GS_UNROLL
+    for (int step = 0; step < kSteps; ++step) {
+      for (int& word : next_.a[step]) settle(word);
+      for (int& word : next_.b[step]) settle(word);
+    }
+    if (tail_ == block_) {  // the main loop has nothing to read ahead
+      a_.drop();
+      b_.drop();
+    }
+  }
+
+  GS_DEVICE void begin(int step) {
+    if (step != 0) return;
+    current_ = next_;
+    const int first = least(block_, tail_ - kTileBlocks);
+    if constexpr (AnyStride) {
+      gather(first, first + kTileBlocks - 1);
+    } else {
+      load([&](const Rows& rows, int half, int row, int block, int own) {
+        const char* const source = rows.at(half, row, 0) + own + rows.near_offset(first + block);
+        return static_cast<int>(global_load_unaligned<Mma::kLaneScales>(source));
+      });
+    }
+    schedule_fence();  // or the loads are issued just before the next wait for copies
+    block_ += kTileBlocks;
+  }
+
+  GS_DEVICE void multiply(int step, int i, int j, const Operand& a, const Operand& b) {
+    Mma::multiply(a, b, totals_[i][j], current_.a[step][i], current_.b[step][j]);
+  }
+
+  GS_DEVICE void finish() {
+    GS_UNROLL
+    for (int n = 0; n < kM * kN; ++n) pin_sums(totals_[n / kN][n % kN]);
+  }
+
+ private:
+  static constexpr int kTileBlocks = kSteps * kStepBlocks;
+  struct Scales {
+    int a[kSteps][kM];
+    int b[kSteps][kN];
+  };
+
+  // `word` gives a lane's scales, by the step's first block in the tile and the lane's in the step.
+  template <class Word>
+  GS_DEVICE void load(const Word& word) {
+    const int lane = AnyStride ? pinned(wave_.lane) : wave_.lane;  // too many addresses to hold
+    const int own = Mma::A::Group::of(lane) * Mma::kLaneScales % kStepBlocks;
+    assign(next_.a, [&](int step, int i) {
+      const int row = wave_.row + i * Mma::kM + Mma::A::Row::of(lane);
+      return word(a_, 0, row, step * kStepBlocks, own);
+    });
+    assign(next_.b, [&](int step, int j) {
+      const int row = wave_.column + j % kHalfN * Mma::kN + Mma::B::Row::of(lane);
+      return word(b_, j / kHalfN, row, step * kStepBlocks, own);
+    });
+  }
+
+  // Byte by byte. The zeros that fill up a K tile repeat the scale of block `last`.
+  GS_DEVICE void gather(int first, int last) {
+    load([&](const Rows& rows, int half, int row, int block, int own) {
+      u32 word = 0;
+      GS_UNROLL
+      for (int i = 0; i < Mma::kLaneScales; ++i) {
+        word |= u32{global_load<u8>(rows.at(half, row, least(first + block + own + i, last)))}
+                << 8 * i;
+      }
+      return static_cast<int>(word);
+    });
+  }
+
+  Totals& totals_;
+  Wave wave_;
+  Rows a_, b_;
+  int block_, tail_;  // the first of the next K tile to read, and of the last
+  Scales current_, next_;
 };
 
 }  // namespace gemmsmith

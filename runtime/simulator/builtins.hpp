@@ -40,8 +40,9 @@ u16 to_f16(float value);
 u16 to_bf16(float value);
 u8 to_fp8(float value, bool e5m2);  // saturates
 
-// matrix.cpp. `constants` are the instruction's other arguments.
+// matrix.cpp. `constants` are the instruction's other arguments, and `scales` points at the
+// two of an MX instruction.
 void multiply(const char* opcode, const void* a, const void* b, void* sums,
-              const int* constants = nullptr, int count = 0);
+              const int* constants = nullptr, int count = 0, const void* const* scales = nullptr);
 
 }  // namespace gemmsmith::simulator

@@ -9,7 +9,7 @@ namespace gemmsmith::simulator {
 namespace {
 
 // Which bit patterns are not finite numbers.
-enum class Specials : u8 { ieee, all_ones_nan, negative_zero_nan };
+enum class Specials : u8 { none, ieee, all_ones_nan, negative_zero_nan };
 
 template <int ExponentBits, int MantissaBits, int Bias, Specials Kind>
 const float* values() {
@@ -51,9 +51,9 @@ const float* f16_values() { return values<5, 10, 15, Specials::ieee>(); }
 Format::Format(std::string_view name, Fp8 encoding) {
   const bool fnuz = encoding == Fp8::fnuz;
   if (name == "f32") {
-    bytes_ = 4;
+    bits_ = 32;
   } else if (name == "f16" || name == "bf16") {
-    bytes_ = 2;
+    bits_ = 16;
     values_ = name == "f16" ? f16_values() : values<8, 7, 127, Specials::ieee>();
   } else if (name == "fp8" || name == "e4m3") {
     values_ = fnuz ? values<4, 3, 8, Specials::negative_zero_nan>()
@@ -61,6 +61,9 @@ Format::Format(std::string_view name, Fp8 encoding) {
   } else if (name == "bf8" || name == "e5m2") {
     values_ =
         fnuz ? values<5, 2, 16, Specials::negative_zero_nan>() : values<5, 2, 15, Specials::ieee>();
+  } else if (name == "fp4") {
+    bits_ = 4;
+    values_ = values<2, 1, 1, Specials::none>();
   } else if (name == "i8" || name == "iu8" || name == "s8") {
     integer_ = true;
     values_ = int8_values();

@@ -13,14 +13,17 @@ class Format {
   // Takes AMD's and PTX's names; "fp8" and "bf8" mean the architecture's own encoding.
   Format(std::string_view name, Fp8 encoding);
 
-  int bytes() const { return bytes_; }
+  int bytes() const { return bits_ / 8; }
+  int bits() const { return bits_; }
   bool is_integer() const { return integer_; }
 
   // A float holds every input exactly, and the sum of one instruction's int8 products too.
   float decode(const void* elements, int index) const {
-    const char* source = static_cast<const char*>(elements) + i64{index} * bytes_;
-    if (bytes_ == 1) return values_[static_cast<u8>(*source)];
-    if (bytes_ == 2) return values_[read<u16>(source)];
+    const char* source =
+        static_cast<const char*>(elements) + u64{static_cast<u32>(index)} * bits_ / 8;
+    if (bits_ == 8) return values_[static_cast<u8>(*source)];
+    if (bits_ == 16) return values_[read<u16>(source)];
+    if (bits_ == 4) return values_[*source >> index % 2 * 4 & 15];
     return read<float>(source);
   }
 
@@ -41,7 +44,7 @@ class Format {
     return value;
   }
 
-  int bytes_ = 1;
+  int bits_ = 8;
   bool integer_ = false;
   const float* values_ = nullptr;  // by bit pattern
 };

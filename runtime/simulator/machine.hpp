@@ -89,7 +89,7 @@ struct Lane {
   Wave* wave = nullptr;
   int index = 0;
   // What the lane brings to a collective operation.
-  const void* inputs[2] = {};
+  const void* inputs[4] = {};
   void* output = nullptr;
   int value = 0, result = 0;
 };

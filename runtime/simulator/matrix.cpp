@@ -1,6 +1,7 @@
 // MFMA, WMMA and mma.sync. The lane layouts are written here from the hardware's description, apart
 // from the catalogue that kernels are generated from, so that a wrong entry in either one fails.
 #include <algorithm>
+#include <cmath>
 #include <regex>
 #include <span>
 
@@ -25,6 +26,7 @@ struct Instruction {
   Format a, b;
   std::vector<int> constants;
   bool upper_half_repeats = false;
+  bool has_scales = false;
   // By lane, then register: the element's offset in a[m][k], b[k][n] and d[m][n].
   std::vector<int> a_offsets{}, b_offsets{}, d_offsets{};
 
@@ -45,7 +47,13 @@ struct Instruction {
   }
 };
 
-Instruction amd_instruction(const std::string& opcode, const std::vector<int>& given) {
+const char* scaled_format(int code) {
+  if (code != 0 && code != 1 && code != 4) fault("the format ", code, " is not modelled");
+  return code == 0 ? "fp8" : code == 1 ? "bf8" : "fp4";
+}
+
+Instruction amd_instruction(const std::string& opcode, const std::vector<int>& given,
+                            bool has_scales) {
   static const std::regex pattern(
       R"((mfma|wmma)_(scale_)?[fi]32_(\d+)x\d+x(\d+)_?([a-z0-9]+)(?:_(fp8|bf8))?(_1k|_w32|_w32_gfx12)?)");
   std::smatch parts;
@@ -58,14 +66,20 @@ Instruction amd_instruction(const std::string& opcode, const std::vector<int>& g
   const bool gfx1250 = !mfma && !parts[7].matched;
   const auto format = [&](int operand) {
     const std::string named = operand == 1 && parts[6].matched ? parts[6] : parts[5];
-    return Format(scaled ? (given.at(operand) ? "bf8" : "fp8") : named,
+    return Format(scaled ? scaled_format(given.at(operand)) : named,
                   machine->simulation.table->fp8);
   };
-  Instruction found{size, size, depth, format(0), format(1), {}, gfx11};
+  Instruction found{size, size, depth, format(0), format(1), {}, gfx11, has_scales};
+  if (found.a.bits() != found.b.bits()) fault(opcode, " mixes widths, which is not modelled");
+  if (has_scales && depth != 128) fault("the scales of ", opcode, " are not modelled");
 
-  // The only constants modelled: no negation, clamp or broadcast, signed integers, unit scales.
-  if (scaled) {
-    found.constants = {given.at(0) & 1, given.at(1) & 1, 0, 127, 0, 127};
+  // The only constants modelled: no negation, clamp or broadcast, signed integers, and E8M0 scales
+  // that are 1 or come from the first byte or lanes.
+  if (has_scales) {
+    found.constants = {given.at(0), given.at(1)};
+    found.constants.resize(mfma ? 4 : 9);
+  } else if (scaled) {
+    found.constants = {given.at(0), given.at(1), 0, 127, 0, 127};
   } else if (found.a.is_integer() && !mfma) {
     found.constants = gfx1250 ? std::vector{1, 1, 0, 0} : std::vector{1, 1, 0};
   } else {
@@ -75,7 +89,7 @@ Instruction amd_instruction(const std::string& opcode, const std::vector<int>& g
   const int lanes = mfma ? 64 : 32;
   if (lanes != machine->simulation.table->wave_size) fault(opcode, " needs waves of ", lanes);
   const int groups = gfx11 ? 1 : lanes / size;
-  const int run = gfx11 ? depth : std::min(depth / groups, 16 / found.a.bytes());
+  const int run = gfx11 ? depth : std::min(depth / groups, 128 / found.a.bits());
   const int d_run = mfma ? 4 : gfx11 ? 1 : 8;
   found.lay_out(
       lanes, [=](int i, int k) { return dealt(i, k, size, groups, run); },
@@ -103,7 +117,7 @@ Instruction ptx_instruction(const std::string& opcode) {
   return found;
 }
 
-const Instruction& look_up(const char* opcode, const int* constants, int count) {
+const Instruction& look_up(const char* opcode, const int* constants, int count, bool has_scales) {
   // An opcode is a literal, so its address identifies it; constants may choose the formats.
   static thread_local std::multimap<const char*, Instruction> known;
   const std::span given(constants, count);
@@ -113,7 +127,7 @@ const Instruction& look_up(const char* opcode, const int* constants, int count) 
   const std::string name = opcode;
   Instruction found = name.starts_with("mma.")
                           ? ptx_instruction(name)
-                          : amd_instruction(name, {given.begin(), given.end()});
+                          : amd_instruction(name, {given.begin(), given.end()}, has_scales);
   if (!std::ranges::equal(found.constants, given)) fault(opcode, " has unexpected constants");
   return known.emplace(opcode, std::move(found))->second;
 }
@@ -135,6 +149,32 @@ void unpack(const Wave& wave, int operand, const Instruction& instruction, float
   }
 }
 
+// Of one row's block of 32: in byte 0 of its own lane for MFMA, or a byte of the row's for WMMA.
+double scale(const Wave& wave, int operand, int row, int block) {
+  const bool mfma = wave.lanes.size() == 64;
+  const Lane& holder = wave.lanes[mfma ? row + 16 * block : row];
+  const u8 code = static_cast<const u8*>(holder.inputs[2 + operand])[mfma ? 0 : block];
+  return code == 255 ? NAN : std::ldexp(1.0, code - 127);
+}
+
+// 16x16x128. Each block's product is scaled in double, so that opposite scales may cancel.
+void scaled_product(const Wave& wave, const float* a, const float* b, float* d) {
+  double sums[16][16] = {};
+  for (i64 block = 0; block < 4; ++block) {
+    float rows[16][32];
+    double scales[2][16];
+    for (int i = 0; i < 16; ++i) {
+      std::copy_n(a + i * i64{128} + block * 32, 32, rows[i]);
+      for (int side : {0, 1}) scales[side][i] = scale(wave, side, i, static_cast<int>(block));
+    }
+    product(rows[0], b + block * 32 * 16, d, 16, 16, 32);
+    for (int at = 0; at < 256; ++at) {
+      sums[at / 16][at % 16] += d[at] * scales[0][at / 16] * scales[1][at % 16];
+    }
+  }
+  for (int at = 0; at < 256; ++at) d[at] = static_cast<float>(sums[at / 16][at % 16]);
+}
+
 // Not inlined: its arrays would spread every lane's stack over more cache lines.
 [[gnu::noinline]] void execute(const Wave& wave, const Instruction& instruction) {
   float a[2048];
@@ -142,7 +182,11 @@ void unpack(const Wave& wave, int operand, const Instruction& instruction, float
   float d[1024];
   unpack(wave, 0, instruction, a);
   unpack(wave, 1, instruction, b);
-  product(a, b, d, instruction.m, instruction.n, instruction.k);
+  if (instruction.has_scales) {
+    scaled_product(wave, a, b, d);
+  } else {
+    product(a, b, d, instruction.m, instruction.n, instruction.k);
+  }
   const Format format = instruction.a;
   const int count = static_cast<int>(instruction.d_offsets.size() / wave.lanes.size());
   const int* offset = instruction.d_offsets.data();
@@ -154,11 +198,14 @@ void unpack(const Wave& wave, int operand, const Instruction& instruction, float
 }  // namespace
 
 void multiply(const char* opcode, const void* a, const void* b, void* sums, const int* constants,
-              int count) {
+              int count, const void* const* scales) {
   lane->inputs[0] = a;
   lane->inputs[1] = b;
+  if (scales != nullptr) std::copy_n(scales, 2, lane->inputs + 2);
   lane->output = sums;
-  collective({opcode}, [=](const Wave& wave) { execute(wave, look_up(opcode, constants, count)); });
+  collective({opcode}, [=](const Wave& wave) {
+    execute(wave, look_up(opcode, constants, count, scales != nullptr));
+  });
 }
 
 }  // namespace gemmsmith::simulator

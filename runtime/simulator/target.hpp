@@ -32,8 +32,8 @@ inline void await_previous_kernel() {}
 inline int pinned(int value) { return value; }
 template <class Sums>
 void pin_sums(Sums& /*sums*/) {}
-template <class Sums>
-void settle(Sums& /*sums*/) {}
+template <class T>
+void settle(T& /*value*/) {}
 template <class T>
 const T& read_on_use(const T& argument) {
   return argument;  // NOLINT(bugprone-return-const-ref-from-parameter): never a temporary
@@ -79,6 +79,13 @@ T read_bytes(const void* source) {
 template <class T>
 T global_load(const void* pointer) {
   return read_bytes<T>(simulator::global_read(pointer, sizeof(T)));
+}
+template <int Bytes>
+u32 global_load_unaligned(const void* pointer) {
+  u32 word = 0;
+  for (int i = 0; i < Bytes; ++i)
+    word |= u32{global_load<u8>(static_cast<const u8*>(pointer) + i)} << 8 * i;
+  return word;
 }
 template <class T>
 void global_store(void* pointer, T value) {
@@ -169,11 +176,12 @@ void wait_for_copies() {
 namespace simulator {
 
 // Stands in for any __builtin_amdgcn matrix instruction. They differ in where their constants go,
-// so the arguments are sorted by kind: the named ones are a, b and c, and literals are constants.
+// so the arguments are sorted by kind: the named ones are a, b, c and scales, and literals are
+// constants.
 struct MatrixBuiltin {
   const char* opcode;
-  const void* inputs[2] = {};
-  int constants[8] = {};
+  const void* inputs[4] = {};
+  int constants[9] = {};
   int input_count = 0, constant_count = 0;
 
   template <class... Parameters>
@@ -181,25 +189,24 @@ struct MatrixBuiltin {
     return sort(static_cast<Parameters&&>(arguments)...);
   }
 
-  template <class Input, class... Rest>
-  auto sort(const Input& input, Rest&&... rest) {
+  template <class Input>
+  void take(const Input& input) {
     inputs[input_count++] = &input;
-    return sort(static_cast<Rest&&>(rest)...);
   }
-  template <class... Rest>
-  auto sort(int&& constant, Rest&&... rest) {
-    constants[constant_count++] = constant;
+  void take(int&& constant) { constants[constant_count++] = constant; }
+  void take(bool&& constant) { take(int{constant}); }
+
+  template <class First, class... Rest>
+  auto sort(First&& first, Rest&&... rest) {
+    take(static_cast<First&&>(first));
     return sort(static_cast<Rest&&>(rest)...);
-  }
-  template <class... Rest>
-  auto sort(bool&& constant, Rest&&... rest) {
-    return sort(int{constant}, static_cast<Rest&&>(rest)...);
   }
   template <class Sum, int N, class... Rest>
   Vec<Sum, N> sort(Vec<Sum, N>& c, Rest&&... rest) {
-    ((constants[constant_count++] = rest), ...);
+    (take(static_cast<Rest&&>(rest)), ...);
     Vec<Sum, N> d = c;
-    multiply(opcode, inputs[0], inputs[1], &d, constants, constant_count);
+    multiply(opcode, inputs[0], inputs[1], &d, constants, constant_count,
+             input_count > 2 ? inputs + 2 : nullptr);
     return d;
   }
 };

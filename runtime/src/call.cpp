@@ -37,19 +37,25 @@ bool is_aligned(const Matrix& matrix, i64 stride) {
   return (reinterpret_cast<std::intptr_t>(matrix.data) | stride | matrix.batch_stride) % 16 == 0;
 }
 
+bool is_fp8(Element element) { return element == Element::fp8 || element == Element::bf8; }
+
 Element element_of(gemmsmith_dtype dtype, const char* name) {
-  require(dtype >= GEMMSMITH_F16 && dtype <= GEMMSMITH_E5M2_FNUZ, name, " has an unknown dtype");
+  require(dtype >= GEMMSMITH_F16 && dtype <= GEMMSMITH_E8M0, name, " has an unknown dtype");
   return static_cast<Element>(dtype >= GEMMSMITH_E4M3_FNUZ ? dtype - 2 : dtype);
 }
 
 // One that the architecture has.
 Element native_element(gemmsmith_dtype dtype, const char* name, const Table& table) {
   const Element element = element_of(dtype, name);
+  if (element >= Element::fp4 && !table.has_mx) {
+    fail(GEMMSMITH_UNSUPPORTED, name, " is ", name_of(element), ", but ", table.architecture,
+         " has no hardware support for MX formats");
+  }
   const Fp8 encoding = dtype >= GEMMSMITH_E4M3_FNUZ ? Fp8::fnuz : Fp8::ocp;
-  if (element >= Element::fp8 && table.fp8 == Fp8::none) {
+  if (is_fp8(element) && table.fp8 == Fp8::none) {
     fail(GEMMSMITH_UNSUPPORTED, table.architecture, " has no hardware support for fp8 or bf8");
   }
-  if (element >= Element::fp8 && table.fp8 != encoding) {
+  if (is_fp8(element) && table.fp8 != encoding) {
     const char* const names[] = {"", "OCP", "fnuz"};
     fail(GEMMSMITH_UNSUPPORTED, name, " is ", name_of(element), " in the ",
          names[static_cast<int>(encoding)], " encoding, but ", table.architecture, " reads ",
@@ -117,7 +123,8 @@ void transpose(Problem& problem) {
 }  // namespace
 
 const char* name_of(Element element) {
-  constexpr const char* kElements[] = {"f16", "bf16", "f32", "i32", "i8", "fp8", "bf8"};
+  constexpr const char* kElements[] = {"f16", "bf16", "f32", "i32", "i8",
+                                       "fp8", "bf8",  "fp4", "e8m0"};
   return kElements[static_cast<int>(element)];
 }
 
@@ -151,10 +158,11 @@ Call::Call(const gemmsmith_call& call, const Library& library)
   const gemmsmith_problem& first = call.problems[0];
   const Element a = elements[kA] = native_element(first.a.dtype, "a", table);
   const Element b = elements[kB] = native_element(first.b.dtype, "b", table);
-  if (a == Element::i32 || (a != b && (a < Element::fp8 || b < Element::fp8))) {
+  if (a == Element::i32 || a == Element::e8m0 || (a != b && !(is_fp8(a) && is_fp8(b)))) {
     fail(GEMMSMITH_UNSUPPORTED, "a is ", name_of(a), " and b is ", name_of(b),
-         ": both must be f16, bf16, f32 or i8, or each fp8 or bf8");
+         ": both must be f16, bf16, f32, i8 or fp4, or each fp8 or bf8");
   }
+  if (a == Element::fp4) scaling = Scaling::mx;
   read_epilogue(call, library);
 
   if (grouping == Grouping::list) list_.resize(groups);
@@ -172,6 +180,7 @@ Call::Call(const gemmsmith_call& call, const Library& library)
            " cannot be i32 with block scales, whose sums are f32: use f16, bf16 or f32");
     }
   }
+  if (scaling == Scaling::mx) block_shifts[kA] = block_shifts[kB] = 0;
   if (column_major) {
     std::swap(elements[kA], elements[kB]);
     std::swap(block_shifts[kA], block_shifts[kB]);
@@ -203,14 +212,29 @@ void Call::read_epilogue(const gemmsmith_call& call, const Library& library) {
   }
 }
 
+void Call::note_scaling(Scaling given) {
+  if (size_of(elements[kA]) != 1) fail(GEMMSMITH_UNSUPPORTED, "block scales need 8-bit inputs");
+  if (given == Scaling::mx && elements[kA] == Element::i8) {
+    fail(GEMMSMITH_UNSUPPORTED, "E8M0 scales need fp8, bf8 or fp4 inputs");
+  }
+  if (scaling != Scaling::none && scaling != given) {
+    fail(GEMMSMITH_UNSUPPORTED, "f32 block scales go with neither E8M0 scales nor fp4 inputs");
+  }
+  scaling = given;
+}
+
 // Of an operand other than A and B.
 void Call::note_type(Operand operand, gemmsmith_dtype dtype, const Table& table) {
   const char* const name = kNames[operand];
+  const bool is_mx = operand <= kBlocksB && dtype == GEMMSMITH_E8M0;
   const Element element =
-      operand == kD ? native_element(dtype, name, table) : element_of(dtype, name);
+      operand == kD || is_mx ? native_element(dtype, name, table) : element_of(dtype, name);
   if (operand <= kScaleB || operand == kScaleD) {
-    if (element != Element::f32) fail(GEMMSMITH_UNSUPPORTED, "scales must be f32");
-  } else if (element > Element::f32 && !(operand == kD && element >= Element::fp8) &&
+    if (element != Element::f32 && !is_mx) {
+      fail(GEMMSMITH_UNSUPPORTED, "scales must be f32, or E8M0 for the blocks of MX");
+    }
+    if (operand <= kBlocksB) note_scaling(is_mx ? Scaling::mx : Scaling::blocks);
+  } else if (element > Element::f32 && !(operand == kD && is_fp8(element)) &&
              !(element == Element::i32 && elements[kA] == Element::i8 &&
                (operand < kInput || operand == kD))) {
     fail(GEMMSMITH_UNSUPPORTED, name, " cannot be ", name_of(element), " with ",
@@ -267,10 +291,6 @@ Problem Call::convert(const gemmsmith_problem& given, const gemmsmith_problem& f
   take(kScaleB, as_row(given.scale_b));
   take(kBlocksA, given.blocks_a);
   take(kBlocksB, transposed(given.blocks_b));
-  if (given.blocks_a.data || given.blocks_b.data) {
-    if (size_of(elements[kA]) != 1) fail(GEMMSMITH_UNSUPPORTED, "block scales need 8-bit inputs");
-    scaling = Scaling::blocks;
-  }
   return problem;
 }
 
@@ -304,7 +324,8 @@ Footprint Call::footprint(const Problem& problem, Operand operand) const {
                                     : problem.n / halves();
   if (operand == kBlocksA || operand == kBlocksB) {
     rows = divide_up(rows, 1 << block_shifts[operand - kBlocksA]);
-    columns = divide_up(columns, kScaleBlock);
+    const int mx_block = elements[kA] == Element::fp4 ? kMxBlock / 2 : kMxBlock;
+    columns = divide_up(columns, scaling == Scaling::mx ? mx_block : kScaleBlock);
   }
   const Matrix& matrix = problem.operands[operand];
   return {matrix, rows, columns, matrix.batch_stride == 0 ? 1 : batch(), element_bytes(operand)};
@@ -352,6 +373,8 @@ void Call::survey(const Problem& problem) {
   for (const Operand operand : {kA, kB}) {
     const Matrix& matrix = problem.operands[operand];
     const i64 size = element_bytes(operand);
+    const Matrix& scales = problem.operands[kBlocksA + operand];
+    adjacent_scales &= scales.data == nullptr || scales.column_stride == 1 || problem.k <= kMxBlock;
     InputTraits& traits = inputs[operand];
     // A ragged axis has groups that start anywhere, so it cannot be the contiguous one.
     traits.aligned[true] &= matrix.column_stride == size && is_aligned(matrix, matrix.row_stride) &&

@@ -68,6 +68,7 @@ class Call {
   int half_alignment = kScaleBlock;  // the largest power of two up to this that divides each n / 2
   bool writes = false;               // some problem has an output
   bool multiplies = false;
+  bool adjacent_scales = true;  // the MX scales of each row are contiguous
 
   int split_k;
   bool atomic;
@@ -79,6 +80,7 @@ class Call {
   void read_epilogue(const gemmsmith_call& call, const Library& library);
   Problem convert(const gemmsmith_problem& given, const gemmsmith_problem& first,
                   const Table& table);
+  void note_scaling(Scaling given);
   void note_type(Operand operand, gemmsmith_dtype dtype, const Table& table);
   bool is_in_place(const Problem& problem, Operand operand) const;
   void check_overlaps(const Problem& problem) const;

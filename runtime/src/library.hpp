@@ -34,7 +34,7 @@ class Library {
   const Kernel& helper(Role role, bool grouped, Element element,
                        const CustomEpilogue* epilogue = nullptr) const;
 
-  static constexpr int kElements = static_cast<int>(Element::bf8) + 1;
+  static constexpr int kElements = static_cast<int>(Element::fp4) + 1;
   const Table* table_;
   std::string build_command_;
   std::vector<const Kernel*> gemms_[2][kElements][kElements];

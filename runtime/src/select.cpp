@@ -42,9 +42,11 @@ bool fuses(const Call& call, const Kernel& kernel) {
   if (kernel.memory_op == MemoryOp::store && kernel.epilogue != call.custom) return false;
   if (kernel.loader == Loader::gather) return true;
   const int halves = kernel.epilogue ? kernel.epilogue->halves : 1;
+  if (call.scaling != Scaling::none && call.grouping == Grouping::ragged_k) return false;
+  if (call.scaling == Scaling::mx && !call.adjacent_scales) return false;
   if (call.scaling == Scaling::blocks) {
     const bool has_b = (call.epilogue.present >> kBlocksB & 1) != 0;
-    if (call.grouping == Grouping::ragged_k || (has_b && call.block_shifts[kB] == 0)) return false;
+    if (has_b && call.block_shifts[kB] == 0) return false;
     if (halves > 1 && call.half_alignment % (kernel.tile[1] / 2) != 0) return false;
   }
   return halves == 1 || kernel.k_major[kB] || call.half_alignment * size_of(kernel.a) % 16 == 0;

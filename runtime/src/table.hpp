@@ -7,13 +7,13 @@
 namespace gemmsmith {
 
 // Raise it with any change to this file or to arguments.hpp.
-constexpr int kTableVersion = 2;
+constexpr int kTableVersion = 3;
 
 enum class Role : u8 { gemm, reduce, pack, upload };
-enum class Element : u8 { f16, bf16, f32, i32, i8, fp8, bf8 };
+enum class Element : u8 { f16, bf16, f32, i32, i8, fp8, bf8, fp4, e8m0 };  // an fp4 is a pair
 enum class Fp8 : u8 { none, ocp, fnuz };
 enum class Loader : u8 { gather, vector, tma };
-enum class Scaling : u8 { none, blocks };  // that the main loop applies
+enum class Scaling : u8 { none, blocks, mx };  // that the main loop applies
 
 struct CustomEpilogue {
   const char* name;
@@ -100,6 +100,7 @@ struct Table {
   int version;
   const char* architecture;
   Fp8 fp8;
+  bool has_mx;
   int wave_size;
   int compute_units;
   int dies;

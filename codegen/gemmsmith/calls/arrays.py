@@ -7,6 +7,7 @@ import ml_dtypes  # noqa: F401  # gives NumPy the names of bfloat16 and the fp8 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from gemmsmith.calls import fp4
 from gemmsmith.calls.device import Device
 
 Array = Any  # a NumPy array or a PyTorch tensor
@@ -15,7 +16,9 @@ Array = Any  # a NumPy array or a PyTorch tensor
 DTYPES = (
     *("float16", "bfloat16", "float32", "int32", "int8"),
     *("float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"),
+    *("float4_e2m1fn_x2", "float8_e8m0fnu"),
 )
+FP4_PAIRS, MX_SCALES = DTYPES[-2:]
 DTYPE_CODES = {name: code for code, name in enumerate(DTYPES)}
 
 
@@ -67,7 +70,8 @@ class HostArrays:
         self._kept.append(array)
         size = array.itemsize
         strides = (stride // size if array.flags.aligned else -1 for stride in array.strides)
-        return View(array.ctypes.data, array.dtype.name, array.shape, tuple(strides))
+        dtype = FP4_PAIRS if array.dtype == fp4.PAIRS else array.dtype.name
+        return View(array.ctypes.data, dtype, array.shape, tuple(strides))
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
         return np.empty(shape, dtype)

@@ -4,6 +4,7 @@ import copy
 import functools
 import numbers
 import operator
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from gemmsmith import _native
 from gemmsmith.cache import Fusion
-from gemmsmith.calls import problem, terms
+from gemmsmith.calls import fp4, problem, terms
 from gemmsmith.calls.arrays import Array, Arrays, HostArrays, MirroredArrays
 from gemmsmith.calls.device import Choice, Device, shared
 from gemmsmith.calls.problem import Operands
@@ -76,6 +77,9 @@ class Prepared:
         given = options.operands(a, b, c)
         problems = problem.split(given) if self._is_list else [given]
         self.device, self._arrays = _place(problems[0].a if problems else np.empty(0), options)
+        for i, each in enumerate(problems):
+            left, right, offsets = fp4.paired(each.a, each.b, offsets)
+            problems[i] = each._replace(a=left, b=right)
 
         grouping = problem.grouping_of(b, offsets)
         groups, ends = (-1, 0) if offsets is None else self._offsets(offsets)
@@ -86,8 +90,8 @@ class Prepared:
             for operands in problems
         ]
         scales = [[each.scales[side] for each in self._described] for side in (0, 1)]
-        has_blocks = any(each.blocks != terms.ABSENT for side in scales for each in side)
-        self.device = self.device.fused(Fusion(options.formula, "blocks" if has_blocks else None))
+        kinds = (each.kind for side in scales for each in side if each.kind)
+        self.device = self.device.fused(Fusion(options.formula, next(kinds, None)))
         self._call_on = functools.partial(
             _call,
             [each.problem for each in self._described],
@@ -207,7 +211,7 @@ def _place(a: Array, options: Options) -> tuple[Device, Arrays]:
     if device is None and on_gpu:
         device = shared(a.device.index)
     elif device is None:
-        is_ocp = "float8" in str(a.dtype) and "fnuz" not in str(a.dtype)
+        is_ocp = re.search("float[48]", str(a.dtype)) and "fnuz" not in str(a.dtype)
         device = shared(options.arch or ("gfx950" if is_ocp else "gfx942"))
     if options.arch and hardware.architecture(options.arch).name != device.architecture:
         raise ValueError(f"arch is {options.arch}, but this call runs on {device}")

@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gemmsmith.calls import terms
-from gemmsmith.calls.arrays import DTYPE_CODES, DTYPES, Array, Arrays, View, code_of
+from gemmsmith.calls.arrays import (
+    DTYPE_CODES,
+    DTYPES,
+    FP4_PAIRS,
+    MX_SCALES,
+    Array,
+    Arrays,
+    View,
+    code_of,
+)
 
 if TYPE_CHECKING:
     from gemmsmith._native import Matrix, Problem
@@ -18,7 +27,7 @@ if TYPE_CHECKING:
 BATCH, LIST, RAGGED_M, RAGGED_K = range(4)  # gemmsmith_grouping
 _ROW_MAJOR, _COLUMN_MAJOR = range(2)
 _SHORT_NAMES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "i32": "int32"}
-_OUTPUTS = tuple(name for name in DTYPES if name != "int8")
+_OUTPUTS = tuple(name for name in DTYPES if name not in ("int8", FP4_PAIRS, MX_SCALES))
 
 
 class Operands(NamedTuple):
@@ -100,8 +109,8 @@ def describe(
             terms.require_broadcast(view.shape, shape, "c")
             view = arrays.view(addend := arrays.dense(addend, shape), "c")
         c = readable(addend, view, "c", _ROW_MAJOR)
-    scale_a = terms.scale(arrays, operands.scale_a, "scale_a", count, m, k)
-    scale_b = terms.scale(arrays, operands.scale_b, "scale_b", count, n, k)
+    scale_a = terms.scale(arrays, operands.scale_a, "scale_a", count, m, a)
+    scale_b = terms.scale(arrays, operands.scale_b, "scale_b", count, n, a)
     written = (count, m, out_shape[-1])
     strided = [
         terms.term(arrays, operands.bias, "bias", "column", (count, m, n)),
@@ -174,7 +183,8 @@ def _matrix(view: View, name: str, preferred: int) -> Matrix | None:
 def output_dtype(dtype: Any, of_input: str, of_out: str | None) -> str:
     """The name of the result's type. `dtype` is the caller's `out_dtype`."""
     if dtype is None:
-        return of_out or ("bfloat16" if "float8" in of_input else of_input.replace("int8", "int32"))
+        is_narrow = of_input.startswith(("float8", "float4"))
+        return of_out or ("bfloat16" if is_narrow else of_input.replace("int8", "int32"))
     name = str(dtype).removeprefix("torch.")
     name = _SHORT_NAMES.get(name.lower(), name)
     name = name if name in DTYPE_CODES else np.dtype(dtype).name

@@ -6,13 +6,14 @@ import math
 import numbers
 from typing import TYPE_CHECKING, NamedTuple
 
-from gemmsmith.calls.arrays import Array, Arrays, code_of
+from gemmsmith.calls.arrays import FP4_PAIRS, MX_SCALES, Array, Arrays, View, code_of
+from gemmsmith.generator.names import SCALE_BLOCKS
 
 if TYPE_CHECKING:
     from gemmsmith._native import Strided
 
 ABSENT = (0, 0, 0, 0, 0)
-BLOCK = 128
+BLOCK, MX_BLOCK = SCALE_BLOCKS["blocks"], SCALE_BLOCKS["mx"]
 Extents = tuple[int, int, int]  # batches or groups, rows, columns
 
 
@@ -20,6 +21,7 @@ class Scale(NamedTuple):
     after_sum: Strided = ABSENT
     blocks: Strided = ABSENT
     block: int | None = None  # rows of A or columns of B that share a value, if the shape tells
+    kind: str | None = None  # of scales that the main loop must apply
 
 
 def require_broadcast(shape: tuple[int, ...], full: tuple[int, ...], name: str) -> None:
@@ -45,15 +47,19 @@ def term(arrays: Arrays, array: Array, name: str, kind: str, extents: Extents) -
     return _strided(arrays, array, name, (count, rows, columns))
 
 
-def scale(arrays: Arrays, array: Array, name: str, count: int, size: int, k: int) -> Scale:
+def scale(arrays: Arrays, array: Array, name: str, count: int, size: int, a: View) -> Scale:
     """`size` is M for scale_a, and N for scale_b."""
+    is_fp4 = a.dtype == FP4_PAIRS
     if array is None:
-        return Scale()
-    is_a = name == "scale_a"
-    shape = arrays.view(array, name).shape
+        return Scale(kind="mx" if is_fp4 else None)
+    is_a, k = name == "scale_a", a.shape[-1] * (2 if is_fp4 else 1)
+    _, dtype, shape, _ = arrays.view(array, name)
     if is_a and len(shape) == 1:
-        return scale(arrays, array[:, None], name, count, size, k)
+        return scale(arrays, array[:, None], name, count, size, a)
     step = 1 if is_a else -1
+    if dtype == MX_SCALES:
+        full = (count, *(size, math.ceil(k / MX_BLOCK))[::step])
+        return Scale(blocks=_strided(arrays, array, name, full), kind="mx")
     across, along = (1, 1, *shape)[-2:][::step]
     blocks, k_blocks = math.ceil(size / BLOCK), math.ceil(k / BLOCK)
     if across not in (1, size, blocks) or along not in (1, k_blocks):
@@ -63,8 +69,9 @@ def scale(arrays: Arrays, array: Array, name: str, count: int, size: int, k: int
         )
     strided = _strided(arrays, array, name, (count, *(across, along)[::step]))
     if along == 1 and across in (1, size):
-        return Scale(after_sum=strided)
-    return Scale(blocks=strided, block=None if across == 1 else 1 if across == size else BLOCK)
+        return Scale(after_sum=strided, kind="mx" if is_fp4 else None)
+    block = None if across == 1 else 1 if across == size else BLOCK
+    return Scale(blocks=strided, block=block, kind="blocks")
 
 
 def _strided(arrays: Arrays, array: Array, name: str, full: tuple[int, ...]) -> Strided:

@@ -34,7 +34,7 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
     for option, text in (
         ("--arch", "architectures, such as gfx942,gfx1250"),
         ("--op", "only these operations: gemm, batched, grouped"),
-        ("--dtype", "only these input types: f16, bf16, f32, i8, fp8, bf8, fp8_bf8, bf8_fp8"),
+        ("--dtype", "only these input types: f16, bf16, f32, i8, fp8, bf8, fp8_bf8, bf8_fp8, fp4"),
         ("--layout", "only these layouts of A, B and D, such as rcr"),
     ):
         required = option == "--arch"
@@ -45,7 +45,7 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--atomic", action="store_true", help="add the atomic split-K kernels")
     parser.add_argument("--swiglu", action="store_true", help="add kernels that fuse SwiGLU")
-    text = "add kernels that take these scales of 8-bit inputs: blocks"
+    text = "add kernels that take these scales of 8-bit inputs: blocks, mx"
     parser.add_argument("--scales", type=_names, action="extend", help=text)
     parser.add_argument("--tuned", type=Path, help="a table from `tune`; default: the user's own")
 

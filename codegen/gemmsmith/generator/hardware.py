@@ -80,6 +80,8 @@ class Instruction(Strict, frozen=True):
     opcode: str
     operand: tuple[Literal["f16", "bf16", "short", "int", "float", "long"], int]
     arguments: str = ""
+    padded_to: int | None = None
+    lane_scales: int = 0
 
     @property
     def name(self) -> str:
@@ -128,12 +130,17 @@ def catalogue() -> Catalogue:
     return loaded
 
 
-def instructions_for(architecture: Architecture, dtype: Dtype) -> list[Instruction]:
+def instructions_for(
+    architecture: Architecture, dtype: Dtype, scales: str | None = None
+) -> list[Instruction]:
     """Best first."""
+    is_mx = (scales or dtype.own_scales) == "mx"
     return [
         instruction
         for instruction in catalogue().instructions
-        if instruction.feature in architecture.features and dtype.name in instruction.dtypes
+        if instruction.feature in architecture.features
+        and dtype.name in instruction.dtypes
+        and bool(instruction.lane_scales) == is_mx
     ]
 
 

@@ -152,10 +152,12 @@ class Kernel:
     def matrix_cycles(self) -> float:
         """Of one K tile at the peak rate, which needs the type's widest instruction."""
         rates = self.architecture.model.flops_per_cycle
-        widest = hardware.instructions_for(self.architecture, self.dtype)[0].operand_bytes
+        widest = hardware.instructions_for(self.architecture, self.dtype, self.scales)[
+            0
+        ].operand_bytes
         if self.instruction.kind == "fma":  # measured: its operands meet in one register bank
             widest = self.instruction.operand_bytes + 1
-        rate = rates["fp8" if self.dtype.is_fp8 else self.dtype.a]
+        rate = rates.get(self.dtype.a) or rates["fp8"]  # a pair of fp4 takes as long as one fp8
         if self.instruction.kind == "mma":  # measured: mma.sync peaks well below wgmma
             widest = round(widest * (3 if self.dtype.is_fp8 else 1.5))
         return 2 * math.prod(self.tile) / rate * widest / self.instruction.operand_bytes

@@ -5,9 +5,13 @@ from itertools import product
 
 from gemmsmith.errors import unknown
 
-ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4, "i32": 4, "i8": 1, "fp8": 1, "bf8": 1}
+# An element of fp4 is a pair of values along K.
+ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4, "i32": 4, "i8": 1, "fp8": 1, "bf8": 1, "fp4": 1}
 OUTPUTS = ("f16", "bf16", "f32", "i32")
-SCALE_BLOCKS = {"blocks": 128}  # the scales that a main loop applies, and the k that share one
+SCALE_BLOCKS = {
+    "blocks": 128,
+    "mx": 32,
+}  # the scales that a main loop applies, and the k that share one
 SCALES = tuple(SCALE_BLOCKS)
 OPS = ("gemm", "batched", "grouped")
 LAYOUTS = (*("".join(letters) for letters in product("rc", repeat=3)), "any")
@@ -15,6 +19,7 @@ _SPELLINGS = {
     **dict.fromkeys(("fp16", "half", "float16"), "f16"),
     **dict.fromkeys(("fp32", "float", "float32"), "f32"),
     **{"bfloat16": "bf16", "int8": "i8", "int32": "i32", "e4m3": "fp8", "e5m2": "bf8"},
+    "e2m1": "fp4",
 }
 
 
@@ -38,12 +43,17 @@ class Dtype:
         return self.a in ("fp8", "bf8")
 
     @property
+    def own_scales(self) -> str | None:
+        """Those that its instructions always apply."""
+        return "mx" if self.a == "fp4" else None
+
+    @property
     def sum(self) -> str:
         return "i32" if self.a == "i8" else "f32"
 
     @property
     def default_output(self) -> str:
-        return "bf16" if self.is_fp8 else "i32" if self.a == "i8" else self.a
+        return "i32" if self.a == "i8" else "bf16" if self.size == 1 else self.a
 
     def scaled(self, scales: str | None) -> "Dtype":
         """The type whose sums and default output it has: block scales turn integers into reals."""
@@ -56,7 +66,7 @@ class Dtype:
 DTYPES = {
     dtype.name: dtype
     for dtype in (
-        *(Dtype(name, name) for name in ("f16", "bf16", "f32", "i8", "fp8", "bf8")),
+        *(Dtype(name, name) for name in ("f16", "bf16", "f32", "i8", "fp8", "bf8", "fp4")),
         Dtype("fp8", "bf8"),
         Dtype("bf8", "fp8"),
     )

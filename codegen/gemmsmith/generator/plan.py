@@ -146,8 +146,9 @@ def _fusions(
     if memory_op == "store":
         own = _named_epilogue(source, entry)
         formulas = (own,) if own else (None, *request.epilogues)
-    has_twins = not entry.scales and dtype.size == 1 and source.path != config.general().path
-    scales = (None, *request.scales) if has_twins else (entry.scales,)
+    own_scales = entry.scales or dtype.own_scales
+    has_twins = not own_scales and dtype.size == 1 and source.path != config.general().path
+    scales = (None, *request.scales) if has_twins else (own_scales,)
     return product(formulas, scales)
 
 
@@ -210,9 +211,10 @@ def _general_variants(plans: list[Plan], request: Request) -> Iterator[_Variant]
 def _instructions(architecture: Architecture, variant: _Variant) -> list[Instruction] | str:
     """Those that the entry allows, or why it is not meant for this architecture."""
     entry, dtype = variant.entry, variant.dtype
-    instructions = hardware.instructions_for(architecture, dtype)
+    instructions = hardware.instructions_for(architecture, dtype, variant.scales)
     if not instructions:
-        return f"{architecture.name} has no hardware support for {dtype.name}"
+        scaled = " with MX scales" * (variant.scales == "mx")
+        return f"{architecture.name} has no hardware support for {dtype.name}{scaled}"
     if entry.instruction:
         available = ", ".join(instruction.name for instruction in instructions)
         instructions = [found for found in instructions if found.name == entry.instruction]

@@ -13,7 +13,7 @@ from gemmsmith.generator.kernel import Kernel
 from gemmsmith.generator.names import SCALE_BLOCKS
 
 _BOOKKEEPING_REGISTERS = {"gemm": 20, "grouped": 26}  # LDS addresses, the scheduler's state
-_PROMOTING_REGISTERS = 24  # measured: what adding a block to the totals takes besides
+_SCALING_REGISTERS = 24  # measured: temporaries
 _MAX_TOTALS = 128
 _MAX_ROUNDS = 16  # of interleaving in one stretch; more only slows the compiler
 
@@ -96,13 +96,15 @@ class TiledPlan(ABC):
 
     @property
     def _scale_registers(self) -> int:
-        """The totals, and for each row of fragments an address, a scale and a factor."""
         kernel = self.kernel
         if not kernel.scales:
             return 0
         # Without scales, the compiler finds room for the address of each gathered element.
         gathered = 2 * kernel.stage_bytes // self.threads if self.loader == "gather" else 0
-        return kernel.sum_registers + 4 * kernel.fragments[0] + gathered + _PROMOTING_REGISTERS
+        if kernel.scales == "mx":  # for each fragment an address, and the scales of two K tiles
+            return gathered + sum(kernel.fragments) * (2 + 2 * kernel.steps) + _SCALING_REGISTERS
+        # The totals, and for each row of fragments an address, a scale and a factor.
+        return gathered + kernel.sum_registers + 4 * kernel.fragments[0] + _SCALING_REGISTERS
 
     @property
     def _other_registers(self) -> int:
@@ -126,7 +128,9 @@ class TiledPlan(ABC):
             self.kernel.register_limit(self.kernel.wave_count),
             self.kernel.architecture.registers,
         )
-        if self.kernel.scales and registers.agprs == "optional":  # FMAs cannot read AGPRs
+        if (
+            self.kernel.scales == "blocks" and registers.agprs == "optional"
+        ):  # FMAs cannot read AGPRs
             return min(limit, registers.per_wave // 2)
         return limit
 

@@ -50,11 +50,10 @@ GS_DEVICE void pin_sums([[maybe_unused]] Sums& sums) {
   if constexpr (sizeof(Sums) > 4) asm volatile("" : "+v"(sums));  // no constraint fits just one
 #endif
 }
-// Has a fragment computed here, and whole. Left to itself, clang 22 puts off scalar updates of one,
-// and holds what they need in the meantime.
-template <class Sums>
-GS_DEVICE void settle(Sums& sums) {
-  asm volatile("" : "+v"(sums));
+// Has a value computed or loaded by here. Left to itself, clang 22 puts that off until its use.
+template <class T>
+GS_DEVICE void settle(T& value) {
+  asm volatile("" : "+v"(value));
 }
 // The kernel's only argument, read where it is used. Left to itself, clang 22 loads all of it on
 // entry, runs out of scalar registers, and reserves scratch that it never touches.
@@ -108,6 +107,13 @@ GS_DEVICE double round_even(double x) { return __builtin_rint(x); }
 template <class T>
 GS_DEVICE T global_load(const void* pointer) {
   return *(GlobalPointer<const T>)pointer;
+}
+template <int Bytes>
+GS_DEVICE u32 global_load_unaligned(const void* pointer) {
+  static_assert(Bytes == 1 || Bytes == 4);
+  using Word [[gnu::aligned(1)]] = u32;
+  return Bytes == 1 ? global_load<u8>(pointer)
+                    : *(const __attribute__((address_space(1))) Word*)pointer;
 }
 template <class T>
 GS_DEVICE void global_store(void* pointer, T value) {

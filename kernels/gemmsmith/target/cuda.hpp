@@ -29,8 +29,8 @@ GS_DEVICE int pinned(int value) {
 }
 template <class Sums>
 GS_DEVICE void pin_sums(Sums& /*sums*/) {}
-template <class Sums>
-GS_DEVICE void settle(Sums& /*sums*/) {}
+template <class T>
+GS_DEVICE void settle(T& /*value*/) {}
 template <class T>
 GS_DEVICE const T& read_on_use(const T& argument) {
   return argument;
@@ -86,6 +86,8 @@ GS_DEVICE T global_load(const void* pointer) {
   __builtin_assume(__isGlobal(pointer));
   return *static_cast<const T*>(pointer);
 }
+template <int Bytes>
+GS_DEVICE u32 global_load_unaligned(const void* pointer);  // only for MX, which Hopper lacks
 template <class T>
 GS_DEVICE void global_store(void* pointer, T value) {
   __builtin_assume(__isGlobal(pointer));

@@ -39,7 +39,9 @@ typedef enum gemmsmith_dtype GEMMSMITH_INT {
   GEMMSMITH_E4M3,
   GEMMSMITH_E5M2,
   GEMMSMITH_E4M3_FNUZ, /* gfx942's encodings */
-  GEMMSMITH_E5M2_FNUZ
+  GEMMSMITH_E5M2_FNUZ,
+  GEMMSMITH_E2M1_X2, /* two fp4 values along k, the first in the low bits; k counts these bytes */
+  GEMMSMITH_E8M0     /* MX scales */
 } gemmsmith_dtype;
 
 typedef enum gemmsmith_layout GEMMSMITH_INT {
@@ -99,7 +101,8 @@ typedef struct gemmsmith_problem {
   gemmsmith_vector scale_a; /* m values, f32 */
   gemmsmith_vector scale_b; /* n values, f32 */
   gemmsmith_vector scale_d; /* one f32 value for each batch or group; its stride is not used */
-  /* Further scales of 8-bit inputs, in f32, for blocks of 128 along k. Last blocks may be short. */
+  /* Further scales of 8-bit inputs, in f32, for blocks of 128 along k. Last blocks may be short.
+   * In E8M0 they are MX scales of fp8 or fp4 instead: one for each 32 values of a row or column. */
   gemmsmith_array blocks_a;                     /* m / block_m x k / 128 */
   gemmsmith_array blocks_b;                     /* k / 128 x n / block_n */
   gemmsmith_array inputs[GEMMSMITH_MAX_INPUTS]; /* of a custom epilogue, in order, each seen as D */

@@ -1,0 +1,9 @@
+# MXFP8 and MXFP4, built with `--scales mx`. A tile's K counts bytes, and so pairs of fp4. The other
+# fp8 tiles get twins where they fit, but a ring needs two steps of 128 values in a K tile.
+kernels:
+  - {families: [cdna4], ops: &both [gemm, grouped], dtypes: [fp8, bf8, fp8_bf8, bf8_fp8], tile: [128, 128, 256], scales: mx}
+  - {families: [cdna5], ops: *both, dtypes: [fp8], tile: [256, 128, 256], waves: [4, 2], scales: mx}
+  - {families: [cdna4], ops: *both, dtypes: [fp4], tile: [256, 128, 128], waves: [4, 2]}
+  - {families: [cdna5], ops: *both, dtypes: [fp4], tile: [256, 256, 128], waves: [2, 4]}
+  - {ops: *both, dtypes: [fp4], tile: [128, 128, 128]}
+  - {dtypes: [fp4], tile: [16, 64, 256], pipeline: single, memory_ops: [store, partial]}
