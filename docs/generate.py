@@ -9,18 +9,26 @@ from tabulate import tabulate
 from gemmsmith.generator import config, hardware, names, plan
 
 _VERIFIED = {"amd": "simulated, compiled", "nvidia": "simulated, run on an H100"}
+# The types and scales that each column promises.
+_COLUMNS = {
+    **{name: [(name, None)] for name in ("f16", "bf16", "f32")},
+    **{name: [(name, None), (name, "blocks")] for name in ("i8", "fp8")},
+    "MX": [("fp8", "mx"), ("fp4", "mx")],
+}
 
 
 def _row(library: plan.Library) -> dict[str, str]:
     architecture = library.architecture
     row = {"Architecture": architecture.name, "Family": architecture.family}
     general = [each.kernel for each in library.plans if each.kernel.layout == "any"]
-    for name in ("f16", "bf16", "f32", "i8", "fp8"):
-        dtype = names.DTYPES[name]
-        forms = {(each.op, each.memory_op) for each in general if each.dtype == dtype}
-        instructions = hardware.instructions_for(architecture, dtype)
-        assert len(forms) == (4 if instructions else 0), f"{architecture.name} lacks {name} kernels"
-        encoding = f" ({architecture.fp8})" if dtype.is_fp8 else ""
+    for name, kinds in _COLUMNS.items():
+        for element, scales in kinds:
+            dtype = names.DTYPES[element]
+            own = (each for each in general if (each.dtype, each.scales) == (dtype, scales))
+            forms = {(each.op, each.memory_op) for each in own}
+            instructions = hardware.instructions_for(architecture, dtype, scales)
+            assert len(forms) == (4 if instructions else 0), f"{architecture.name} lacks {name}"
+        encoding = f" ({architecture.fp8})" if name == "fp8" else ""
         row[name] = instructions[0].name + encoding if instructions else "-"
     return row | {"Verified": _VERIFIED[architecture.vendor]}
 

@@ -3,7 +3,16 @@
 import numpy as np
 
 import harness
+from gemmsmith import Epilogue
 from gemmsmith.generator import epilogues, names
+
+# Exact on small integers, and with every kind of input.
+PLAIN = Epilogue("plain", "acc * gain - residual", {"gain": "column", "residual": "matrix"})
+GATED = Epilogue(
+    "gated",
+    "min(gate, s) * r + up * c - m",
+    {"s": "scalar", "r": "row", "c": "column", "m": "matrix"},
+)
 
 
 def check_kernel(device, kernel):

@@ -1,18 +1,29 @@
 """What the compiler makes of AMD kernels: the only measure of their speed that needs no GPU."""
 
+import dataclasses
 import json
 import math
+import re
 
 import pytest
 
 import harness
+import sweep
 from gemmsmith import build
 from gemmsmith.errors import BuildError
-from gemmsmith.generator import hardware, plan, render
+from gemmsmith.generator import epilogues, hardware, names, plan, render
 from gemmsmith.inspection import code_object, flow, report
 
 FAMILIES = ("gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250")
 AMD = [name for name in hardware.architecture_names() if name.startswith("gfx")]
+# Those that come closest to the limits of registers.
+TWINS = {
+    "gfx942": ("gemm_f16_rcr_256x256.*_gated", "grouped_fp8_rcr.*_blocks_with_swiglu"),
+    "gfx950": ("gemm_fp8_rcr_128.*_mx_with_gated", "gemm_fp8_rcr_128.*_blocks_with_plain"),
+    "gfx1100": ("gemm_f16_rcr_256x128.*_gated", "gemm_i8_any.*_blocks_with_swiglu"),
+    "gfx1201": ("grouped_fp8_rcr.*_blocks_with_swiglu",),
+    "gfx1250": ("gemm_fp4_rcr_256x256.*_mx", "gemm_fp8_rrr.*_blocks_with_swiglu"),
+}
 PAIR = """kernels:
   - {ops: &ops [gemm, grouped], dtypes: [f16], tile: [256, 256, 64], waves: [2, 2], instruction: mfma_32x32x8}
   - {ops: *ops, dtypes: [f16], tile: [256, 256, 64], waves: [2, 2], instruction: wmma_16x16x32}
@@ -80,6 +91,32 @@ def test_main_loops(name, folder):
         assert loop.loads > 0 == loop.narrow_loads, found
         assert loop.load_cover >= in_k_tile / 2, found
         assert found.bank_conflicts == found.scratch_bytes == found.unwaited_barriers == 0, found
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=harness.needs(name)) for name in TWINS])
+def test_twins_need_no_scratch(name, tmp_path):
+    """The build refuses scratch. With --full it gets every twin."""
+    formulas = (sweep.PLAIN, sweep.GATED, epilogues.SWIGLU)
+    request = plan.Request((name,), epilogues=formulas, scales=names.SCALES)
+    kernels = [each.kernel for each in plan.libraries(request)[0].plans]
+    twins = [kernel.name for kernel in kernels if kernel.formula or kernel.scales]
+    sample = [next(x for x in twins if re.fullmatch(pattern, x)) for pattern in TWINS[name]]
+    only = frozenset(twins if harness.RUN.full else sample)
+    render.generate(dataclasses.replace(request, only=only), tmp_path)
+    build.compile_folder(tmp_path, runtime=False)
+    assert {path.stem for path in (tmp_path / name).glob("*.hsaco")} == only
+
+
+@harness.needs("gfx1100")
+def test_transposing_tiles_near_the_register_limit(tmp_path):
+    config = tmp_path / "tight.yaml"
+    entries = [{"dtypes": "f16", "layouts": "crr", "tile": x} for x in ("128x128x64", "192x128x32")]
+    config.write_text(json.dumps({"kernels": entries}))
+    kernels = [each.kernel for each in plan.libraries(plan.Request(("gfx1100",), config))[0].plans]
+    only = frozenset(kernel.name for kernel in kernels if kernel.source == config.name)
+    render.generate(plan.Request(("gfx1100",), config, only=only), tmp_path)
+    build.compile_folder(tmp_path, runtime=False)
+    assert len(list((tmp_path / "gfx1100").glob("*.hsaco"))) == len(entries)
 
 
 @pytest.mark.parametrize(

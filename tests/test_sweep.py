@@ -10,16 +10,10 @@ import pytest
 
 import harness
 import sweep
-from gemmsmith import Epilogue, cache
+from gemmsmith import cache
 from gemmsmith.generator import hardware, names, plan, render
+from sweep import GATED, PLAIN
 
-# Exact on small integers, and with every kind of input.
-PLAIN = Epilogue("plain", "acc * gain - residual", {"gain": "column", "residual": "matrix"})
-GATED = Epilogue(
-    "gated",
-    "min(gate, s) * r + up * c - m",
-    {"s": "scalar", "r": "row", "c": "column", "m": "matrix"},
-)
 FUSIONS = (
     cache.UNFUSED,
     *map(cache.Fusion, (PLAIN, GATED, None, GATED), (None, None, "blocks", "blocks")),

@@ -29,13 +29,12 @@ class ScaleRows {
   template <class Scheduler>
   GS_DEVICE ScaleRows(Operand operand, const Arguments& arguments, const Scheduler& scheduler,
                       const Work& work)
-      : matrix_(scheduler.matrix(operand, work)),
+      : matrix_(detached(scheduler.matrix(operand, work))),
         first_(operand == kBlocksA ? work.row : work.column),
         last_((operand == kBlocksA ? work.rows : work.columns) - 1),
         half_(scheduler.columns(work) / 2),
         shift_(arguments.block_shifts[operand - kBlocksA]) {
     if (matrix_.data == nullptr || work.depth == 0) drop();
-    matrix_.column_stride += pinned(0);  // or the main loop holds all that was loaded beside it
   }
 
   GS_DEVICE void drop() { matrix_ = {constant_word<Ones>(), 0, 0, 0}; }

@@ -84,8 +84,8 @@ def libraries(request: Request) -> list[Library]:
     if (
         configs[0].path != request.config
     ):  # default tiles that are meant for scales wait to be asked
-        asked = (None, *request.scales)
-        variants = [each for each in variants if each.scales in asked or each.layout == "any"]
+        asked = (None, *request.scales, *(names.parse_dtype(x).own_scales for x in request.dtypes))
+        variants = [each for each in variants if each.scales in asked or _is_general(each.entry)]
     targets = {found.name: found for found in map(hardware.architecture, request.architectures)}
     planned = [_library(architecture, variants, request) for architecture in targets.values()]
     if configs[0].path == request.config and request.only is None:
@@ -147,9 +147,13 @@ def _fusions(
         own = _named_epilogue(source, entry)
         formulas = (own,) if own else (None, *request.epilogues)
     own_scales = entry.scales or dtype.own_scales
-    has_twins = not own_scales and dtype.size == 1 and source.path != config.general().path
+    has_twins = not own_scales and dtype.size == 1 and not _is_general(entry)
     scales = (None, *request.scales) if has_twins else (own_scales,)
     return product(formulas, scales)
+
+
+def _is_general(entry: Entry) -> bool:
+    return any(entry is each for each in config.general().entries)
 
 
 def _named_epilogue(source: Config, entry: Entry) -> Epilogue | None:
@@ -180,7 +184,7 @@ def _library(architecture: Architecture, variants: list[_Variant], request: Requ
         }
         if not plans:
             raise ConfigError(f"no kernel is left for {architecture.name}: no shape selects one")
-    asked = (variant.formula for variant in variants if variant.formula)
+    asked = (each.formula for each in variants if each.formula and not _is_general(each.entry))
     formulas = tuple(dict.fromkeys((*request.epilogues, *asked)))
     if request.config or request.selected:
         for variant in _general_variants([*plans.values()], replace(request, epilogues=formulas)):

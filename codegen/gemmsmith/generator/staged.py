@@ -57,13 +57,23 @@ class StagedPlan(tiled.TiledPlan):
     def _loop_registers(self) -> int:
         held_steps = {"double": 2, "prefetch": self.kernel.steps}.get(self.kernel.pipeline, 1)
         staged = sum((4 if loader.scatters_rows else 5) * loader.loads for loader in self._loaders)
-        # Measured: the compiler needs more for bytes or scales, and for a loop written out twice.
-        transposes = sum(loader.scatters_rows for loader in (self.a, self.b))
+        # Measured: the compiler needs more for bytes, and where the loop is written out twice.
+        transposes = sum(loader.scatters_rows for loader in self._loaders)
         if transposes:
-            transposes += (
-                (self.kernel.dtype.size == 1) + (self.stages == 2) + bool(self.kernel.scales)
-            )
-        return 4 * self.step_chunks * held_steps + staged + transposes * _TRANSPOSING_REGISTERS
+            transposes += (self.kernel.dtype.size == 1) + (self.stages == 2)
+        held = 4 * self.step_chunks * held_steps + staged
+        if self.kernel.scales == "blocks" and self.stages == 2:  # each half of the loop has its own
+            held += self.kernel.sum_registers
+        return held + transposes * _TRANSPOSING_REGISTERS + self._element_store_registers
+
+    @property
+    def _element_store_registers(self) -> int:
+        """Measured: addresses for each further step, and fragments held across a branch."""
+        if self.a.transposer != "stores":
+            return 0
+        # Threads sit out a last pass if the rows are no power of two.
+        branches = self.stages == 2 and any(x.bit_count() > 1 for x in self.kernel.loaded_rows)
+        return 12 * max(self.kernel.steps - 2, 0) + branches * 4 * self.step_chunks
 
     @property
     def _refill(self) -> list[tiled.Issues]:
