@@ -34,8 +34,8 @@ enum Operand : u8 {
   kB,
   kBlocksA,
   kBlocksB,
-  kScaleA,  // these four apply in this order
-  kScaleB,
+  kScaleA,  // varies only from row to row
+  kScaleB,  // and this from column to column
   kC,
   kBias,
   kInput,  // from here on, a gated epilogue leaves half the columns
@@ -82,7 +82,7 @@ struct alignas(64) TensorMap {
 constexpr int kStripRows = 16;  // a warp's share of a wgmma, and the height of a box of D
 constexpr int kLeastBoxBytes = 32, kMostBoxBytes = 128;  // in a row, by the swizzles that exist
 
-constexpr int kMostStages = 32;
+constexpr int kMostStages = 16;
 
 // A stage holds A's tile and then B's, at the size that this call needs.
 struct RingShape {
@@ -93,9 +93,10 @@ struct TensorArguments {
   Arguments common;
   int width;  // of a block's tile; the kernel's own tile N is the most
   RingShape ring;
-  bool stores_boxes;  // the call is aligned, and `d` is filled in
-  u32* tickets;       // if not null, a zeroed counter that hands out the tiles in order
-  int edge_rows[2];   // of the boxes of `edges`, or 0 for a map that is not filled in
+  bool stores_boxes;          // the call is aligned, and `d` is filled in
+  bool streams_b, streams_d;  // the L2 should drop them first
+  u32* tickets;               // if not null, a zeroed counter that hands out the tiles in order
+  int edge_rows[2];           // of the boxes of `edges`, or 0 for a map that is not filled in
   TensorMap inputs[2];
   TensorMap edges[2];  // the inputs again, in boxes that suit their short tiles
   TensorMap d;

@@ -92,52 +92,46 @@ class Output {
   template <int Rows, int N, class Sums>
   GS_DEVICE void finish(const Patch<Rows, N>& patch, const Sums& sum) const {
     typename RealFor<Sum>::type values[kHalves][Rows][N];
-    weigh(values, sum);
+    GS_UNROLL
+    for (int half = 0; half < kHalves; ++half) {
+      assign(values[half], [&](int i, int j) { return sum(half, i, j); });
+    }
     evaluate(patch, values);
     patch.write(type(), target_, values[0]);
   }
 
-  template <class Real, int Rows, int Columns, class Sums>
-  GS_DEVICE void weigh(Real (&values)[kHalves][Rows][Columns], const Sums& sum) const {
-    GS_UNROLL
-    for (int half = 0; half < kHalves; ++half) {
-      assign(values[half], [&](int i, int j) {
-        return static_cast<Real>(epilogue_.alpha) * static_cast<Real>(sum(half, i, j));
-      });
-    }
-  }
-
-  // From x = alpha * sum, leaves scale_d * formula(scale_a * scale_b * x + beta * C + bias) in the
-  // first half. A whole patch goes through each step, so that its loads are in flight together.
+  // From the sums, leaves scale_d * formula(alpha * scale_a * scale_b * sum + beta * C + bias) in
+  // the first half. A whole patch goes through each step, so that its loads are in flight together.
   template <class Patch, class Real, int Rows, int Columns>
   GS_DEVICE void evaluate(const Patch& patch, Real (&values)[kHalves][Rows][Columns]) const {
-    GS_ROLLED
-    for (int term = kScaleA; term <= kBias; ++term) {
-      if (has(term)) apply(static_cast<Operand>(term), patch, values);
-    }
+    GS_UNROLL
+    for (int half = 0; half < kHalves; ++half) apply_terms(patch, half, values[half]);
     if constexpr (kIsCustom) {
       apply_formula(patch, values);
     } else if (epilogue_.activation == Activation::relu) {
-      change(values[0], [](Real x) { return functions::relu(x); });
+      change(patch, values[0], [](Real x) { return functions::relu(x); });
     } else if (epilogue_.activation == Activation::gelu) {
-      change(values[0], [](Real x) { return functions::gelu(static_cast<float>(x)); });
+      change(patch, values[0], [](Real x) { return functions::gelu(static_cast<float>(x)); });
     } else if (epilogue_.activation == Activation::silu) {
-      change(values[0], [](Real x) { return functions::silu(static_cast<float>(x)); });
+      change(patch, values[0], [](Real x) { return functions::silu(static_cast<float>(x)); });
     }
-    if (has(kScaleD)) change(values[0], [factor = scale(kScaleD)](Real x) { return x * factor; });
+    if (has(kScaleD)) multiply(values[0], static_cast<Real>(scale(kScaleD)));
+  }
+
+  // The same for a plain call.
+  template <int Rows, int Columns>
+  GS_DEVICE void scale_plain(float (&values)[Rows][Columns]) const {
+    if (factor_ != 1) multiply(values, factor_);
   }
 
   // Calls `visit` with each matrix that `evaluate` reads, from the tile's corner.
   template <class Visit>
   GS_DEVICE void for_each_input(const Visit& visit) const {
-    GS_ROLLED
+    GS_UNROLL
     for (int index = kScaleA; index < kInput + Formula::kInputs; ++index) {
-      if (!has(index)) continue;
-      const Matrix whole = scheduler_.matrix(static_cast<Operand>(index), work);
       GS_UNROLL
-      for (int half = 0; half < kHalves; ++half) {
-        if (whole.data == nullptr || (half > 0 && index >= kInput)) break;
-        visit(at_tile(whole, half));
+      for (int half = 0; half < (index < kInput ? kHalves : 1); ++half) {
+        with_input(static_cast<Operand>(index), half, visit);
       }
     }
   }
@@ -149,53 +143,97 @@ class Output {
     return from_origin(matrix, work.row, work.column + (half ? scheduler_.columns(work) / 2 : 0));
   }
 
+  // Calls `use` unless this tile has no such operand.
+  template <class Use>
+  GS_DEVICE void with_input(Operand operand, int half, const Use& use) const {
+    if (!has(operand)) return;
+    const Matrix whole = scheduler_.matrix(operand, work);
+    if (whole.data != nullptr) use(at_tile(whole, half));
+  }
+
   GS_DEVICE float scale(Operand operand) const {
+    if (!has(operand)) return 1;
     const char* data = scheduler_.matrix(operand, work).data;
     return data == nullptr ? 1 : constant_load(reinterpret_cast<const float*>(data));
   }
 
-  template <class Real, int Rows, int Columns, class Function>
-  GS_DEVICE static void change(Real (&values)[Rows][Columns], const Function& function) {
-    assign(values, [&](int i, int j) { return function(values[i][j]); });
+  template <class Real, int Rows, int Columns>
+  GS_DEVICE static void multiply(Real (&values)[Rows][Columns], Real factor) {
+    assign(values, [&](int i, int j) { return values[i][j] * factor; });
+  }
+
+  // It leaves out what a narrow tile lacks.
+  template <class Patch, class Real, int Rows, int Columns, class Function>
+  GS_DEVICE static void change(const Patch& patch, Real (&values)[Rows][Columns],
+                               const Function& function) {
+    patch.template for_each_stretch<8>([&](int first, auto stretch) {
+      GS_UNROLL
+      for (int n = 0; n < Rows * decltype(stretch)::kColumns; ++n) {
+        const int j = first + n / Rows;
+        if (j < Columns) values[n % Rows][j] = function(values[n % Rows][j]);
+      }
+    });
   }
 
   template <class Patch, class Real, int Rows, int Columns>
-  GS_DEVICE void apply(Operand operand, const Patch& patch,
-                       Real (&values)[kHalves][Rows][Columns]) const {
-    const Matrix whole = scheduler_.matrix(operand, work);
-    if (whole.data == nullptr) return;
-    const Real weight = operand == kC ? static_cast<Real>(epilogue_.beta) : 1;
-    GS_UNROLL
-    for (int half = 0; half < kHalves; ++half) {
-      auto& x = values[half];
-      patch.template read<Real>(epilogue_.types[operand], at_tile(whole, half), [&](const auto& y) {
-        if (operand >= kC) {
-          assign(x, [&](int i, int j) { return x[i][j] + weight * y(i, j); });
-        } else {
-          assign(x, [&](int i, int j) { return x[i][j] * y(i, j); });
-        }
+  GS_DEVICE void apply_terms(const Patch& patch, int half, Real (&x)[Rows][Columns]) const {
+    const auto alpha = static_cast<Real>(epilogue_.alpha);
+    Real factors[Rows][1];
+    assign(factors, [&](int /*i*/, int /*j*/) { return alpha; });
+    const auto into_factors = [&](const Matrix& matrix) {
+      assign(factors, [&](int i, int /*j*/) {
+        return factors[i][0] * global_load<float>(patch.in(matrix, i));
       });
+    };
+    with_input(kScaleA, half, into_factors);
+    with_input(kScaleB, half, [&](const Matrix& matrix) {
+      if (matrix.column_stride == 0) return into_factors(matrix);
+      patch.template read_columns<Real>(Type::f32, matrix,
+                                        [&](int i, int j, Real y) { x[i][j] *= y; });
+    });
+    if (alpha != 1 || has(kScaleA) || has(kScaleB)) {
+      assign(x, [&](int i, int j) { return x[i][j] * factors[i][0]; });
     }
+    with_input(kC, half, [&](const Matrix& matrix) {
+      const auto beta = static_cast<Real>(epilogue_.beta);
+      patch.template read_all<Real>(epilogue_.types[kC], matrix,
+                                    [&](int i, int j, Real y) { x[i][j] += beta * y; });
+    });
+    with_input(kBias, half, [&](const Matrix& matrix) {
+      const auto add = [&](int i, int j, Real y) { x[i][j] += y; };
+      if (matrix.column_stride == 0)
+        return patch.template read_rows<Real>(epilogue_.types[kBias], matrix, add);
+      patch.template read_columns<Real>(epilogue_.types[kBias], matrix, add);
+    });
   }
 
   template <class Patch, class Real, int Rows, int Columns>
   GS_DEVICE void apply_formula(const Patch& patch, Real (&values)[kHalves][Rows][Columns]) const {
-    float inputs[most(Formula::kInputs, 1)][Rows][Columns] = {};
-    GS_UNROLL
-    for (int n = 0; n < Formula::kInputs; ++n) {
-      const Matrix whole = scheduler_.matrix(static_cast<Operand>(kInput + n), work);
-      if (whole.data == nullptr) continue;  // rows of no group
-      patch.template read<float>(epilogue_.types[kInput + n], at_tile(whole),
-                                 [&](const auto& y) { assign(inputs[n], y); });
-    }
-    assign(values[0], [&](int i, int j) {
-      float arguments[kArguments];
+    constexpr int kRuns = Formula::kInputs > 2   ? 2
+                          : Formula::kInputs > 0 ? 4
+                                                 : 8;  // as registers allow
+    patch.template for_each_stretch<kRuns>([&](int first, auto stretch) {
+      float inputs[Rows][decltype(stretch)::kColumns][kArguments] = {};
       GS_UNROLL
-      for (int n = 0; n < kArguments; ++n) {
-        arguments[n] =
-            n < kHalves ? static_cast<float>(values[n][i][j]) : inputs[n - kHalves][i][j];
+      for (int n = 0; n < Formula::kInputs; ++n) {
+        const Type type = epilogue_.types[kInput + n];
+        const auto keep = [&](int i, int j, float y) { inputs[i][j][kHalves + n] = y; };
+        with_input(static_cast<Operand>(kInput + n), 0, [&](const Matrix& matrix) {
+          if (matrix.column_stride == 0)
+            return stretch.template read_rows<float>(type, matrix, keep);
+          stretch.template read_all<float>(type, matrix, keep);
+        });
       }
-      return Formula::of(arguments);
+      GS_UNROLL
+      for (int n = 0; n < Rows * decltype(stretch)::kColumns; ++n) {
+        const int i = n % Rows;
+        const int j = n / Rows;
+        if (first + j >= Columns) break;
+        GS_UNROLL
+        for (int half = 0; half < kHalves; ++half)
+          inputs[i][j][half] = static_cast<float>(values[half][i][first + j]);
+        values[0][i][first + j] = Formula::of(inputs[i][j]);
+      }
     });
   }
 

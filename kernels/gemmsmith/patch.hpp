@@ -6,8 +6,8 @@
 namespace gemmsmith {
 
 // `Rows` rows that are `step` apart, each with `Runs` runs of N columns that are `Gap` apart. The
-// first run of the first row lies inside the tile.
-template <int Rows, int N, int Runs = 1, int Gap = 0>
+// first run of the first row lies inside the tile. Loads may hold `BatchBytes` of registers.
+template <int Rows, int N, int Runs = 1, int Gap = 0, int BatchBytes = 64>
 struct Patch {
   static constexpr int kRows = Rows, kColumns = Runs * N;
   template <class Real>
@@ -21,22 +21,36 @@ struct Patch {
     return address(matrix, row, column) + (has(i) ? i * step * matrix.row_stride : 0);
   }
 
-  // Calls `use` with a function of (row, column) that gives the matrix's elements. Only what
-  // differs is loaded.
+  // Each of these calls `use` with every row, column and element of a matrix: one that has a value
+  // for each row, one that has a value for each column, and any other.
   template <class Real, class Use>
-  GS_DEVICE void read(Type type, const Matrix& matrix, const Use& use) const {
-    if (kColumns > 1 && matrix.column_stride == 0) {
-      Real values[Rows][1];
-      load<1>(type, matrix, values);
-      use([&](int i, int /*j*/) { return values[i][0]; });
-    } else if (Runs > 1 && matrix.row_stride == 0) {
-      Real values[1][kColumns];
-      load<N>(type, matrix, values);
-      use([&](int /*i*/, int j) { return values[0][j]; });
-    } else {
-      Values<Real> values;
-      load<N>(type, matrix, values);
-      use([&](int i, int j) { return values[i][j]; });
+  GS_DEVICE void read_rows(Type type, const Matrix& matrix, const Use& use) const {
+    Real values[Rows];
+    load<Real, Rows, 1, 1>(type, matrix, [&](int i, int /*j*/, Real value) { values[i] = value; });
+    GS_UNROLL
+    for (int n = 0; n < Rows * kColumns; ++n) use(n % Rows, n / Rows, values[n % Rows]);
+  }
+  template <class Real, class Use>
+  GS_DEVICE void read_columns(Type type, const Matrix& matrix, const Use& use) const {
+    load<Real, 1, Runs, N>(type, matrix, [&](int /*i*/, int j, Real value) {
+      GS_UNROLL
+      for (int i = 0; i < Rows; ++i) use(i, j, value);
+    });
+  }
+  template <class Real, class Use>
+  GS_DEVICE void read_all(Type type, const Matrix& matrix, const Use& use) const {
+    load<Real, Rows, Runs, N>(type, matrix, use);
+  }
+
+  // Calls `visit` with each stretch of `Count` runs that begins inside the tile: with the index of
+  // its first column, and with itself as a patch.
+  template <int Count, class Visit>
+  GS_DEVICE void for_each_stretch(const Visit& visit) const {
+    GS_UNROLL
+    for (int run = 0; run < Runs; run += Count) {
+      if (run > 0 && column + run * Gap >= column_end) break;
+      visit(run * N, Patch<Rows, N, least(Count, Runs), Gap>{row, column + run * Gap, step, row_end,
+                                                             column_end});
     }
   }
 
@@ -53,34 +67,41 @@ struct Patch {
   }
 
  private:
-  template <int Run, class Real, int R, int C>
-  GS_DEVICE void load(Type type, const Matrix& matrix, Real (&values)[R][C]) const {
-    if (size_of(type) == 2) {
-      Vec<u16, Run> bits[R][C / Run];
-      load_bits(matrix, bits);
-      const auto at = [&](int i, int j) { return bits[i][j / Run][j % Run]; };
-      if (type == Type::f16) {
-        assign(values, [&](int i, int j) { return from_f16(at(i, j)); });
-      } else {
-        assign(values, [&](int i, int j) { return bit_cast<float>(u32{at(i, j)} << 16); });
-      }
+  template <class Real, int R, int Count, int Run, class Use>
+  GS_DEVICE void load(Type type, const Matrix& matrix, const Use& use) const {
+    if (type == Type::f16) {
+      load_as<u16, R, Count, Run>(matrix, use, [](u16 bits) { return from_f16(bits); });
+    } else if (type == Type::bf16) {
+      load_as<u16, R, Count, Run>(matrix, use,
+                                  [](u16 bits) { return bit_cast<float>(u32{bits} << 16); });
     } else {
-      Vec<int, Run> bits[R][C / Run];
-      load_bits(matrix, bits);
-      assign(values, [&](int i, int j) {
-        const int word = bits[i][j / Run][j % Run];
+      load_as<int, R, Count, Run>(matrix, use, [&](int word) {
         const bool integer = sizeof(Real) == 8 && type == Type::i32;
         return integer ? static_cast<Real>(word) : static_cast<Real>(bit_cast<float>(word));
       });
     }
   }
 
-  template <class Bits, int R, int Count>
-  GS_DEVICE void load_bits(const Matrix& matrix, Bits (&bits)[R][Count]) const {
-    assign(bits, [&](int i, int run) {
-      if (run > 0 && column + run * Gap >= column_end) return Bits{};
-      return global_load<Bits>(in(matrix, i) + run * Gap * (sizeof(Bits) / N));
-    });
+  // A batch of loads is in flight together.
+  template <class Bits, int R, int Count, int Run, class Use, class Decode>
+  GS_DEVICE void load_as(const Matrix& matrix, const Use& use, const Decode& decode) const {
+    constexpr int kBatch = clamp(BatchBytes / (R * Run * sizeof(Bits)), 1, Count);
+    GS_UNROLL
+    for (int first = 0; first < Count; first += kBatch) {
+      Vec<Bits, Run> bits[R][kBatch];
+      assign(bits, [&](int i, int run) {
+        const int offset = (first + run) * Gap;
+        if (first + run >= Count || (offset > 0 && offset >= column_end - column))
+          return Vec<Bits, Run>{};
+        return global_load<Vec<Bits, Run>>(in(matrix, i) + offset * sizeof(Bits));
+      });
+      GS_UNROLL
+      for (int n = 0; n < R * kBatch * Run; ++n) {
+        const int j = n / R;
+        if (first * Run + j < Count * Run)
+          use(n % R, first * Run + j, decode(bits[n % R][j / Run][j % Run]));
+      }
+    }
   }
 };
 

@@ -49,29 +49,35 @@ class TileWalk {
         workers_(block_count() / Cluster),
         tile_(die_major(block_id() / Cluster, workers_, arguments.dies)) {}
 
+  GS_DEVICE u32 tiles_across(const Extent& extent) const {
+    return quotient(extent.columns + width_ - 1, width_);
+  }
   GS_DEVICE u32 tiles_in(const Extent& extent) const {
-    return ceil_div(extent.rows, M) * ceil_div(extent.columns, width_) * arguments_.splits;
+    return ceil_div(extent.rows, M) * tiles_across(extent) * arguments_.splits;
   }
 
   // Tiles run down a band of rows, then across; the last index is the split.
   GS_DEVICE Work place(int group, u32 index, const Extent& extent) const {
     const u32 tile_rows = ceil_div(extent.rows, M);
-    const u32 tile_columns = ceil_div(extent.columns, width_);
+    const u32 tile_columns = tiles_across(extent);
     u32 split = 0;
     int k = 0;
     int depth = extent.depth;
     if (arguments_.splits > 1) {
-      split = index / (tile_rows * tile_columns);
+      split = quotient(index, tile_rows * tile_columns);
       index -= split * tile_rows * tile_columns;
-      const u64 share = u64{ceil_div(ceil_div(depth, K), arguments_.splits)} * K;
+      const u64 share =
+          u64{quotient(ceil_div(depth, K) + arguments_.splits - 1, arguments_.splits)} * K;
       k = split * share < static_cast<u64>(depth) ? static_cast<int>(split * share) : depth;
       depth = share < static_cast<u64>(depth - k) ? static_cast<int>(share) : depth - k;
     }
-    const u32 band_top = index / tile_columns / arguments_.band * arguments_.band;
+    const u32 band = least(arguments_.band, static_cast<int>(tile_rows));
+    const u32 band_top = quotient(index, band * tile_columns) * band;
     const u32 band_rows = least(arguments_.band, static_cast<int>(tile_rows - band_top));
     const u32 in_band = index - band_top * tile_columns;
-    const int row = uniform(static_cast<int>((band_top + in_band % band_rows) * M));
-    const int column = uniform(static_cast<int>(in_band / band_rows * width_));
+    const u32 across = quotient(in_band, band_rows);
+    const int row = uniform(static_cast<int>((band_top + in_band - across * band_rows) * M));
+    const int column = uniform(static_cast<int>(across * width_));
     return {.group = uniform(group),
             .split = uniform(static_cast<int>(split)),
             .row = extent.row + row,
@@ -106,7 +112,8 @@ class BatchScheduler : public TileWalk<M, K, Cluster> {
     const Extent extent{0, problem.m, problem.n, 0, problem.k};
     const u32 tiles = this->tiles_in(extent);
     if (this->tile_ >= tiles * this->arguments_.groups) return false;
-    work = this->place(static_cast<int>(this->tile_ / tiles), this->tile_ % tiles, extent);
+    const u32 group = quotient(this->tile_, tiles);
+    work = this->place(static_cast<int>(group), this->tile_ - group * tiles, extent);
     this->tile_ += this->workers_;
     return true;
   }

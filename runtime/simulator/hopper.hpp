@@ -24,13 +24,16 @@ using simulator::mbarrier_init;
 using simulator::mbarrier_wait;
 using simulator::wgmma_commit;
 
-// These only instruct a compiler or a cache.
+// These only instruct a compiler, a cache or the warp scheduler.
 template <class Sum>
 void hold_register(Sum& /*sum*/) {}
 template <int Registers>
 void shrink_registers() {}
 template <int Registers>
 void grow_registers() {}
+inline u64 cache_policy(bool /*streams*/) { return 0; }
+inline void await_turn(int /*own*/) {}
+inline void pass_turn(int /*own*/) {}
 inline void prefetch_line(const void* /*pointer*/) {}
 inline void tma_prefetch_map(const TensorMap& /*map*/) {}
 // Fences between proxies are not modelled; compute-sanitizer and the GPU tests cover them.
@@ -73,15 +76,15 @@ inline void mbarrier_arrive_expecting(u32 barrier, u32 bytes) {
   simulator::mbarrier_arrive(barrier, -1, bytes);
 }
 template <int Blocks>
-void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 barrier) {
+void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 barrier, u64 /*policy*/) {
   simulator::tma_load(target, map, at, barrier, Blocks);
 }
-inline void tma_store(const TensorMap& map, Coordinates at, u32 source) {
+inline void tma_store(const TensorMap& map, Coordinates at, u32 source, u64 /*policy*/) {
   simulator::tma_store(map, at, source);
 }
 template <int Pending>
 void tma_store_wait() {
-  simulator::tma_store_wait(Pending);
+  if (elect_one()) simulator::tma_store_wait(Pending);
 }
 template <int Pending>
 void wgmma_wait() {

@@ -117,6 +117,7 @@ void transpose(Problem& problem) {
   std::swap(problem.m, problem.n);
   std::swap(problem.operands[kA], problem.operands[kB]);
   std::swap(problem.operands[kBlocksA], problem.operands[kBlocksB]);
+  std::swap(problem.operands[kScaleA], problem.operands[kScaleB]);
   for (Matrix& matrix : std::span(problem.operands).subspan(kScaleA)) matrix = transposed(matrix);
 }
 
@@ -184,6 +185,11 @@ Call::Call(const gemmsmith_call& call, const Library& library)
   if (column_major) {
     std::swap(elements[kA], elements[kB]);
     std::swap(block_shifts[kA], block_shifts[kB]);
+    for (const Operand of_a : {kBlocksA, kScaleA}) {
+      std::swap(epilogue.types[of_a], epilogue.types[of_a + 1]);
+      const u32 differ = (epilogue.present >> of_a ^ epilogue.present >> (of_a + 1)) & 1;
+      epilogue.present ^= differ * 3 << of_a;
+    }
   }
   for (Problem& problem : all) {
     if (column_major) transpose(problem);

@@ -271,10 +271,12 @@ void CostModel::complete(Plan& plan, int split_k) const {
     if (next < filling) weigh_splits(next);
   }
   plan.cycles += pack_cycles(plan);
-  // A cluster would have to share its tickets, and short tiles cannot hide the wait for one.
-  plan.tickets = kernel.loader == Loader::tma && kernel.cluster[0] * kernel.cluster[1] == 1 &&
-                 call_.grouping != Grouping::batch &&
-                 this->tiles(kernel, tiles, plan.width) > 2 * compute_units_ && k_ >= 256;
+  // A cluster would have to share its tickets, and clearing the counter takes a launch.
+  constexpr double kLongEnough = 150000;
+  plan.tickets =
+      kernel.loader == Loader::tma && kernel.cluster[0] * kernel.cluster[1] == 1 &&
+      this->tiles(kernel, tiles, plan.width) > 2 * compute_units_ &&
+      (call_.grouping == Grouping::batch ? plan.cycles > kLongEnough && k_ >= 128 : k_ >= 256);
 }
 
 }  // namespace gemmsmith

@@ -44,8 +44,8 @@ struct Kernel {
   Loader loader = Loader::gather;
   bool k_major[2] = {true, true};
   int cluster[2] = {1, 1};
-  int box_columns[2] = {};  // in which the copy engine stores D: of a plain call, and of any other
-  int width_step = 0;       // a call may narrow the tile to any multiple of this
+  int box_columns = 0;  // the most in a box that the copy engine stores
+  int width_step = 0;   // a call may narrow the tile to any multiple of this
   int ring_bytes = 0;
   int lds_bytes = 0;
   int stages = 1;

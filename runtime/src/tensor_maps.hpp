@@ -61,12 +61,16 @@ inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel, 
     }
   }
   const int size = size_of(epilogue.types[kD]);
-  const int box_bytes = std::min(kernel.box_columns[!epilogue.plain] * size, kMostBoxBytes);
+  const int box_bytes = std::min(kernel.box_columns * size, kMostBoxBytes);
   // Other than plain boxes are evaluated in f32, which does not hold every int32.
   const bool is_exact = epilogue.plain || std::ranges::count(epilogue.types, Type::i32) == 0;
   tensors.stores_boxes = box_bytes >= kLeastBoxBytes && epilogue.aligned && is_exact &&
                          (problem.n / halves % 16 | width / halves) * size % 16 == 0;
   if (tensors.stores_boxes) tensors.d = map(kD, true, box_bytes, kStripRows);
+  constexpr double kCachedBytes = 16 << 20;  // a larger output would push the inputs out of the L2
+  const double outputs = arguments.grouping == Grouping::ragged_m ? 1 : arguments.groups;
+  tensors.streams_d = outputs * problem.m * problem.n * size > kCachedBytes;
+  tensors.streams_b = arguments.groups == 1 && problem.m <= 256;  // all its readers run together
   return tensors;
 }
 

@@ -11,7 +11,7 @@ from gemmsmith.generator.names import ELEMENT_BYTES
 
 WARPGROUP = 4  # warps
 ROW_BYTES = 128  # the width of the copy engine's widest swizzle
-_BARRIER_BYTES = 768  # the work queue, and two barriers for each of up to 32 stages
+_BARRIER_BYTES = 768  # the work queue and the barriers
 _MAX_STAGES = 16
 _BOOKKEEPING_REGISTERS = 36
 
@@ -61,18 +61,24 @@ class HopperPlan:
         return lds.staging(self.kernel)
 
     @property
-    def box_columns(self) -> tuple[int, ...]:
-        """That a warp gives the copy engine at a time, in a plain call and in any other."""
+    def box_columns(self) -> int:
+        """In one box of the output, or 0 if the copy engine does not store it."""
         kernel = self.kernel
         if kernel.epilogue == "direct" or kernel.memory_op != "store":
-            return ()
-        plain = fused = next(x for x in (64, 32, 16) if x <= kernel.tile[1] // kernel.halves)
-        # A lane holds half a register for each column of each argument, and two of a term.
-        arrays = kernel.halves + 2 + (len(kernel.formula.inputs) if kernel.formula else 0)
-        spare = self.register_limit - kernel.sum_registers - _BOOKKEEPING_REGISTERS - 8
-        while fused > 16 and arrays * fused // 2 > spare:
-            fused //= 2
-        return plain, fused
+            return 0
+        return next(x for x in (64, 32, 16) if x <= kernel.tile[1] // kernel.halves)
+
+    @property
+    def batch_bytes(self) -> int:
+        """Of registers, for the epilogue's loads in flight."""
+        spare = self.register_limit - self.kernel.sum_registers - _BOOKKEEPING_REGISTERS
+        return 4 * next(x for x in (32, 16, 8, 4) if 2 * x <= spare or x == 4)
+
+    @property
+    def takes_turns(self) -> bool:
+        return (
+            self.kernel.dtype.is_fp8 and self.strips > 1 and self.kernel.waves[0] == 2 * WARPGROUP
+        )
 
     @property
     def stages(self) -> int:

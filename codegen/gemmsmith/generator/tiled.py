@@ -34,7 +34,7 @@ class Stretch:
 @dataclass(frozen=True)
 class TiledPlan(ABC):
     kernel: Kernel
-    box_columns = ()  # only Hopper's copy engine stores boxes
+    box_columns = 0  # only Hopper's copy engine stores boxes
     ring_bytes = width_step = 0  # and only there can a call narrow the tile
 
     @property

@@ -50,7 +50,9 @@ class BlockScales {
   GS_DEVICE void load() {
     GS_UNROLL
     for (int i = 0; i <= Halves; ++i) {
-      if (next_[i] != nullptr) loaded_[i] = global_load<float>(next_[i]);
+      if (next_[i] == nullptr) continue;
+      loaded_[i] = global_load<float>(next_[i]);
+      prefetch_line(next_[i] + 3 * strides_[i > 0]);  // memory is slower than a K tile
       next_[i] += strides_[i > 0];
     }
   }

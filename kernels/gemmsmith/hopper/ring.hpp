@@ -13,36 +13,42 @@ class Ring {
   GS_DEVICE Ring(u32 data, u32 barriers, int stages, int stage_bytes)
       : data_(data), barriers_(barriers), stages_(stages), stage_bytes_(stage_bytes) {}
 
-  // Called by the whole block, before a barrier.
-  GS_DEVICE void initialise(int consumer_warps) const {
-    if (thread_id() < MostStages) {
-      mbarrier_init(full(thread_id()), 1);
-      mbarrier_init(empty(thread_id()), consumer_warps * Cluster);
-      async_fence();
+  // Called by one lane of each consumer warp. They share the work, since a warp initialises only
+  // one mbarrier at a time, at some 30 ns each.
+  template <int Warps>
+  GS_DEVICE void initialise(int warp) const {
+    GS_UNROLL
+    for (int first = 0; first < MostStages; first += Warps) {
+      if (first + warp >= stages_) break;
+      mbarrier_init(full(first + warp), 1);
+      mbarrier_init(empty(first + warp), Warps * Cluster);
     }
   }
 
-  GS_DEVICE int stage() const { return position_ >> 1; }
-  GS_DEVICE u32 data() const { return data_ + stage() * stage_bytes_; }
+  GS_DEVICE int stage() const { return stage_; }
+  GS_DEVICE u32 data() const { return data_ + stage_ * stage_bytes_; }
   GS_DEVICE void advance() {
-    position_ += 2;
-    if (stage() == stages_) position_ = parity() ^ 1;
+    if (++stage_ == stages_) {
+      stage_ = 0;
+      parity_ ^= 1;
+    }
   }
 
-  GS_DEVICE void wait_until_empty() const { mbarrier_wait(empty(stage()), parity() ^ 1); }
+  GS_DEVICE void wait_until_empty() const { mbarrier_wait(empty(stage_), parity_ ^ 1); }
   // Called by one lane. The stage is full once copies of `bytes` complete on the returned barrier.
   GS_DEVICE u32 fill(int bytes) const {
-    mbarrier_arrive_expecting(full(stage()), bytes);
-    return full(stage());
+    mbarrier_arrive_expecting(full(stage_), bytes);
+    return full(stage_);
   }
   // A block must outlive the arrivals that its neighbours send it.
   GS_DEVICE void drain() {
     if constexpr (Cluster > 1) {
+      GS_ROLLED
       for (int i = 0; i < stages_; ++i, advance()) wait_until_empty();
     }
   }
 
-  GS_DEVICE void wait_until_full() const { mbarrier_wait(full(stage()), parity()); }
+  GS_DEVICE void wait_until_full() const { mbarrier_wait(full(stage_), parity_); }
   GS_DEVICE void release(int stage) const {
     if constexpr (Cluster > 1) {
       if (lane_id() < Cluster) mbarrier_arrive(empty(stage), lane_id());
@@ -52,21 +58,22 @@ class Ring {
   }
   // For a warp with no rows in this tile.
   GS_DEVICE void skip(int tiles) {
+    GS_ROLLED
     for (int i = 0; i < tiles; ++i, advance()) {
       wait_until_full();
       wave_sync();
-      release(stage());
+      release(stage_);
     }
   }
 
  private:
-  GS_DEVICE int parity() const { return position_ & 1; }
   GS_DEVICE u32 full(int stage) const { return barriers_ + stage * 8; }
   GS_DEVICE u32 empty(int stage) const { return barriers_ + (MostStages + stage) * 8; }
 
   u32 data_, barriers_;
   int stages_, stage_bytes_;
-  int position_ = 0;  // the stage and the parity, in one register
+  int stage_ = 0;
+  u32 parity_ = 0;
 };
 
 // Only the producer runs the scheduler, ahead of the consumers, and hands them each tile.
@@ -81,7 +88,10 @@ class WorkQueue {
   GS_DEVICE explicit WorkQueue(u32 lds)
       : ring_(lds, lds + kDepth * sizeof(Work), kDepth, sizeof(Work)) {}
 
-  GS_DEVICE void initialise(int consumer_warps) const { ring_.initialise(consumer_warps); }
+  template <int Warps>
+  GS_DEVICE void initialise(int warp) const {
+    ring_.initialise<Warps>(Warps - 1 - warp);
+  }
 
   GS_DEVICE void push(const Work& work) {
     ring_.wait_until_empty();

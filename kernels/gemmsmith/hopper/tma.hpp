@@ -36,13 +36,15 @@ GS_DEVICE Work own_part(Work work, int width) {
 // The engine is slower to fill with zeros than to copy, so an edge tile loads only the boxes that
 // it has. What the rest of the stage holds feeds no stored output. A gated tile takes each of its
 // `Halves` from that half of B.
-template <Operand Which, int Rows, int K, bool KMajor, int Sharers, int Halves = 1>
+template <Operand Which, int Rows, int K, bool KMajor, int Sharers, int Halves = 1,
+          bool MayBeRagged = false>
 class TmaOperand {
   static constexpr int kHalfRows = Rows / Halves;
 
  public:
   GS_DEVICE TmaOperand(const TensorArguments& tensors, const Work& work)
       : map_(&tensors.inputs[Which]),
+        policy_(cache_policy(Which == kB && tensors.streams_b)),
         row_(Which == kA ? work.row : work.column),
         rows_(Which == kA ? work.rows : work.columns),
         half_(tensors.common.problem.n / 2),
@@ -60,7 +62,12 @@ class TmaOperand {
       k_ = work.depth - static_cast<int>(ceil_div(work.depth, K)) * K;
       layer_ = work.k;
     }
-    rows_ = static_cast<int>(ceil_div(rows_, box_rows_)) * box_rows_;
+    if constexpr (KMajor && !MayBeRagged) {  // each sharer has one box, or none
+      rows_ = rows_ > box_rows_ ? Sharers * box_rows_ : rows_ > 0 ? box_rows_ : 0;
+    } else {
+      rows_ = static_cast<int>(quotient(rows_ + box_rows_ - 1, box_rows_)) * box_rows_;
+    }
+    rows_ = uniform(rows_);
   }
 
   GS_DEVICE int bytes() const { return Halves * rows_ * 128; }
@@ -88,7 +95,8 @@ class TmaOperand {
     if constexpr (KMajor) {
       GS_ROLLED
       for (int row = rank * box_rows_; row < rows_; row += Sharers * box_rows_) {
-        tma_load<Sharers>(target + row * 128, *map_, {k, first + row, layer_}, barrier);
+        tma_load<Sharers>(target + row * 128, *map_, {k, first + row, layer_}, barrier, policy_);
+        if constexpr (!MayBeRagged) break;
       }
     } else {
       const int slice = rank * (K / Sharers);
@@ -96,12 +104,13 @@ class TmaOperand {
       for (int row = 0; row < kHalfRows; row += K) {
         if (row >= rows_) break;
         tma_load<Sharers>(target + (row + slice) * 128, *map_, {first + row, k + slice, layer_},
-                          barrier);
+                          barrier, policy_);
       }
     }
   }
 
   const TensorMap* map_;
+  u64 policy_;
   int row_, rows_, half_, k_, layer_;
   int box_rows_ = K;
 };

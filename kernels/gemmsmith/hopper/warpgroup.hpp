@@ -1,29 +1,32 @@
 // The main loops of a consumer warpgroup, which owns `Strips` strips of 64 rows.
 #pragma once
 
-#include "gemmsmith/base.hpp"
+#include "gemmsmith/scheduler.hpp"
 
 namespace gemmsmith {
 
 // There is a loop for each multiple of `WidthStep` columns, so a narrow tile costs only its share.
-template <class Mma, class A, class B, int Strips, int Fragments, int WidthStep>
+// Two warpgroups that take turns keep the tensor cores busy while each adds up fp8 products.
+template <class Mma, class A, class B, int Strips, int Fragments, int WidthStep, bool TakesTurns>
 class Warpgroup {
   using Strip = typename Mma::Sums[Fragments];
 
  public:
   using Sums = Strip[Strips];
 
-  GS_DEVICE Warpgroup(int row, int a_bytes) : row_(row), a_bytes_(a_bytes) {}
+  GS_DEVICE Warpgroup(int row, int a_bytes) : row_(row), a_bytes_(a_bytes) {
+    if (TakesTurns && row_ > 0) pass_turn(1);
+  }
 
   // With scales, the products of each K tile are added to the sums in f32.
   template <class Stages, class... Scales>
-  GS_DEVICE void accumulate(Sums& sums, Stages& ring, int columns, int tiles,
+  GS_DEVICE void accumulate(Sums& sums, Stages& ring, const Work& work, int tiles,
                             Scales... scales) const {
     // This runs once. Were ptxas to know that each loop starts from zeros, each would make its own.
     GS_ROLLED
     for (int done = 0; done < tiles; done += pinned(tiles)) {
-      with_constant<Fragments * 8 / WidthStep>((columns - 1) / WidthStep, [&](auto index) {
-        this->loop<(decltype(index)::value + 1) * WidthStep>(sums, ring, tiles, scales...);
+      with_constant<Fragments * 8 / WidthStep>((work.columns - 1) / WidthStep, [&](auto index) {
+        this->loop<(decltype(index)::value + 1) * WidthStep>(sums, ring, work, tiles, scales...);
       });
     }
   }
@@ -31,7 +34,7 @@ class Warpgroup {
  private:
   // Keeps one K tile in flight while the next is issued.
   template <int Width, class Stages>
-  GS_DEVICE void loop(Sums& sums, Stages& ring, int tiles) const {
+  GS_DEVICE void loop(Sums& sums, Stages& ring, const Work& /*work*/, int tiles) const {
     int previous = 0;
     int tile = 0;
     GS_ROLLED
@@ -54,7 +57,8 @@ class Warpgroup {
 
   // For fp8, whose products the tensor cores add with only about 14 bits.
   template <int Width, class Stages, class Scales>
-  GS_DEVICE void loop(Sums& sums, Stages& ring, int tiles, Scales scales) const {
+  GS_DEVICE void loop(Sums& sums, Stages& ring, const Work& work, int tiles, Scales scales) const {
+    const bool in_turn = TakesTurns && work.rows > 64 * Strips;
     Strip part[1] = {};
     int tile = 0;
     GS_ROLLED
@@ -62,10 +66,12 @@ class Warpgroup {
       ring.wait_until_full();
       GS_UNROLL
       for (int i = 0; i < Strips; ++i) {
+        if (in_turn) await_turn(row_ > 0);
         hold<Width>(part);
         wgmma_fence();
         issue<Width>(part[0], ring.data(), i, false);
         wgmma_commit();
+        if (in_turn) pass_turn(row_ > 0);
         if (i == 0) scales.advance(tile + 1 == tiles);
         float factors[Scales::kHalves][2];
         assign(factors, [&](int half, int j) { return scales.factor(i, j, half); });

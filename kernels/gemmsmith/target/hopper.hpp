@@ -73,29 +73,37 @@ GS_DEVICE void prefetch_line(const void* pointer) {
 GS_DEVICE void tma_prefetch_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
+// For a copy's lines in the L2: whether they are the first to go.
+GS_DEVICE u64 cache_policy(bool streams) {
+  u64 first, normal;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+  return streams ? first : normal;
+}
 // Copies one box to the same place in each of the cluster's first `Blocks` blocks.
 template <int Blocks>
-GS_DEVICE void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 barrier) {
+GS_DEVICE void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 barrier, u64 policy) {
   if constexpr (Blocks == 1) {
     asm volatile(
-        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
-        "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(target),
-        "l"(&map), "r"(at.column), "r"(at.row), "r"(at.layer), "r"(barrier)
+        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+        ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(target),
+        "l"(&map), "r"(at.column), "r"(at.row), "r"(at.layer), "r"(barrier), "l"(policy)
         : "memory");
   } else {
     asm volatile(
         "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-        ".multicast::cluster [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(target),
+        ".multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(target),
         "l"(&map), "r"(at.column), "r"(at.row), "r"(at.layer), "r"(barrier),
-        "h"(static_cast<u16>((1 << Blocks) - 1))
+        "h"(static_cast<u16>((1 << Blocks) - 1)), "l"(policy)
         : "memory");
   }
 }
-GS_DEVICE void tma_store(const TensorMap& map, Coordinates at, u32 source) {
+GS_DEVICE void tma_store(const TensorMap& map, Coordinates at, u32 source, u64 policy) {
   asm volatile(
-      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];\n\t"
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint "
+      "[%0, {%1, %2, %3}], [%4], %5;\n\t"
       "cp.async.bulk.commit_group;" ::"l"(&map),
-      "r"(at.column), "r"(at.row), "r"(at.layer), "r"(source)
+      "r"(at.column), "r"(at.row), "r"(at.layer), "r"(source), "l"(policy)
       : "memory");
 }
 // Waits until all but this thread's last `Pending` stores have read their source.
@@ -120,6 +128,10 @@ template <class T>
 GS_DEVICE void lds_store_element(u32 address, T value) {
   lds_store(address, value);
 }
+
+// Two warpgroups, 0 and 1, issue in turn.
+GS_DEVICE void await_turn(int own) { asm volatile("bar.sync %0, 256;" ::"r"(1 + own) : "memory"); }
+GS_DEVICE void pass_turn(int own) { asm volatile("bar.arrive %0, 256;" ::"r"(2 - own) : "memory"); }
 
 GS_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 GS_DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
