@@ -88,10 +88,11 @@ struct Patch {
     constexpr int kBatch = clamp(BatchBytes / (R * Run * sizeof(Bits)), 1, Count);
     GS_UNROLL
     for (int first = 0; first < Count; first += kBatch) {
+      if (first > 0 && first * Gap >= column_end - column) break;
       Vec<Bits, Run> bits[R][kBatch];
       assign(bits, [&](int i, int run) {
         const int offset = (first + run) * Gap;
-        if (first + run >= Count || (offset > 0 && offset >= column_end - column))
+        if (first + run >= Count || (run > 0 && offset >= column_end - column))
           return Vec<Bits, Run>{};
         return global_load<Vec<Bits, Run>>(in(matrix, i) + offset * sizeof(Bits));
       });

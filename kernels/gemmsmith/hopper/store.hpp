@@ -143,14 +143,17 @@ class BoxStore {
     }
   }
 
+  // All lanes take each turn of the loop. Otherwise ptxas cannot tell that they meet again, and
+  // keeps the main loop's addresses out of its uniform registers.
   template <class Box>
   GS_DEVICE static void copy_out(Box box, const Matrix& target, int rows, int bytes) {
     constexpr int kRowLanes = Box::kRowBytes / kChunkBytes;
     const int byte = lane_id() % kRowLanes * kChunkBytes;
     GS_ROLLED
-    for (int row = lane_id() / kRowLanes; row < least(rows, kStripRows) && byte < bytes;
-         row += kWaveSize / kRowLanes) {
-      global_store(address(target, row, 0) + byte, lds_load<Chunk>(box.at(row, byte)));
+    for (int first = 0; first < least(rows, kStripRows); first += kWaveSize / kRowLanes) {
+      const int row = first + lane_id() / kRowLanes;
+      const Chunk chunk = lds_load<Chunk>(box.at(row, byte));
+      if (row < rows && byte < bytes) global_store(address(target, row, 0) + byte, chunk);
     }
   }
 
