@@ -95,8 +95,9 @@ struct TensorArguments {
   RingShape ring;
   bool stores_boxes;          // the call is aligned, and `d` is filled in
   bool streams_b, streams_d;  // the L2 should drop them first
-  u32* tickets;               // if not null, a zeroed counter that hands out the tiles in order
-  int edge_rows[2];           // of the boxes of `edges`, or 0 for a map that is not filled in
+  int prefetched[2];  // K tiles of A and B that the L2 fetches while the previous kernel ends
+  u32* tickets;       // if not null, a zeroed counter that hands out the tiles in order
+  int edge_rows[2];   // of the boxes of `edges`, or 0 for a map that is not filled in
   TensorMap inputs[2];
   TensorMap edges[2];  // the inputs again, in boxes that suit their short tiles
   TensorMap d;

@@ -5,14 +5,12 @@
 
 namespace gemmsmith::functions {
 
-GS_DEVICE float abs(float x) { return bit_cast<float>(bit_cast<u32>(x) << 1 >> 1); }
+GS_DEVICE float abs(float x) { return __builtin_fabsf(x); }
 GS_DEVICE float min(float a, float b) { return a < b || a != a ? a : b; }
 GS_DEVICE float max(float a, float b) { return a > b || a != a ? a : b; }
 GS_DEVICE float clamp(float x, float low, float high) { return min(max(x, low), high); }
-template <class Real>
-GS_DEVICE Real relu(Real x) {
-  return x < 0 ? 0 : x;
-}
+GS_DEVICE float relu(float x) { return positive_part(x); }
+GS_DEVICE double relu(double x) { return x < 0 ? 0 : x; }
 
 GS_DEVICE float exp(float x) { return exp2(1.44269504F * x); }
 GS_DEVICE float sigmoid(float x) { return reciprocal(1 + exp(-x)); }

@@ -24,7 +24,7 @@ struct Activations {
   static constexpr int kHalves = 1, kInputs = 0;
 };
 
-// `Out` is the type that plain calls store; any other goes through `evaluate`.
+// `Out` is the type that plain calls store; any other goes through `conclude`.
 template <class Sum, Type Out, MemoryOp Op, class Scheduler, class Formula = Activations>
 class Output {
   static constexpr int kArguments = Formula::kHalves + Formula::kInputs;
@@ -47,7 +47,7 @@ class Output {
         scheduler_(scheduler),
         target_(at_tile(scheduler.matrix(kFinishes ? kD : kPartial, tile))) {
     if constexpr (Op == MemoryOp::partial) target_.data += tile.split * arguments.split_stride;
-    if constexpr (kFinishes && Out != Type::i32) {
+    if constexpr (kFinishes) {
       if (plain()) factor_ = static_cast<float>(epilogue_.alpha) * scale(kScaleA) * scale(kScaleB);
     }
   }
@@ -96,35 +96,41 @@ class Output {
     for (int half = 0; half < kHalves; ++half) {
       assign(values[half], [&](int i, int j) { return sum(half, i, j); });
     }
-    evaluate(patch, values);
+    apply_terms(patch, values);
+    conclude(patch, values);
     patch.write(type(), target_, values[0]);
   }
 
-  // From the sums, leaves scale_d * formula(alpha * scale_a * scale_b * sum + beta * C + bias) in
-  // the first half. A whole patch goes through each step, so that its loads are in flight together.
+  // From the sums, leaves alpha * scale_a * scale_b * sum + beta * C + bias. A whole patch goes
+  // through each step, so that its loads are in flight together.
   template <class Patch, class Real, int Rows, int Columns>
-  GS_DEVICE void evaluate(const Patch& patch, Real (&values)[kHalves][Rows][Columns]) const {
+  GS_DEVICE void apply_terms(const Patch& patch, Real (&values)[kHalves][Rows][Columns]) const {
     GS_UNROLL
     for (int half = 0; half < kHalves; ++half) apply_terms(patch, half, values[half]);
+  }
+
+  // From that, leaves the result in the first half.
+  template <class Patch, class Real, int Rows, int Columns>
+  GS_DEVICE void conclude(const Patch& patch, Real (&values)[kHalves][Rows][Columns]) const {
+    const auto change = [&](const auto& function) {
+      assign(values[0], [&](int i, int j) { return function(values[0][i][j]); });
+    };
     if constexpr (kIsCustom) {
       apply_formula(patch, values);
     } else if (epilogue_.activation == Activation::relu) {
-      change(patch, values[0], [](Real x) { return functions::relu(x); });
+      change([](Real x) { return functions::relu(x); });
     } else if (epilogue_.activation == Activation::gelu) {
-      change(patch, values[0], [](Real x) { return functions::gelu(static_cast<float>(x)); });
+      change([](Real x) { return functions::gelu(static_cast<float>(x)); });
     } else if (epilogue_.activation == Activation::silu) {
-      change(patch, values[0], [](Real x) { return functions::silu(static_cast<float>(x)); });
+      change([](Real x) { return functions::silu(static_cast<float>(x)); });
     }
-    if (has(kScaleD)) multiply(values[0], static_cast<Real>(scale(kScaleD)));
+    if (has(kScaleD)) change([factor = scale(kScaleD)](Real x) { return x * factor; });
   }
 
-  // The same for a plain call.
-  template <int Rows, int Columns>
-  GS_DEVICE void scale_plain(float (&values)[Rows][Columns]) const {
-    if (factor_ != 1) multiply(values, factor_);
-  }
+  // All that a plain call does to a sum; 1 in any other.
+  GS_DEVICE float factor() const { return factor_; }
 
-  // Calls `visit` with each matrix that `evaluate` reads, from the tile's corner.
+  // Calls `visit` with each matrix that the epilogue reads, from the tile's corner.
   template <class Visit>
   GS_DEVICE void for_each_input(const Visit& visit) const {
     GS_UNROLL
@@ -155,24 +161,6 @@ class Output {
     if (!has(operand)) return 1;
     const char* data = scheduler_.matrix(operand, work).data;
     return data == nullptr ? 1 : constant_load(reinterpret_cast<const float*>(data));
-  }
-
-  template <class Real, int Rows, int Columns>
-  GS_DEVICE static void multiply(Real (&values)[Rows][Columns], Real factor) {
-    assign(values, [&](int i, int j) { return values[i][j] * factor; });
-  }
-
-  // It leaves out what a narrow tile lacks.
-  template <class Patch, class Real, int Rows, int Columns, class Function>
-  GS_DEVICE static void change(const Patch& patch, Real (&values)[Rows][Columns],
-                               const Function& function) {
-    patch.template for_each_stretch<8>([&](int first, auto stretch) {
-      GS_UNROLL
-      for (int n = 0; n < Rows * decltype(stretch)::kColumns; ++n) {
-        const int j = first + n / Rows;
-        if (j < Columns) values[n % Rows][j] = function(values[n % Rows][j]);
-      }
-    });
   }
 
   template <class Patch, class Real, int Rows, int Columns>
@@ -228,7 +216,6 @@ class Output {
       for (int n = 0; n < Rows * decltype(stretch)::kColumns; ++n) {
         const int i = n % Rows;
         const int j = n / Rows;
-        if (first + j >= Columns) break;
         GS_UNROLL
         for (int half = 0; half < kHalves; ++half)
           inputs[i][j][half] = static_cast<float>(values[half][i][first + j]);

@@ -32,6 +32,7 @@ void shrink_registers() {}
 template <int Registers>
 void grow_registers() {}
 inline u64 cache_policy(bool /*streams*/) { return 0; }
+inline void tma_prefetch(const TensorMap& /*map*/, Coordinates /*at*/) {}
 inline void await_turn(int /*own*/) {}
 inline void pass_turn(int /*own*/) {}
 inline void prefetch_line(const void* /*pointer*/) {}

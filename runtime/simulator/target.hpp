@@ -65,6 +65,7 @@ u32 pack_fp8(float low, float high) {
   return simulator::to_fp8(low, E5M2) | u32{simulator::to_fp8(high, E5M2)} << 8;
 }
 inline float exp2(float x) { return __builtin_exp2f(x); }
+inline float positive_part(float x) { return x < 0 ? 0 : x; }
 inline float reciprocal(float x) { return 1 / x; }
 inline float multiply_add(float a, float b, float c) {
   return static_cast<float>(static_cast<double>(a) * b + c);

@@ -1,8 +1,9 @@
 // Finishes a warp's 16-row strips in registers, and stores them in boxes through shared memory of
 // its own. The copies finish while the warp works on its next tile.
 //
-// All of it is unrolled. With one or two warps on a scheduler nothing hides latency, so a branch
-// or an address for each pass of a loop would cost more than the arithmetic.
+// Two limits shape it. With one or two warps on a scheduler nothing hides latency, so the terms
+// that read memory take a whole strip at once. And code that is not in the instruction cache runs
+// at a quarter of the speed, so the rest is a loop over boxes.
 #pragma once
 
 #include "gemmsmith/hopper/tma.hpp"
@@ -34,41 +35,59 @@ class BoxStore {
     });
   }
 
-  template <class Out, class Sum, int Fragments>
-  GS_DEVICE void store(const Out& output, int row, const Vec<Sum, 4> (&sums)[Fragments]) {
+  template <class Out, class Sum, int Strips, int Fragments>
+  GS_DEVICE void store(const Out& output, int first_row,
+                       const Vec<Sum, 4> (&sums)[Strips][Fragments]) {
     constexpr int kRuns = Fragments / Out::kHalves;
+    constexpr int kPasses = ceil_div(kRuns * 8, Columns);
+    constexpr bool kMayBeInteger = Out::kType == Type::i32;
     const Work& work = output.work;
-    if (row >= work.rows) return;
-    if constexpr (Out::kType == Type::i32) {
-      if (output.type() == Type::i32) {
-        Vec<Sum, 2> pairs[2][kRuns];
-        assign(pairs,
-               [&](int i, int j) { return Vec<Sum, 2>{sums[j][2 * i], sums[j][2 * i + 1]}; });
-        return send(output, row, pairs);
+    const bool is_integer =
+        kMayBeInteger && output.type() == Type::i32;  // which only passes through
+    float all[Strips][Out::kHalves][2][2 * kRuns];
+    const auto take = [&](const auto& convert) {
+      GS_UNROLL
+      for (int n = 0; n < Strips * Out::kHalves; ++n) {
+        assign(all[n / Out::kHalves][n % Out::kHalves], [&](int i, int j) {
+          return convert(sums[n / Out::kHalves][n % Out::kHalves * kRuns + j / 2][2 * i + j % 2]);
+        });
       }
-    }
-    float values[Out::kHalves][2][2 * kRuns];
-    GS_UNROLL
-    for (int half = 0; half < Out::kHalves; ++half) {
-      assign(values[half], [&](int i, int j) {
-        return static_cast<float>(sums[half * kRuns + j / 2][2 * i + j % 2]);
-      });
-    }
-    if (output.plain()) {
-      output.scale_plain(values[0]);
+    };
+    if (is_integer) {
+      take([](Sum sum) { return bit_cast<float>(sum); });
     } else {
-      const int lane = lane_id();
-      output.evaluate(Patch<2, 2, kRuns, 8, BatchBytes>{least(row + lane / 4, work.rows - 1),
-                                                        least(lane % 4 * 2, work.columns - 2), 8,
-                                                        work.rows, work.columns},
-                      values);
+      take(
+          [&](Sum sum) { return static_cast<float>(sum) * (kMayBeInteger ? output.factor() : 1); });
     }
-    if (size_of(output.type()) == 2) {
-      send_as<Type::f16, Type::bf16>(output, row, values[0]);
-    } else if (output.type() == Type::f32) {
-      send_as<Type::f32, Type::f32>(output, row, values[0]);
-    } else if constexpr (Columns >= kLeastBoxBytes) {
-      send_as<Type::fp8, Type::bf8>(output, row, values[0]);
+    GS_UNROLL
+    for (int strip = 0; strip < Strips; ++strip) {
+      if (!output.plain())
+        output.apply_terms(patch<kRuns>(work, first_row + 64 * strip, 0), all[strip]);
+    }
+
+    GS_ROLLED
+    for (int pass = 0; pass < Strips * kPasses; ++pass) {
+      const int row = first_row + pass / kPasses * 64;
+      const int column = pass % kPasses * Columns;
+      if (row >= work.rows || column >= work.columns) continue;
+      float values[Out::kHalves][2][Columns / 4];
+      with_constant<Strips * kPasses>(pass, [&](auto constant) {
+        constexpr int kPass = decltype(constant)::value;
+        GS_UNROLL
+        for (int half = 0; half < Out::kHalves; ++half) {
+          assign(values[half], [&](int i, int j) {
+            const float value = all[kPass / kPasses][half][i]
+                                   [least(kPass % kPasses * Columns / 4 + j, 2 * kRuns - 1)];
+            return kMayBeInteger ? value : value * output.factor();
+          });
+        }
+      });
+      if (!output.plain()) output.conclude(patch<Columns / 8>(work, row, column), values);
+      with_type<false>(is_integer ? Type::f32 : output.type(), [&](auto constant) {
+        constexpr Type kType = decltype(constant)::value;
+        if constexpr (Columns * size_of(kType) >= kLeastBoxBytes)
+          send<kType>(output, row, column, values[0]);
+      });
     }
   }
 
@@ -76,44 +95,35 @@ class BoxStore {
   GS_DEVICE static void drain() { tma_store_wait<0>(); }
 
  private:
-  // Two types of one size share the code that sends them.
-  template <Type First, Type Second, class Out, int Count>
-  GS_DEVICE void send_as(const Out& output, int row, const float (&values)[2][Count]) {
-    decltype(encode<First, 2>(values[0])) pairs[2][Count / 2];
-    if (First == Second || output.type() == First) {
-      assign(pairs, [&](int i, int j) { return encode<First, 2>(values[i] + 2 * j); });
-    } else {
-      assign(pairs, [&](int i, int j) { return encode<Second, 2>(values[i] + 2 * j); });
-    }
-    send(output, row, pairs);
+  template <int Runs>
+  GS_DEVICE static Patch<2, 2, Runs, 8, BatchBytes> patch(const Work& work, int row, int column) {
+    return {least(row + lane_id() / 4, work.rows - 1),
+            least(column + lane_id() % 4 * 2, work.columns - 2), 8, work.rows, work.columns};
   }
 
-  // The lane's two elements, in each of its two rows of each fragment. All boxes of one launch have
-  // the same size.
-  template <class Out, class Pair, int Fragments>
-  GS_DEVICE void send(const Out& output, int row, const Pair (&pairs)[2][Fragments]) {
-    constexpr int kSize = sizeof(Pair) / 2;
+  // All boxes of one launch have the same size.
+  template <Type To, class Out>
+  GS_DEVICE void send(const Out& output, int row, int first,
+                      const float (&values)[2][Columns / 4]) {
+    constexpr int kSize = size_of(To);
     constexpr int kRowBytes = least(Columns * kSize, kMostBoxBytes);
     using Box = LdsTile<kStripRows, kRowBytes, Xor<3, kRowBytes - kChunkBytes>>;
     constexpr int kBuffers = Bytes / Box::kBytes;
     const Work& work = output.work;
-    const u64 policy = cache_policy(tensors_.streams_d);
-    const Coordinates corner{work.column, work.row + row,
-                             output.target().batch_stride != 0 ? work.group : 0};
-    // The copy engine would clip at the tensor's edges, but not at a group's or a tile's.
-    const int whole_columns = row + kStripRows <= work.rows ? work.columns : 0;
     const u32 lane = lane_id();
     const u32 own = kSize == 2 ? Box{0}.at(lane % 16, lane / 16 * kChunkBytes)
-                               : Box{0}.at(lane / 4, lane % 4 * sizeof(Pair));
+                               : Box{0}.at(lane / 4, lane % 4 * 2 * kSize);
     GS_UNROLL
-    for (int column = 0; column < Fragments * 8; column += kRowBytes / kSize) {
-      if (column >= work.columns) return;
+    for (int step = 0; step < Columns; step += kRowBytes / kSize) {
+      const int column = first + step;
+      if (step > 0 && column >= work.columns) return;
       const Box box{lds_ + next_ * Box::kBytes};
       tma_store_wait<kBuffers - 1>();
       wave_sync();
       fill<kRowBytes>(box.base + own,
-                      [&](int i, int j) { return pairs[i][least(column / 8 + j, Fragments - 1)]; });
-      if (column + kRowBytes / kSize > whole_columns) {
+                      [&](int i, int j) { return encode<To, 2>(values[i] + step / 4 + 2 * j); });
+      // The copy engine would clip at the tensor's edges, but not at a group's or a tile's.
+      if (row + kStripRows > work.rows || column + kRowBytes / kSize > work.columns) {
         wave_sync();
         copy_out(box, from_origin(output.target(), row, column), work.rows - row,
                  (work.columns - column) * kSize);
@@ -121,8 +131,9 @@ class BoxStore {
       }
       async_fence();
       wave_sync();
-      if (elect_one())
-        tma_store(tensors_.d, {corner.column + column, corner.row, corner.layer}, box.base, policy);
+      const int layer = output.target().batch_stride != 0 ? work.group : 0;
+      const Coordinates at{work.column + column, work.row + row, layer};
+      if (elect_one()) tma_store(tensors_.d, at, box.base, cache_policy(tensors_.streams_d));
       next_ = next_ + 1 == kBuffers ? 0 : next_ + 1;
     }
   }

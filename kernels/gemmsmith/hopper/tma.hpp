@@ -73,9 +73,14 @@ class TmaOperand {
   GS_DEVICE int bytes() const { return Halves * rows_ * 128; }
 
   GS_DEVICE void load(u32 target, int tile, u32 barrier) const {
-    GS_UNROLL
-    for (int half = 0; half < Halves; ++half) {
-      load_half(target + half * kHalfRows * 128, row_ + half * half_, k_ + tile * K, barrier);
+    for_each_box(tile, [&](int line, Coordinates at) {
+      tma_load<Sharers>(target + line * 128, *map_, at, barrier, policy_);
+    });
+  }
+  GS_DEVICE void prefetch(int tiles) const {
+    GS_ROLLED
+    for (int tile = 0; tile < tiles; ++tile) {
+      for_each_box(tile, [&](int /*line*/, Coordinates at) { tma_prefetch(*map_, at); });
     }
   }
 
@@ -90,21 +95,27 @@ class TmaOperand {
   }
 
  private:
-  GS_DEVICE void load_half(u32 target, int first, int k, u32 barrier) const {
+  // Visits this block's boxes, each with the line of the stage at which it starts.
+  template <class Visit>
+  GS_DEVICE void for_each_box(int tile, const Visit& visit) const {
     const int rank = static_cast<int>(block_id() % Sharers);
-    if constexpr (KMajor) {
-      GS_ROLLED
-      for (int row = rank * box_rows_; row < rows_; row += Sharers * box_rows_) {
-        tma_load<Sharers>(target + row * 128, *map_, {k, first + row, layer_}, barrier, policy_);
-        if constexpr (!MayBeRagged) break;
-      }
-    } else {
-      const int slice = rank * (K / Sharers);
-      GS_UNROLL
-      for (int row = 0; row < kHalfRows; row += K) {
-        if (row >= rows_) break;
-        tma_load<Sharers>(target + (row + slice) * 128, *map_, {first + row, k + slice, layer_},
-                          barrier, policy_);
+    const int k = k_ + tile * K;
+    GS_UNROLL
+    for (int half = 0; half < Halves; ++half) {
+      const int first = row_ + half * half_;
+      if constexpr (KMajor) {
+        GS_ROLLED
+        for (int row = rank * box_rows_; row < rows_; row += Sharers * box_rows_) {
+          visit(half * kHalfRows + row, {k, first + row, layer_});
+          if constexpr (!MayBeRagged) break;
+        }
+      } else {
+        const int slice = rank * (K / Sharers);
+        GS_UNROLL
+        for (int row = 0; row < kHalfRows; row += K) {
+          if (row >= rows_) break;
+          visit(half * kHalfRows + row + slice, {first + row, k + slice, layer_});
+        }
       }
     }
   }

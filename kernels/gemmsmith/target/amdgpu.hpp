@@ -106,6 +106,7 @@ GS_DEVICE u32 pack_fp8(float low, float high) {
 }
 #endif
 GS_DEVICE float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
+GS_DEVICE float positive_part(float x) { return x < 0 ? 0 : x; }  // keeps a NaN
 GS_DEVICE float reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
 GS_DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 GS_DEVICE double round_even(double x) { return __builtin_rint(x); }

@@ -73,38 +73,47 @@ GS_DEVICE void prefetch_line(const void* pointer) {
 GS_DEVICE void tma_prefetch_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
-// For a copy's lines in the L2: whether they are the first to go.
+// The policy of a copy whose lines should be the first to leave the L2 if it `streams`. Else it is
+// 0, for no policy at all: even evict_normal slows a line that several blocks read.
 GS_DEVICE u64 cache_policy(bool streams) {
-  u64 first, normal;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
-  asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
-  return streams ? first : normal;
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  return streams ? policy : 0;
 }
+#define GS_TENSOR_COPY(instruction, operands, policy)                                            \
+  "{\n\t.reg .pred p;\n\tsetp.ne.b64 p, " policy                                                 \
+  ", 0;\n\t"                                                                                     \
+  "@p " instruction ".L2::cache_hint " operands ", " policy ";\n\t@!p " instruction " " operands \
+  ";\n\t}"
+#define GS_TENSOR_LOAD "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+
 // Copies one box to the same place in each of the cluster's first `Blocks` blocks.
 template <int Blocks>
 GS_DEVICE void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 barrier, u64 policy) {
   if constexpr (Blocks == 1) {
     asm volatile(
-        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-        ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(target),
+        GS_TENSOR_COPY(GS_TENSOR_LOAD, "[%0], [%1, {%2, %3, %4}], [%5]", "%6")::"r"(target),
         "l"(&map), "r"(at.column), "r"(at.row), "r"(at.layer), "r"(barrier), "l"(policy)
         : "memory");
   } else {
-    asm volatile(
-        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-        ".multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(target),
-        "l"(&map), "r"(at.column), "r"(at.row), "r"(at.layer), "r"(barrier),
-        "h"(static_cast<u16>((1 << Blocks) - 1)), "l"(policy)
-        : "memory");
+    asm volatile(GS_TENSOR_COPY(GS_TENSOR_LOAD ".multicast::cluster",
+                                "[%0], [%1, {%2, %3, %4}], [%5], %7", "%6")::"r"(target),
+                 "l"(&map), "r"(at.column), "r"(at.row), "r"(at.layer), "r"(barrier), "l"(policy),
+                 "h"(static_cast<u16>((1 << Blocks) - 1))
+                 : "memory");
   }
 }
+// Only into the L2, so it may come before await_previous_kernel.
+GS_DEVICE void tma_prefetch(const TensorMap& map, Coordinates at) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
+               "r"(at.column), "r"(at.row), "r"(at.layer));
+}
 GS_DEVICE void tma_store(const TensorMap& map, Coordinates at, u32 source, u64 policy) {
-  asm volatile(
-      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint "
-      "[%0, {%1, %2, %3}], [%4], %5;\n\t"
-      "cp.async.bulk.commit_group;" ::"l"(&map),
-      "r"(at.column), "r"(at.row), "r"(at.layer), "r"(source), "l"(policy)
-      : "memory");
+  asm volatile(GS_TENSOR_COPY("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group",
+                              "[%0, {%1, %2, %3}], [%4]",
+                              "%5") "\n\tcp.async.bulk.commit_group;" ::"l"(&map),
+               "r"(at.column), "r"(at.row), "r"(at.layer), "r"(source), "l"(policy)
+               : "memory");
 }
 // Waits until all but this thread's last `Pending` stores have read their source.
 template <int Pending>
