@@ -37,6 +37,7 @@ def features(architecture, kernel):
         (family, kernel["pipeline"], kernel["layout"], size),
         (family, kernel["pipeline"], kernel["op"], kernel["memory_op"]),
         (kernel["pipeline"], kernel["op"], kernel["layout"], tuple(kernel["cluster"])),
+        (kernel["teams"], kernel["op"], size, tuple(kernel["cluster"])),
         (kernel["pipeline"], kernel["epilogue"], kernel["instruction"], tuple(kernel["tile"])),
     }
 

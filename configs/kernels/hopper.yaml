@@ -11,6 +11,15 @@ kernels:
   - {families: *hopper, layouts: *all, tile: [128, 64, 64], blocks_per_cu: 2, waves: [8, 1]}
   - {families: *hopper, layouts: *all, tile: [64, 256, 64]}
   - {families: *hopper, layouts: *all, tile: [64, 256, 64], cluster: [2, 1]}
+  # Short K, or a long epilogue
+  - {families: *hopper, layouts: *all, tile: [128, 160, 64], teams: 2}
+  - {families: *hopper, layouts: *all, tile: [128, 160, 64], teams: 2, cluster: [2, 1]}
+  - {families: *hopper, layouts: *all, tile: [64, 256, 64], teams: 2, cluster: [2, 1]}
+  - {families: *hopper, layouts: *all, tile: [128, 128, 64], teams: 2, cluster: [1, 2]}
+  - {families: *hopper, ops: [grouped], layouts: [rcr, crr], tile: [128, 128, 64], teams: 2}
+  - {families: *hopper, ops: [grouped], layouts: [rcr, crr], tile: [128, 128, 64], teams: 2, cluster: [2, 1]}
+  - {families: *hopper, ops: [grouped], layouts: [rcr, crr], tile: [64, 256, 64], teams: 2}
+  - {families: *hopper, dtypes: [i8], tile: [128, 160, 128], teams: 2, cluster: [2, 1]}
   # Few rows, or few tiles
   - {families: *hopper, layouts: *all, tile: [64, 128, 64], blocks_per_cu: 2}
   - {families: *hopper, layouts: *all, tile: [64, 128, 64], blocks_per_cu: 2, cluster: [2, 1]}

@@ -24,7 +24,7 @@ using simulator::mbarrier_init;
 using simulator::mbarrier_wait;
 using simulator::wgmma_commit;
 
-// These only instruct a compiler, a cache or the warp scheduler.
+// These only instruct a compiler or a cache.
 template <class Sum>
 void hold_register(Sum& /*sum*/) {}
 template <int Registers>
@@ -33,8 +33,6 @@ template <int Registers>
 void grow_registers() {}
 inline u64 cache_policy(bool /*streams*/) { return 0; }
 inline void tma_prefetch(const TensorMap& /*map*/, Coordinates /*at*/) {}
-inline void await_turn(int /*own*/) {}
-inline void pass_turn(int /*own*/) {}
 inline void prefetch_line(const void* /*pointer*/) {}
 inline void tma_prefetch_map(const TensorMap& /*map*/) {}
 // Fences between proxies are not modelled; compute-sanitizer and the GPU tests cover them.

@@ -11,10 +11,12 @@ namespace {
 // Fitted to the times that benchmarks/dispatch.py gave on an H100. AMD GPUs borrow them.
 // In cycles:
 constexpr double kLaunch = 3000;
-constexpr double kAloneLaunch = 500;  // more for a block that must wait for its predecessor's room
-constexpr double kClusterLaunch = 1000;
+constexpr double kAloneLaunch = 100;  // more for a block that must wait for its predecessor's room
+constexpr double kClusterLaunch = 500;
 constexpr double kLoadLatency = 1975;
-constexpr double kPerKTile = 56;
+constexpr double kPerKTile = 20;
+constexpr double kLeastKTile =
+    250;  // one warp issues its copies, and four wgmmas wait for each other
 constexpr double kEngineTile = 930;
 constexpr double kStagedTile = 545;
 constexpr double kReduceLaunch = 2550;
@@ -22,6 +24,7 @@ constexpr double kPerPartial = 47;
 constexpr double kPackLaunch = 3800;
 // As multiples of the table's cycles for a K tile:
 constexpr double kEngineMatrix = 0.85;
+constexpr double kTeamMatrix = 0.87;
 constexpr double kStagedMatrix = 1.28;
 constexpr double kGatherMatrix = 1.28;
 // In cycles for 128 bytes on one compute unit:
@@ -36,7 +39,8 @@ constexpr double kBoxStore = 0.7;
 constexpr double kShiftedStore = 8;
 constexpr double kPartialStore = 8;
 constexpr double kLaneStore = 14;
-constexpr double kLastStore = 2;  // more for a block's last tile, which nothing overlaps
+constexpr double kFusedStore = 6;  // more with any term or activation
+constexpr double kLastStore = 2;   // more for a block's last tile, which nothing overlaps
 // As multiples of the time that the bytes take at the memory's peak rate:
 constexpr double kRead = 1.1;
 constexpr double kWritten = 1.25;
@@ -113,7 +117,7 @@ CostModel::Tiling CostModel::tiling(const Kernel& kernel) const {
   const double busy = !by_engine ? tile_m
                                  : std::min<double>(tile_m, ragged_m ? std::max(64.0, rows + 32)
                                                                      : 64 * whole(m_ / 64));
-  const double matrix = by_engine                         ? kEngineMatrix
+  const double matrix = by_engine ? (kernel.teams > 1 ? kTeamMatrix : kEngineMatrix)
                         : kernel.loader == Loader::vector ? kStagedMatrix
                                                           : kGatherMatrix;
   const double store = kernel.memory_op != MemoryOp::store
@@ -121,6 +125,7 @@ CostModel::Tiling CostModel::tiling(const Kernel& kernel) const {
                            : size_of(call_.output()) * (!by_engine               ? kLaneStore
                                                         : call_.epilogue.aligned ? kBoxStore
                                                                                  : kShiftedStore);
+  const bool is_fused = kernel.memory_op == MemoryOp::store && !call_.epilogue.plain;
   const bool filled = by_engine && !kernel.k_major[kA] && m_ < tile_m && whole(m_ / 64) * 64 > m_;
   const double line = static_cast<double>(tile_k * size_of(kernel.a)) / kLineBytes;
   return {.tile_rows = groups_ * tile_rows,
@@ -131,7 +136,8 @@ CostModel::Tiling CostModel::tiling(const Kernel& kernel) const {
           .a_lines = filled ? busy + 64 * (kZeroFill - 1) : rows,
           .line_cycles = {line * (straddles_[kA] ? kStraddle : 1),
                           line * (straddles_[kB] ? kStraddle : 1)},
-          .store_cycles = (by_engine ? rows : tile_m) * store / kLineBytes};
+          .store_cycles = (by_engine ? rows : tile_m) * (store + (is_fused ? 2 * kFusedStore : 0)) /
+                          kLineBytes};
 }
 
 double CostModel::tiles(const Kernel& kernel, const Tiling& tiling, int width) const {
@@ -174,12 +180,17 @@ double CostModel::gemm_cycles(const Kernel& kernel, const Tiling& tiling, int wi
     load =
         (a / kernel.cluster[1] + b / kernel.cluster[0]) * (kCacheRead + kBusyCacheRead * active) +
         (a + b) * kArrival;
-    latency = kLoadLatency * alone * std::max<double>(tiling.rows + b_lines, kernel.tile[0]) *
-              kLineBytes / kernel.ring_bytes;
+    const double stage_bytes = std::max<double>(tiling.rows + b_lines, kernel.tile[0]) * kLineBytes;
+    latency = alone * std::max(kLeastKTile, kLoadLatency * stage_bytes / kernel.ring_bytes);
   }
   const double step = overlapped(matrix, load, latency) + kPerKTile * alone;
-  const double tile = whole(tiling.k_tiles / splits) * step + tiling.store_cycles * columns +
-                      (by_engine ? kEngineTile : kStagedTile) * alone;
+  const double loop = whole(tiling.k_tiles / splits) * step;
+  const double epilogue =
+      tiling.store_cycles * columns + (by_engine ? kEngineTile : kStagedTile) * alone;
+  // With teams, only the last epilogue shows, unless they are longer than the loops.
+  const double tile = kernel.teams == 1
+                          ? loop + epilogue
+                          : overlapped(loop, (loop + epilogue) / 2) + epilogue / rounds;
   const double refund =
       std::min(kPowerRefund * (rounds - share), kMaxRefund * rounds) * active * matrix / step;
   const bool in_parts = width * size_of(call_.output()) % kLineBytes != 0 && width < n_;

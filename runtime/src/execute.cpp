@@ -167,6 +167,7 @@ class Execution {
     }
 
     TensorArguments tensors = tensor_arguments(backend_, kernel, plan_.width, arguments_);
+    advise_cache(tensors, kernel, grid > u32(compute_units_ * (kernel.blocks_per_cu - 1)));
     if (plan_.tickets) {
       tensors.tickets = reinterpret_cast<u32*>(base_ + layout_.tickets);
       backend_.clear(submission_, {base_ + layout_.tickets, sizeof(u32)});

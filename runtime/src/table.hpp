@@ -45,6 +45,7 @@ struct Kernel {
   bool k_major[2] = {true, true};
   int cluster[2] = {1, 1};
   int box_columns = 0;  // the most in a box that the copy engine stores
+  int teams = 1;        // with two, one tile's epilogue hides behind the next one's main loop
   int width_step = 0;   // a call may narrow the tile to any multiple of this
   int ring_bytes = 0;
   int lds_bytes = 0;

@@ -67,11 +67,27 @@ inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel, 
   tensors.stores_boxes = box_bytes >= kLeastBoxBytes && epilogue.aligned && is_exact &&
                          (problem.n / halves % 16 | width / halves) * size % 16 == 0;
   if (tensors.stores_boxes) tensors.d = map(kD, true, box_bytes, kStripRows);
-  constexpr double kCachedBytes = 16 << 20;  // a larger output would push the inputs out of the L2
-  const double outputs = arguments.grouping == Grouping::ragged_m ? 1 : arguments.groups;
-  tensors.streams_d = outputs * problem.m * problem.n * size > kCachedBytes;
-  tensors.streams_b = arguments.groups == 1 && problem.m <= 256;  // all its readers run together
   return tensors;
+}
+
+// `fills_gpu` says that a grid like this one leaves no room for the next until it ends. Blocks then
+// start while the memory is idle, and fetch the first of what few other blocks read.
+inline void advise_cache(TensorArguments& tensors, const Kernel& kernel, bool fills_gpu) {
+  constexpr double kCachedBytes = 16 << 20;  // a larger output would push the inputs out of the L2
+  constexpr int kPrefetchedRows = 384;
+  const Arguments& arguments = tensors.common;
+  const Problem& problem = arguments.problem;
+  const double outputs = arguments.grouping == Grouping::ragged_m ? 1 : arguments.groups;
+  tensors.streams_d =
+      outputs * problem.m * problem.n * size_of(arguments.epilogue.types[kD]) > kCachedBytes;
+  tensors.streams_b = arguments.groups == 1 && problem.m <= 256;  // all its readers run together
+  if (!fills_gpu) return;
+  const bool is_own[] = {problem.n <= 4 * tensors.width, problem.m <= 2 * kernel.tile[0]};
+  const int rows = is_own[kA] * std::min(problem.m, kernel.tile[0]) + is_own[kB] * tensors.width;
+  for (const Operand operand : {kA, kB}) {
+    if (is_own[operand])
+      tensors.prefetched[operand] = std::max(1, kPrefetchedRows / (rows * kernel.blocks_per_cu));
+  }
 }
 
 }  // namespace gemmsmith

@@ -41,6 +41,7 @@ class Entry(Strict, frozen=True):
     blocks_per_cu: Count | None = None
     stages: Count | None = None
     cluster: tuple[Count, Count] = (1, 1)
+    teams: Literal[1, 2] = 1
 
 
 class _Epilogue(Strict, frozen=True):

@@ -23,9 +23,14 @@ class HopperPlan:
     sums_in_agprs = False
 
     @property
+    def warps(self) -> int:
+        """That multiply."""
+        return self.kernel.wave_count * self.kernel.teams
+
+    @property
     def producer_registers(self) -> int:
         """Three consumer warpgroups are short of registers, and leave it fewer."""
-        return 32 if self.kernel.wave_count > 2 * WARPGROUP else 40
+        return 32 if self.warps > 2 * WARPGROUP else 40
 
     @property
     def strips(self) -> int:
@@ -41,20 +46,20 @@ class HopperPlan:
         """Whether the producer must give up registers, which only a whole warpgroup can."""
         kernel = self.kernel
         # ptxas wants room for one wgmma even in the registers that the kernel starts with.
-        can = kernel.tile[1] // 2 + 26 <= kernel.register_limit(kernel.wave_count + WARPGROUP)
-        return can and self.registers + 16 > kernel.register_limit(kernel.wave_count + 1)
+        can = kernel.tile[1] // 2 + 26 <= kernel.register_limit(self.warps + WARPGROUP)
+        return can and self.registers + 16 > kernel.register_limit(self.warps + 1)
 
     @property
     def register_limit(self) -> int:
         if not self.moves_registers:
-            return self.kernel.register_limit(self.kernel.wave_count + 1)
-        consumers = self.kernel.wave_count // WARPGROUP
-        pool = (consumers + 1) * self.kernel.register_limit(self.kernel.wave_count + WARPGROUP)
+            return self.kernel.register_limit(self.warps + 1)
+        consumers = self.warps // WARPGROUP
+        pool = (consumers + 1) * self.kernel.register_limit(self.warps + WARPGROUP)
         return min(248, (pool - self.producer_registers) // consumers // 8 * 8)
 
     @property
     def threads(self) -> int:
-        return 32 * (self.kernel.wave_count + (WARPGROUP if self.moves_registers else 1))
+        return 32 * (self.warps + (WARPGROUP if self.moves_registers else 1))
 
     @cached_property
     def staging(self) -> lds.Tile:
@@ -75,23 +80,25 @@ class HopperPlan:
         return 4 * next(x for x in (32, 16, 8, 4) if 2 * x <= spare or x == 4)
 
     @property
-    def takes_turns(self) -> bool:
-        return (
-            self.kernel.dtype.is_fp8 and self.strips > 1 and self.kernel.waves[0] == 2 * WARPGROUP
-        )
+    def turns(self) -> str:
+        """What two warpgroups take turns at; see hopper/turns.hpp."""
+        if self.kernel.teams > 1:
+            return "tile"
+        adds_again = self.kernel.dtype.is_fp8 and self.strips > 1
+        return "strip" if adds_again and self.warps == 2 * WARPGROUP else "nothing"
 
     @property
     def stages(self) -> int:
-        room = self._room - self.kernel.wave_count * self._least_warp_bytes
-        return self.kernel.stages or max(2, min(_MAX_STAGES, room // self.kernel.stage_bytes))
+        room = self._room - self.warps * self._least_warp_bytes
+        return self.kernel.stages or max(2, min(_MAX_STAGES, room // self._stage_bytes))
 
     @property
     def ring_bytes(self) -> int:
         """Narrower tiles divide it into more stages, so it takes all that the epilogue leaves."""
         if self.kernel.stages:
-            return self.stages * self.kernel.stage_bytes
-        spare = (self._room - self.kernel.wave_count * self.warp_bytes) // 1024 * 1024
-        return max(spare, self.stages * self.kernel.stage_bytes)
+            return self.stages * self._stage_bytes
+        spare = (self._room - self.warps * self.warp_bytes) // 1024 * 1024
+        return max(spare, self.stages * self._stage_bytes)
 
     @property
     def width_step(self) -> int:
@@ -105,14 +112,14 @@ class HopperPlan:
     def warp_bytes(self) -> int:
         """For the epilogue: what the stages leave, up to two boxes."""
         kernel = self.kernel
-        left = (self._room - self.stages * kernel.stage_bytes) // kernel.wave_count
+        left = (self._room - self.stages * self._stage_bytes) // self.warps
         whole = min(4096, math.prod(kernel.wave_tile) * ELEMENT_BYTES[kernel.output])
         return max(self._least_warp_bytes, min(left, whole) // 2048 * 2048)
 
     @property
     def barriers(self) -> int:
         """Their offset in shared memory."""
-        return self.ring_bytes + self.kernel.wave_count * self.warp_bytes
+        return self.ring_bytes + self.warps * self.warp_bytes
 
     @property
     def lds_bytes(self) -> int:
@@ -125,6 +132,12 @@ class HopperPlan:
     @property
     def tile_cycles(self) -> float:
         return self.kernel.matrix_cycles
+
+    @property
+    def _stage_bytes(self) -> int:
+        """A B that lies along N comes in whole boxes of 64 columns."""
+        m, n, _ = self.kernel.tile
+        return (m + (n if self.kernel.k_major[1] else math.ceil(n / 64) * 64)) * ROW_BYTES
 
     @property
     def _room(self) -> int:
@@ -160,8 +173,8 @@ def layout_fits_wgmma(kernel: Kernel) -> str | None:
         return "only lists can be grouped in layout ccr, and wgmma takes no lists"
     if kernel.dtype.size == 1 and kernel.layout != "rcr":
         return "wgmma takes 8-bit types only in layout rcr"
-    if not kernel.k_major[1] and kernel.tile[1] % (unit := 64 * kernel.halves):
-        return f"wgmma in layout {kernel.layout} needs a tile N that is a multiple of {unit}"
+    if not kernel.k_major[1] and kernel.halves > 1 and kernel.tile[1] % 128:
+        return f"gated wgmma in layout {kernel.layout} needs a tile N that is a multiple of 128"
     return None
 
 

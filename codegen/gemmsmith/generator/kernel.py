@@ -32,6 +32,7 @@ class Kernel:
     blocks_per_cu: int | None
     stages: int | None
     cluster: tuple[int, int]
+    teams: int  # sets of `waves` that take whole tiles in turn
 
     @cached_property
     def name(self) -> str:
@@ -48,6 +49,7 @@ class Kernel:
             f"w{times(self.waves)}",
             self.instruction.name,
             self.pipeline != self.instruction.name and self.pipeline,
+            self.teams > 1 and f"t{self.teams}",
             self.stages and f"s{self.stages}",
             self.cluster != (1, 1) and f"c{times(self.cluster)}",
             self.blocks_per_cu and f"b{self.blocks_per_cu}",

@@ -281,6 +281,7 @@ def _candidates(
                 blocks_per_cu=entry.blocks_per_cu,
                 stages=entry.stages,
                 cluster=entry.cluster,
+                teams=entry.teams,
             )
             if layout != variant.layout:
                 m, n, k = entry.tile

@@ -86,6 +86,7 @@ def _describe(plan: Plan) -> dict[str, Any]:
         "pipeline",
         "epilogue",
         "cluster",
+        "teams",
         "scales",
     )
     return {

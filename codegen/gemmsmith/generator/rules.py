@@ -25,6 +25,8 @@ def plan_or_reason(kernel: Kernel) -> Plan | str:
 def pipeline_takes_instruction(kernel: Kernel) -> str | None:
     if (kernel.pipeline == "wgmma") != (kernel.instruction.kind == "wgmma"):
         return f"the {kernel.pipeline} pipeline cannot use {kernel.instruction.name}"
+    if kernel.teams > 1 and (kernel.pipeline != "wgmma" or kernel.waves != (4, 1)):
+        return "teams need the wgmma pipeline, and waves of [4, 1]"
     return None
 
 

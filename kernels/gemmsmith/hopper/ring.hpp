@@ -10,18 +10,20 @@ namespace gemmsmith {
 template <int MostStages, int Cluster>
 class Ring {
  public:
+  static constexpr int kBarrierBytes = 16 * MostStages;
+
   GS_DEVICE Ring(u32 data, u32 barriers, int stages, int stage_bytes)
       : data_(data), barriers_(barriers), stages_(stages), stage_bytes_(stage_bytes) {}
 
-  // Called by one lane of each consumer warp. They share the work, since a warp initialises only
-  // one mbarrier at a time, at some 30 ns each.
-  template <int Warps>
+  // Called by one lane of each consumer warp, of which `Readers` read any one stage. They share the
+  // work, since a warp initialises only one mbarrier at a time, at some 30 ns each.
+  template <int Warps, int Readers = Warps>
   GS_DEVICE void initialise(int warp) const {
     GS_UNROLL
     for (int first = 0; first < MostStages; first += Warps) {
       if (first + warp >= stages_) break;
       mbarrier_init(full(first + warp), 1);
-      mbarrier_init(empty(first + warp), Warps * Cluster);
+      mbarrier_init(empty(first + warp), Readers * Cluster);
     }
   }
 
@@ -32,6 +34,12 @@ class Ring {
       stage_ = 0;
       parity_ ^= 1;
     }
+  }
+
+  // Past the stages of another team's tile.
+  GS_DEVICE void advance(int tiles) {
+    GS_ROLLED
+    for (stage_ += tiles; stage_ >= stages_; stage_ -= stages_) parity_ ^= 1;
   }
 
   GS_DEVICE void wait_until_empty() const { mbarrier_wait(empty(stage_), parity_ ^ 1); }

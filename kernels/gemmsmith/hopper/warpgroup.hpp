@@ -1,27 +1,36 @@
 // The main loops of a consumer warpgroup, which owns `Strips` strips of 64 rows.
 #pragma once
 
+#include "gemmsmith/hopper/turns.hpp"
 #include "gemmsmith/scheduler.hpp"
 
 namespace gemmsmith {
 
 // There is a loop for each multiple of `WidthStep` columns, so a narrow tile costs only its share.
-// Two warpgroups that take turns keep the tensor cores busy while each adds up fp8 products.
-template <class Mma, class A, class B, int Strips, int Fragments, int WidthStep, bool TakesTurns>
+template <class Mma, class A, class B, int Strips, int Fragments, int WidthStep, Turn At>
 class Warpgroup {
   using Strip = typename Mma::Sums[Fragments];
 
  public:
   using Sums = Strip[Strips];
 
-  GS_DEVICE Warpgroup(int row, int a_bytes) : row_(row), a_bytes_(a_bytes) {
-    if (TakesTurns && row_ > 0) pass_turn(1);
+  GS_DEVICE Warpgroup(int row, int a_bytes, Turns<At> turns)
+      : row_(row), a_bytes_(a_bytes), turns_(turns) {}
+
+  // For a tile of which it has no part.
+  template <class Stages>
+  GS_DEVICE void skip(Stages& ring, int tiles) {
+    turns_.await(Turn::tile);
+    ring.skip(tiles);
+    turns_.pass(Turn::tile);
   }
 
   // With scales, the products of each K tile are added to the sums in f32.
   template <class Stages, class... Scales>
   GS_DEVICE void accumulate(Sums& sums, Stages& ring, const Work& work, int tiles,
-                            Scales... scales) const {
+                            Scales... scales) {
+    if (tiles == 0) return skip(ring, 0);
+    turns_.await(Turn::tile);
     // This runs once. Were ptxas to know that each loop starts from zeros, each would make its own.
     GS_ROLLED
     for (int done = 0; done < tiles; done += pinned(tiles)) {
@@ -50,6 +59,7 @@ class Warpgroup {
       previous = ring.stage();
       ring.advance();
     } while (++tile < tiles);
+    turns_.pass(Turn::tile);
     wgmma_wait<0>();
     hold<Width>(sums);
     ring.release(previous);
@@ -57,8 +67,8 @@ class Warpgroup {
 
   // For fp8, whose products the tensor cores add with only about 14 bits.
   template <int Width, class Stages, class Scales>
-  GS_DEVICE void loop(Sums& sums, Stages& ring, const Work& work, int tiles, Scales scales) const {
-    const bool in_turn = TakesTurns && work.rows > 64 * Strips;
+  GS_DEVICE void loop(Sums& sums, Stages& ring, const Work& work, int tiles, Scales scales) {
+    const bool in_turn = work.rows > 64 * Strips;  // else the other warpgroup skips the tile
     Strip part[1] = {};
     int tile = 0;
     GS_ROLLED
@@ -66,12 +76,12 @@ class Warpgroup {
       ring.wait_until_full();
       GS_UNROLL
       for (int i = 0; i < Strips; ++i) {
-        if (in_turn) await_turn(row_ > 0);
+        if (in_turn) turns_.await(Turn::strip);
         hold<Width>(part);
         wgmma_fence();
         issue<Width>(part[0], ring.data(), i, false);
         wgmma_commit();
-        if (in_turn) pass_turn(row_ > 0);
+        if (in_turn) turns_.pass(Turn::strip);
         if (i == 0) scales.advance(tile + 1 == tiles);
         float factors[Scales::kHalves][2];
         assign(factors, [&](int half, int j) { return scales.factor(i, j, half); });
@@ -86,6 +96,7 @@ class Warpgroup {
       }
       ring.advance();
     } while (++tile < tiles);
+    turns_.pass(Turn::tile);
   }
 
   template <int Width>
@@ -106,6 +117,7 @@ class Warpgroup {
   }
 
   int row_, a_bytes_;
+  Turns<At> turns_;
 };
 
 }  // namespace gemmsmith

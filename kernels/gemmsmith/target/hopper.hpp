@@ -138,10 +138,6 @@ GS_DEVICE void lds_store_element(u32 address, T value) {
   lds_store(address, value);
 }
 
-// Two warpgroups, 0 and 1, issue in turn.
-GS_DEVICE void await_turn(int own) { asm volatile("bar.sync %0, 256;" ::"r"(1 + own) : "memory"); }
-GS_DEVICE void pass_turn(int own) { asm volatile("bar.arrive %0, 256;" ::"r"(2 - own) : "memory"); }
-
 GS_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 GS_DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 template <int Pending>

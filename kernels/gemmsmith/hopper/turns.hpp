@@ -1,0 +1,38 @@
+// Two warpgroups that use the tensor cores in turn, so that each does its other work in the shadow
+// of the other's: a whole tile's epilogue, or adding up the fp8 products of a strip.
+#pragma once
+
+#include "gemmsmith/base.hpp"
+
+namespace gemmsmith {
+
+enum class Turn : u8 { nothing, strip, tile };
+
+// `await` and `pass` do nothing unless they name what the warpgroups take turns at.
+template <Turn At>
+class Turns {
+ public:
+  GS_DEVICE Turns(u32 barriers, int warpgroup)
+      : own_(barriers + 8 * warpgroup), parity_(warpgroup == 0 ? 1 : 0) {}
+
+  // Called by one lane of each warp.
+  GS_DEVICE void initialise(int warp) const {
+    if (At != Turn::nothing && warp % 4 == 3) mbarrier_init(own_, 4);
+  }
+
+  GS_DEVICE void await(Turn turn) {
+    if (turn != At) return;
+    mbarrier_wait(own_, parity_);
+    parity_ ^= 1;
+  }
+  GS_DEVICE void pass(Turn turn) const {
+    if (turn != At) return;
+    if (lane_id() == 0) mbarrier_arrive(own_ ^ 8);
+    wave_sync();  // or ptxas keeps the main loop's addresses out of its uniform registers
+  }
+
+ private:
+  u32 own_, parity_;
+};
+
+}  // namespace gemmsmith
