@@ -114,9 +114,10 @@ CostModel::Tiling CostModel::tiling(const Kernel& kernel) const {
   const double tile_rows = cluster_m * (ragged_m ? std::max(1.0, down + 0.5) : whole(down));
   const double rows = m_ / tile_rows;
   // A warpgroup with no rows leaves the tensor cores to the others.
-  const double busy = !by_engine ? tile_m
-                                 : std::min<double>(tile_m, ragged_m ? std::max(64.0, rows + 32)
-                                                                     : 64 * whole(m_ / 64));
+  const double busy =
+      !by_engine || kernel.teams > 1
+          ? tile_m
+          : std::min<double>(tile_m, ragged_m ? std::max(64.0, rows + 32) : 64 * whole(m_ / 64));
   const double matrix = by_engine ? (kernel.teams > 1 ? kTeamMatrix : kEngineMatrix)
                         : kernel.loader == Loader::vector ? kStagedMatrix
                                                           : kGatherMatrix;
