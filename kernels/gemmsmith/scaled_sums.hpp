@@ -29,7 +29,7 @@ class ScaleRows {
   template <class Scheduler>
   GS_DEVICE ScaleRows(Operand operand, const Arguments& arguments, const Scheduler& scheduler,
                       const Work& work)
-      : matrix_(detached(scheduler.matrix(operand, work))),
+      : matrix_(scheduler.matrix(operand, work)),
         first_(operand == kBlocksA ? work.row : work.column),
         last_((operand == kBlocksA ? work.rows : work.columns) - 1),
         half_(scheduler.columns(work) / 2),

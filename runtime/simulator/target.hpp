@@ -38,7 +38,6 @@ template <class T>
 const T& read_on_use(const T& argument) {
   return argument;  // NOLINT(bugprone-return-const-ref-from-parameter): never a temporary
 }
-inline Matrix detached(Matrix matrix) { return matrix; }
 template <int Kind, int Count>
 void schedule_next() {}
 inline void schedule_fence() {}

@@ -60,9 +60,9 @@ class TiledPlan(ABC):
         return "gather" if self.kernel.layout == "any" else "vector"
 
     @property
-    def starts_anywhere(self) -> bool:
-        """Whether its range of K may, among scales: only the general kernel takes that."""
-        return self.loader == "gather" and self.kernel.op == "grouped"
+    def cuts_ranges(self) -> bool:
+        """Only the general kernel takes scales with a ragged K; see `first_range`."""
+        return bool(self.kernel.scales) and self.loader == "gather" and self.kernel.op == "grouped"
 
     @property
     def threads(self) -> int:

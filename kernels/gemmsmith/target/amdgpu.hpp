@@ -63,12 +63,6 @@ GS_DEVICE const T& read_on_use(const T& /*argument*/) {
   asm volatile("" : "+s"(pointer));
   return *(const T*)__builtin_align_down(pointer, 4);  // known alignment allows scalar byte loads
 }
-// Arguments that lie side by side arrive in one wide load. If clang 22 drops its registers and
-// repeats it later, it also reserves scratch for them; it cannot repeat this.
-GS_DEVICE Matrix detached(Matrix matrix) {
-  asm volatile("" : "+s"(matrix.data), "+s"(matrix.row_stride), "+s"(matrix.column_stride));
-  return matrix;
-}
 GS_DEVICE int shuffle(int value, int lane) { return __builtin_amdgcn_ds_bpermute(lane * 4, value); }
 GS_DEVICE int count_lanes(bool vote) {
   return __builtin_popcountll(__builtin_amdgcn_ballot_w64(vote));

@@ -31,7 +31,6 @@ template <class Sums>
 GS_DEVICE void pin_sums(Sums& /*sums*/) {}
 template <class T>
 GS_DEVICE void settle(T& /*value*/) {}
-GS_DEVICE Matrix detached(Matrix matrix) { return matrix; }
 template <class T>
 GS_DEVICE const T& read_on_use(const T& argument) {
   return argument;
