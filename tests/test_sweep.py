@@ -11,7 +11,7 @@ import pytest
 import harness
 import sweep
 from gemmsmith import cache
-from gemmsmith.generator import hardware, names, plan, render
+from gemmsmith.generator import copied, hardware, names, plan, render
 from sweep import GATED, PLAIN
 
 FUSIONS = (
@@ -22,12 +22,25 @@ FUSIONS = (
 )
 
 
+def everyday_twin_features(family, kernel):
+    """Few, since each fusion on each architecture is a library to build."""
+    is_general = kernel["layout"] == "any"
+    if kernel["formula"] and kernel["scales"]:
+        return {is_general} if kernel["scales"] == "blocks" else set()
+    if kernel["formula"]:  # it changes how B is loaded, but no main loop
+        return {(kernel["op"], is_general), kernel["pipeline"] in copied.PIPELINES}
+    instruction = (family, kernel["dtype"] == "fp4") if kernel["scales"] == "mx" else None
+    return {(kernel["op"], is_general), kernel["pipeline"], (instruction, is_general)}
+
+
 def features(architecture, kernel):
     family = hardware.architecture(architecture).family
     size = names.DTYPES[kernel["dtype"]].size
     if kernel["formula"] or kernel["scales"]:
         fusion = kernel["formula"], kernel["scales"], kernel["pipeline"]
-        if kernel["scales"] == "mx" and not kernel["formula"]:
+        if kernel["pipeline"] != "wgmma" and not harness.RUN.full:
+            return everyday_twin_features(family, kernel)
+        if kernel["scales"] == "mx":
             fusion += (family, kernel["dtype"] == "fp4")
         traits = ("op", "layout", "memory_op", "cluster") if harness.RUN.full else ("op",)
         tile = tuple(kernel["tile"]) if harness.RUN.full else None
@@ -64,7 +77,7 @@ def chosen(fusion):
         for kernel in library["kernels"]:
             new = features(architecture, kernel) - covered
             is_own = harness.RUN.library or (kernel["formula"], kernel["scales"]) == own
-            if is_own and (new or wants_all):
+            if wants_all or (is_own and new):
                 kernels.append(kernel)
                 covered |= new
         result[architecture] = (
