@@ -18,7 +18,7 @@ FAMILIES = ("gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx12
 AMD = [name for name in hardware.architecture_names() if name.startswith("gfx")]
 # Those that come closest to the limits of registers.
 TWINS = {
-    "gfx942": ("gemm_f16_rcr_256x256.*_gated",),
+    "gfx942": ("gemm_f16_crr_256x256.*_gated", "gemm_i8_any.*single_with_plain"),
     "gfx950": ("gemm_fp8_rcr_128.*_mx_with_gated",),
     "gfx1100": ("gemm_i8_rcr_128.*_blocks_with_plain",),
     "gfx1201": ("grouped_fp8_rcr.*_blocks_with_swiglu",),

@@ -175,7 +175,8 @@ class Output {
     };
     with_input(kScaleA, half, into_factors);
     with_input(kScaleB, half, [&](const Matrix& matrix) {
-      if (matrix.column_stride == 0) return into_factors(matrix);
+      // For one column, clang would merge the two ways into a store through a pointer to scratch.
+      if (Columns == 1 || matrix.column_stride == 0) return into_factors(matrix);
       patch.template read_columns<Real>(Type::f32, matrix,
                                         [&](int i, int j, Real y) { x[i][j] *= y; });
     });

@@ -59,6 +59,8 @@ class StagedPlan(tiled.TiledPlan):
         staged = sum((4 if loader.scatters_rows else 5) * loader.loads for loader in self._loaders)
         # Measured: the compiler needs more for bytes, and where the loop is written out twice.
         transposes = sum(loader.scatters_rows for loader in self._loaders)
+        if transposes > 2:  # gated, with all three loaders transposing
+            transposes *= 2
         if transposes:
             transposes += (self.kernel.dtype.size == 1) + (self.stages == 2)
         held = 4 * self.step_chunks * held_steps + staged
