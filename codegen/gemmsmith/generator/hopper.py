@@ -106,7 +106,8 @@ class HopperPlan:
         kernel = self.kernel
         if kernel.halves > 1 or kernel.scales:
             return kernel.tile[1]
-        return 8 if kernel.tile[1] <= 64 and kernel.cluster[0] == 1 else 16
+        widest = 32 if kernel.dtype.sum == "i32" else 64  # integers have no N of 40 or 56
+        return 8 if kernel.tile[1] <= widest and kernel.cluster[0] == 1 else 16
 
     @property
     def warp_bytes(self) -> int:
