@@ -36,8 +36,12 @@ GS_DEVICE constexpr u32 ceil_div(u32 a, u32 b) { return (a + b - 1) / b; }
 
 // GPUs have no integer division. This is exact for small numbers, at a fifth of the usual latency.
 GS_DEVICE u32 quotient(u32 a, u32 b) {
+#ifdef __AMDGCN__  // floats would move the scheduler to vector registers, which large tiles lack
+  return a / b;
+#else
   if (a >= 1 << 20) return a / b;
   return static_cast<u32>((static_cast<float>(a) + 0.5F) * reciprocal(static_cast<float>(b)));
+#endif
 }
 
 GS_DEVICE int lane_id() { return thread_id() & (kWaveSize - 1); }

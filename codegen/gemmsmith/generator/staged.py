@@ -63,7 +63,6 @@ class StagedPlan(tiled.TiledPlan):
             transposes *= 2
         if transposes:
             transposes += (self.kernel.dtype.size == 1) + (self.stages == 2)
-            transposes += 3 * bool(self.stages == 2 and self.kernel.formula)  # its hoisted values
         held = 4 * self.step_chunks * held_steps + staged
         if self.kernel.scales == "blocks" and self.stages == 2:  # each half of the loop has its own
             held += self.kernel.sum_registers
