@@ -1,11 +1,15 @@
 """MXFP8 and MXFP4, through the kernel that each call chooses."""
 
+import itertools
+import json
+
 import ml_dtypes
 import numpy as np
 import pytest
 
 import gemmsmith
 import harness
+from gemmsmith.generator import names, plan
 from test_epilogues import forms
 
 E8M0 = ml_dtypes.float8_e8m0fnu
@@ -91,3 +95,20 @@ def test_tensors_hold_pairs(mx_device):
     }
     result = gemmsmith.gemm(pairs(a), pairs(b.T).T, out_dtype="f32", device=mx_device, **tensors)
     harness.assert_exact(result.numpy(), harness.expected(a, b, None, scales)[0])
+
+
+@pytest.mark.parametrize("scales", [None, *names.SCALES])
+def test_a_library_ends_in_the_general_kernels_of_its_scales(tmp_path, scales):
+    config = tmp_path / "scaled.yaml"
+    entry = {"dtypes": "fp8", "tile": "64x64x256", "scales": scales}
+    config.write_text(json.dumps({"kernels": [entry]}))
+    own = plan.Request(("gfx950",), config)
+    narrowed = plan.Request(
+        ("gfx950",),
+        scales=(scales,) if scales else (),
+        selected=frozenset({("gfx950", "gemm_fp8_rcr_16x64x256_w1x4_mfma_16x16x128_single")}),
+    )
+    for request in (own, narrowed):
+        kernels = (each.kernel for each in plan.libraries(request)[0].plans)
+        general = {(each.scales, each.memory_op) for each in kernels if each.layout == "any"}
+        assert general == set(itertools.product((None, scales), ("store", "partial")))
