@@ -12,6 +12,7 @@ template <class Mma, int FragmentsM, int FragmentsN, int RowStep, class Staging,
 class WaveEpilogue {
   using Sum = typename Mma::Sum;
   using Sums = typename Mma::Sums[FragmentsM][FragmentsN];
+  static_assert(Staging::kRows == Mma::kM);
   static constexpr int kRun = Mma::kRun;  // adjacent columns in a lane
   static constexpr int kRuns = sizeof(typename Mma::Sums) / sizeof(Sum) / kRun;
   static constexpr int kPassColumns = Staging::kRowBytes / sizeof(Sum) / Halves;
