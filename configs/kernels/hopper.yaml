@@ -1,49 +1,45 @@
 # NVIDIA Hopper. Each call narrows a wgmma tile's N to the width that best fills the GPU.
 kernels:
   # Large and medium
-  - {families: &hopper [hopper], layouts: &all [rcr, rrr, crr, ccr], tile: [128, 256, 64], cluster: [2, 1]}
+  - {families: &hopper [hopper], layouts: &all [rcr, rrr, crr, ccr], tile: [128, 256, 64]}
+  - {families: *hopper, layouts: *all, tile: [128, 256, 64], cluster: [2, 1]}
   - {families: *hopper, layouts: *all, tile: [128, 256, 64], cluster: [1, 2]}
-  - {families: *hopper, layouts: *all, tile: [128, 256, 64], memory_ops: &split [store, partial]}
   - {families: *hopper, layouts: *all, tile: [192, 192, 64]}
-  - {families: *hopper, layouts: *all, tile: [192, 192, 64], cluster: [1, 2]}
-  - {families: *hopper, layouts: *all, tile: [256, 160, 64], cluster: [1, 2]}
-  - {families: *hopper, layouts: *all, tile: [128, 128, 64], cluster: [1, 2], memory_ops: [partial]}
-  - {families: *hopper, layouts: *all, tile: [128, 64, 64], blocks_per_cu: 2, waves: [8, 1]}
-  - {families: *hopper, layouts: *all, tile: [64, 256, 64]}
-  - {families: *hopper, layouts: *all, tile: [64, 256, 64], cluster: [2, 1]}
   # Short K, or a long epilogue
-  - {families: *hopper, layouts: *all, tile: [128, 160, 64], teams: 2}
+  - {families: *hopper, layouts: *all, tile: [128, 128, 64], teams: 2, cluster: [1, 2]}
   - {families: *hopper, layouts: *all, tile: [128, 160, 64], teams: 2, cluster: [2, 1]}
   - {families: *hopper, layouts: *all, tile: [64, 256, 64], teams: 2, cluster: [2, 1]}
-  - {families: *hopper, layouts: *all, tile: [128, 128, 64], teams: 2, cluster: [1, 2]}
-  - {families: *hopper, ops: [grouped], layouts: [rcr, crr], tile: [128, 128, 64], teams: 2}
-  - {families: *hopper, ops: [grouped], layouts: [rcr, crr], tile: [128, 128, 64], teams: 2, cluster: [2, 1]}
-  - {families: *hopper, ops: [grouped], layouts: [rcr, crr], tile: [64, 256, 64], teams: 2}
-  - {families: *hopper, dtypes: [i8], tile: [128, 160, 128], teams: 2, cluster: [2, 1]}
   # Few rows, or few tiles
+  - {families: *hopper, layouts: *all, tile: [64, 256, 64]}
   - {families: *hopper, layouts: *all, tile: [64, 128, 64], blocks_per_cu: 2}
-  - {families: *hopper, layouts: *all, tile: [64, 128, 64], blocks_per_cu: 2, cluster: [2, 1]}
-  - {families: *hopper, layouts: *all, tile: [64, 64, 64], blocks_per_cu: 2, memory_ops: *split}
+  - {families: *hopper, layouts: *all, tile: [64, 64, 64], blocks_per_cu: 2, memory_ops: &split [store, partial]}
+  - {families: *hopper, layouts: *all, tile: [64, 128, 64], memory_ops: [partial]}
+  - {families: *hopper, layouts: *all, tile: [128, 192, 64], memory_ops: [partial]}
+  - {families: *hopper, layouts: *all, tile: [128, 128, 64], cluster: [1, 2], memory_ops: [partial]}
   # Batches of tiny matrices: many small blocks on each SM
   - {families: *hopper, layouts: *all, tile: [64, 64, 64], blocks_per_cu: 4}
-  - {families: *hopper, layouts: *all, tile: [32, 32, 32], waves: [1, 1], pipeline: single}
+  - {families: *hopper, layouts: *all, tile: [32, 32, 32], waves: [1, 1], pipeline: single, epilogue: direct}
   - {families: *hopper, layouts: *all, tile: [16, 16, 16], waves: [1, 1], pipeline: single}
-  # Grouped
-  - {families: *hopper, ops: [grouped], layouts: &ragged [rcr, rrr, crr], tile: [128, 256, 64], cluster: [2, 1]}
-  - {families: *hopper, ops: [grouped], layouts: *ragged, tile: [128, 256, 64], cluster: [1, 2]}
-  - {families: *hopper, ops: [grouped], layouts: *ragged, tile: [128, 256, 64]}
+  # Grouped. Clusters cannot take tiles from a counter, and lose more by that than they gain.
+  - {families: *hopper, ops: [grouped], layouts: &ragged [rcr, rrr, crr], tile: [128, 256, 64]}
   - {families: *hopper, ops: [grouped], layouts: *ragged, tile: [192, 192, 64]}
   - {families: *hopper, ops: [grouped], layouts: *ragged, tile: [64, 128, 64], blocks_per_cu: 2}
   - {families: *hopper, ops: [grouped], layouts: *ragged, tile: [64, 64, 64], blocks_per_cu: 2, memory_ops: *split}
   # 8-bit. fp8 needs registers for a second set of sums.
-  - {families: *hopper, ops: &both [gemm, grouped], dtypes: [i8], tile: [128, 256, 128], cluster: [2, 1]}
-  - {families: *hopper, ops: *both, dtypes: [fp8], tile: [256, 128, 128], cluster: [1, 2]}
+  - {families: *hopper, dtypes: [i8], tile: [128, 256, 128], cluster: [2, 1]}
+  - {families: *hopper, dtypes: [fp8], tile: [256, 128, 128], cluster: [1, 2]}
+  - {families: *hopper, dtypes: [fp8], tile: [192, 112, 128], cluster: [1, 2]}
   - {families: *hopper, dtypes: [fp8], tile: [128, 192, 128], cluster: [2, 1]}
-  - {families: *hopper, dtypes: [fp8], tile: [128, 192, 128], cluster: [1, 2]}
-  - {families: *hopper, dtypes: [i8], tile: [192, 192, 128], cluster: [1, 2]}
-  - {families: *hopper, ops: *both, dtypes: [i8, fp8], tile: [128, 192, 128]}
+  - {families: *hopper, ops: &both [gemm, grouped], dtypes: [i8, fp8], tile: [128, 192, 128]}
   - {families: *hopper, ops: *both, dtypes: [fp8, bf8, fp8_bf8, bf8_fp8], tile: [128, 128, 128]}
-  - {families: *hopper, dtypes: [i8, fp8], tile: [128, 64, 128], cluster: [1, 2]}
-  - {families: *hopper, dtypes: [i8, fp8], tile: [64, 64, 128], cluster: [2, 1], blocks_per_cu: 2}
+  - {families: *hopper, ops: [grouped], dtypes: [fp8], tile: [256, 128, 128]}
+  - {families: *hopper, dtypes: [i8, fp8], tile: [64, 128, 128], cluster: [2, 1]}
   - {families: *hopper, ops: *both, dtypes: [i8, fp8], tile: [64, 64, 128], blocks_per_cu: 2, memory_ops: *split}
   # f32
+  - {families: *hopper, dtypes: [f32], layouts: *all, tile: [128, 256, 8], waves: [2, 4], pipeline: double, epilogue: direct}
+  - {families: *hopper, dtypes: [f32], layouts: *all, tile: [128, 128, 8], waves: [2, 2], pipeline: double, epilogue: direct}
+  - {families: *hopper, ops: [grouped], dtypes: [f32], layouts: *ragged, tile: [128, 128, 8], waves: [2, 2], pipeline: double}
+  - {families: *hopper, dtypes: [f32], layouts: *all, tile: [64, 128, 16], waves: [2, 2], pipeline: double, epilogue: direct, memory_ops: *split}
+  - {families: *hopper, dtypes: [f32], layouts: *all, tile: [32, 32, 32], waves: [2, 1], pipeline: single, epilogue: direct, memory_ops: *split}
+  - {families: *hopper, dtypes: [f32], layouts: *all, tile: [16, 16, 16], waves: [1, 1], pipeline: single, epilogue: direct}
+  - {families: *hopper, dtypes: [f32], layouts: *all, tile: [8, 8, 8], waves: [1, 1], pipeline: single, epilogue: direct}

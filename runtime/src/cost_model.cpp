@@ -11,57 +11,69 @@ namespace {
 // Fitted to the times that benchmarks/dispatch.py gave on an H100. AMD GPUs borrow them.
 // In cycles:
 constexpr double kLaunch = 3000;
-constexpr double kAloneLaunch = 100;  // more for a block that must wait for its predecessor's room
+constexpr double kAloneLaunch = 200;  // more for a block that must wait for its predecessor's room
 constexpr double kClusterLaunch = 500;
-constexpr double kLoadLatency = 1975;
-constexpr double kPerKTile = 20;
-constexpr double kLeastKTile =
-    250;  // one warp issues its copies, and four wgmmas wait for each other
-constexpr double kEngineTile = 930;
-constexpr double kStagedTile = 545;
-constexpr double kReduceLaunch = 2550;
-constexpr double kPerPartial = 47;
+constexpr double kLoadLatency = 1500;
+constexpr double kStagedLatency = 1500;
+constexpr double kLeastKTile = 250;  // one warp issues its copies, and four wgmmas run in a chain
+constexpr double kEngineTile = 800;
+constexpr double kProducerTile = 600;  // to find the next tile
+constexpr double kGroupedTile = 1000;  // and its group
+constexpr double kStagedTile = 1500;
+constexpr double kReduceLaunch = 2500;
+constexpr double kPerPartial = 20;
 constexpr double kPackLaunch = 3800;
+// For each sum that a lane stores:
+constexpr double kBoxSum = 5;
+constexpr double kShiftedSum = 25;
+constexpr double kPartialSum = 5;
+constexpr double kStagedSum = 20;
+constexpr double kFusedSum = 12;      // more with any term
+constexpr double kActivatedSum = 20;  // and with an activation
+constexpr double kPromotedSum = 2;    // for each K tile of fp8
 // As multiples of the table's cycles for a K tile:
-constexpr double kEngineMatrix = 0.85;
-constexpr double kTeamMatrix = 0.87;
-constexpr double kStagedMatrix = 1.28;
-constexpr double kGatherMatrix = 1.28;
+constexpr double kEngineMatrix = 0.95;
+constexpr double kStagedMatrix = 1.1;
+constexpr double kGatherMatrix = 1.5;
 // In cycles for 128 bytes on one compute unit:
-constexpr double kOperandRead = 0.9;     // by wgmma from shared memory, where that is the limit
-constexpr double kOperandPower = 0.085;  // likewise, at any time
-constexpr double kPromotion = 0.1;       // adding a column of fp8 sums again
-constexpr double kCacheRead = 1.0;
+constexpr double kOperandRead = 1;      // by wgmma, from shared memory
+constexpr double kCacheRead = 0.3;      // from the L2
 constexpr double kBusyCacheRead = 0.7;  // more when all compute units read
-constexpr double kArrival = 0.3;        // from any block of the cluster
-constexpr double kStagedRead = 2.0;
-constexpr double kBoxStore = 0.7;
-constexpr double kShiftedStore = 8;
-constexpr double kPartialStore = 8;
-constexpr double kLaneStore = 14;
-constexpr double kFusedStore = 6;  // more with any term or activation
-constexpr double kLastStore = 2;   // more for a block's last tile, which nothing overlaps
+constexpr double kArrival = 1;          // from any block of the cluster
+constexpr double kStagedRead = 2;
+constexpr double kGatherRead = 20;
+constexpr double kFirstLoad = 2;
+constexpr double kLastStore = 2;
+constexpr double kBoxStore = 1.5;
+constexpr double kShiftedStore = 5;
+constexpr double kPartialStore = 3;
+constexpr double kStagedStore = 4;
+// At the power limit, time follows energy. In cycles:
+constexpr double kMatrixEnergy = 0.9;    // for each cycle of the tensor cores
+constexpr double kOperandEnergy = 0.15;  // for 128 bytes
+constexpr double kCacheEnergy = 0.4;
+constexpr double kMemoryEnergy = 0.3;  // for each cycle of the memory
 // As multiples of the time that the bytes take at the memory's peak rate:
-constexpr double kRead = 1.1;
-constexpr double kWritten = 1.25;
-constexpr double kWrittenInParts = 0.1;  // more if tiles share cache lines
+constexpr double kRead = 1;
+constexpr double kWritten = 1.15;
+constexpr double kWrittenShifted = 1.5;
+constexpr double kWrittenInParts = 0.2;  // more if tiles share cache lines
 constexpr double kReduced = 2.4;
-constexpr double kPacked = 1.65;
-constexpr double kTransposed = 2.4;
+constexpr double kPacked = 1.9;
+constexpr double kTransposed = 3;
 // As multiples of a line's cost: in a box that the copy engine fills up with zeros, and across two
 // cache lines.
-constexpr double kZeroFill = 2.0;
+constexpr double kZeroFill = 1.9;
 constexpr double kStraddle = 1.5;
-// The share of idle tensor cores that comes back as clock speed, under the power limit.
-constexpr double kPowerRefund = 0.7;
-constexpr double kMaxRefund = 0.18;  // of the whole time
+constexpr double kTransposedStraddle = 1.5;
 
 constexpr int kLineBytes = 128;
 
 // Things that run side by side: the slowest one, and a little more when others are close.
 template <class... Times>
 double overlapped(Times... times) {
-  return std::sqrt(std::sqrt(((times * times * (times * times)) + ...)));
+  const auto squared = [](double x) { return x * x; };
+  return std::sqrt(std::sqrt(std::sqrt((squared(squared(squared(times))) + ...))));
 }
 
 // Much quicker than std::ceil where the CPU's rounding instruction cannot be assumed.
@@ -118,27 +130,35 @@ CostModel::Tiling CostModel::tiling(const Kernel& kernel) const {
       !by_engine || kernel.teams > 1
           ? tile_m
           : std::min<double>(tile_m, ragged_m ? std::max(64.0, rows + 32) : 64 * whole(m_ / 64));
-  const double matrix = by_engine ? (kernel.teams > 1 ? kTeamMatrix : kEngineMatrix)
+  const double matrix = by_engine                         ? kEngineMatrix
                         : kernel.loader == Loader::vector ? kStagedMatrix
                                                           : kGatherMatrix;
-  const double store = kernel.memory_op != MemoryOp::store
-                           ? 4 * kPartialStore
-                           : size_of(call_.output()) * (!by_engine               ? kLaneStore
-                                                        : call_.epilogue.aligned ? kBoxStore
-                                                                                 : kShiftedStore);
-  const bool is_fused = kernel.memory_op == MemoryOp::store && !call_.epilogue.plain;
+  const bool stores = kernel.memory_op == MemoryOp::store;
+  const Epilogue& epilogue = call_.epilogue;
+  const auto by_path = [&](double partial, double staged, double boxes, double shifted) {
+    return !stores ? partial : !epilogue.aligned ? shifted : by_engine ? boxes : staged;
+  };
+  const bool activates = call_.custom != nullptr || epilogue.activation != Activation::none;
+  const double sum = by_path(kPartialSum, kStagedSum, kBoxSum, kShiftedSum) +
+                     (stores && !epilogue.plain ? kFusedSum : 0) +
+                     (stores && activates ? kActivatedSum : 0);
+  const double store = by_path(kPartialStore, kStagedStore, kBoxStore, kShiftedStore) *
+                       (stores ? size_of(call_.output()) : 4);
   const bool filled = by_engine && !kernel.k_major[kA] && m_ < tile_m && whole(m_ / 64) * 64 > m_;
-  const double line = static_cast<double>(tile_k * size_of(kernel.a)) / kLineBytes;
+  const auto line = [&](Operand operand) {
+    const double straddle = kernel.k_major[operand] ? kStraddle : kTransposedStraddle;
+    return (straddles_[operand] && by_engine ? straddle : 1) * tile_k * size_of(kernel.a) /
+           kLineBytes;
+  };
   return {.tile_rows = groups_ * tile_rows,
           .rows = rows,
           .k_tiles = call_.grouping == Grouping::ragged_k ? k_ / tile_k + 0.5 : whole(k_ / tile_k),
           .matrix_cycles = kernel.tile_cycles * matrix * busy / (tile_m * tile_n),
           .busy_rows = busy,
           .a_lines = filled ? busy + 64 * (kZeroFill - 1) : rows,
-          .line_cycles = {line * (straddles_[kA] ? kStraddle : 1),
-                          line * (straddles_[kB] ? kStraddle : 1)},
-          .store_cycles = (by_engine ? rows : tile_m) * (store + (is_fused ? 2 * kFusedStore : 0)) /
-                          kLineBytes};
+          .line_cycles = {line(kA), line(kB)},
+          .epilogue_cycles = sum * kernel.lane_sums / tile_n,
+          .store_cycles = rows * store / kLineBytes};
 }
 
 double CostModel::tiles(const Kernel& kernel, const Tiling& tiling, int width) const {
@@ -160,44 +180,60 @@ double CostModel::gemm_cycles(const Kernel& kernel, const Tiling& tiling, int wi
   const double share = count * splits / compute_units_;
   const double rounds =
       call_.grouping >= Grouping::ragged_m ? std::max(1.0, share + 0.5) : whole(share);
-  const double active = std::min(1.0, share);
-  const double alone = 1 / std::min<double>(rounds, kernel.blocks_per_cu);
   const double average = n_ * tiling.tile_rows / count;
   // The slowest block has one tile of the full width, and then its share of the edges.
   const double columns = by_engine ? average + (width - average) / rounds : width;
 
-  double matrix = tiling.matrix_cycles * columns;
-  double load =
-      kStagedRead * (tiling.a_lines * tiling.line_cycles[kA] + average * tiling.line_cycles[kB]);
-  double latency = kLoadLatency * alone / kernel.stages;
+  // For a K tile: what the blocks of a compute unit share, what one waits for, and the energy.
+  const double matrix = tiling.matrix_cycles * columns;
+  const double a = tiling.a_lines * tiling.line_cycles[kA];
+  double shared = 0;
+  double own = 0;
+  double energy = 0;
   if (by_engine) {
     const double reads = tiling.busy_rows * (1 + columns / 64);
-    matrix = std::max(matrix, kOperandRead * reads) + kOperandPower * reads;
-    if (kernel.a >= Element::fp8) matrix += kPromotion * columns * alone;
     const double b_lines = kernel.k_major[kB] ? columns : 64 * whole(columns / 64);
-    const double a = tiling.a_lines * tiling.line_cycles[kA];
-    const double b = b_lines * tiling.line_cycles[kB] *
-                     (kernel.k_major[kB] || width % 64 == 0 || straddles_[kB] ? 1 : kStraddle);
-    load =
-        (a / kernel.cluster[1] + b / kernel.cluster[0]) * (kCacheRead + kBusyCacheRead * active) +
-        (a + b) * kArrival;
+    const bool in_lines = kernel.k_major[kB] || width % 64 == 0 || straddles_[kB] || width >= n_;
+    const double b = b_lines * tiling.line_cycles[kB] * (in_lines ? 1 : kTransposedStraddle);
+    const double fetched = a / kernel.cluster[1] + b / kernel.cluster[0];
+    const double load =
+        fetched * (kCacheRead + kBusyCacheRead * std::min(1.0, share)) + (a + b) * kArrival;
     const double stage_bytes = std::max<double>(tiling.rows + b_lines, kernel.tile[0]) * kLineBytes;
-    latency = alone * std::max(kLeastKTile, kLoadLatency * stage_bytes / kernel.ring_bytes);
+    const double added = kernel.a >= Element::fp8
+                             ? kPromotedSum * kernel.lane_sums * columns / kernel.tile[1] +
+                                   kLeastKTile + matrix * 64 / tiling.busy_rows
+                             : 0;
+    shared = overlapped(matrix, kOperandRead * reads, load);
+    own = overlapped(shared, kLeastKTile, added, kLoadLatency * stage_bytes / kernel.ring_bytes);
+    energy = kMatrixEnergy * matrix + kOperandEnergy * reads + kCacheEnergy * fetched;
+  } else {
+    const double lines = a + average * tiling.line_cycles[kB];
+    shared =
+        overlapped(matrix, lines * (kernel.loader == Loader::vector ? kStagedRead : kGatherRead));
+    own = shared + kStagedLatency / kernel.stages;
   }
-  const double step = overlapped(matrix, load, latency) + kPerKTile * alone;
-  const double loop = whole(tiling.k_tiles / splits) * step;
+
+  const double k_tiles = whole(tiling.k_tiles / splits);
+  const double store = tiling.store_cycles * columns;
   const double epilogue =
-      tiling.store_cycles * columns + (by_engine ? kEngineTile : kStagedTile) * alone;
-  // With teams, only the last epilogue shows, unless they are longer than the loops.
-  const double tile = kernel.teams == 1
-                          ? loop + epilogue
-                          : overlapped(loop, (loop + epilogue) / 2) + epilogue / rounds;
-  const double refund =
-      std::min(kPowerRefund * (rounds - share), kMaxRefund * rounds) * active * matrix / step;
+      tiling.epilogue_cycles * columns + (by_engine ? kEngineTile : kStagedTile);
+  const double alone = k_tiles * own + store + epilogue;
+  // Blocks and teams hide each other's waits and epilogues, though teams take turns at the loop.
+  const double blocks = std::min<double>(rounds, kernel.blocks_per_cu);
+  const double together = std::min<double>(rounds, kernel.blocks_per_cu * kernel.teams);
+  const double producer =
+      by_engine ? k_tiles * kLeastKTile + (kernel.grouped ? kGroupedTile : kProducerTile) : 0;
+  const double tile = overlapped(alone / together, k_tiles * (kernel.teams > 1 ? own : shared),
+                                 store, producer / blocks);
+  const double path = (rounds - 1) * tile + std::max(tile, k_tiles * shared + store + epilogue);
   const bool in_parts = width * size_of(call_.output()) % kLineBytes != 0 && width < n_;
-  const double memory =
-      read_cycles_ + write_cycles_ * (kWritten + (in_parts ? kWrittenInParts : 0));
-  return overlapped((rounds - refund) * tile, memory) + kLastStore * tiling.rows * columns / 64 +
+  const double written = !call_.epilogue.aligned
+                             ? kWrittenShifted + (width < n_ ? kWrittenInParts * 64 / width : 0)
+                             : kWritten + (in_parts ? kWrittenInParts * 64 / width : 0);
+  const double memory = read_cycles_ + write_cycles_ * written;
+  const double ends =
+      kFirstLoad * (tiling.rows + columns) + kLastStore * tiling.rows * columns / 64;
+  return overlapped(path, memory, share * k_tiles * energy + kMemoryEnergy * memory) + ends +
          kLaunch + (kernel.blocks_per_cu == 1 ? kAloneLaunch : 0) +
          kClusterLaunch * (kernel.cluster[0] * kernel.cluster[1] - 1);
 }

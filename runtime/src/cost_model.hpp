@@ -30,7 +30,8 @@ class CostModel {
     double busy_rows;      // that the tensor cores work on
     double a_lines;        // of A that a block loads for a K tile
     double line_cycles[2];
-    double store_cycles;  // for each column of a tile
+    // For each column of a tile: a lane's own time, and that of what its compute unit shares.
+    double epilogue_cycles, store_cycles;
   };
 
   Tiling tiling(const Kernel& kernel) const;

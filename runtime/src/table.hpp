@@ -49,6 +49,7 @@ struct Kernel {
   int width_step = 0;   // a call may narrow the tile to any multiple of this
   int ring_bytes = 0;
   int lds_bytes = 0;
+  int lane_sums = 0;
   int stages = 1;
   int blocks_per_cu = 1;  // an estimate, for the cost model
   int tile_cycles = 0;    // likewise: one K tile on a busy compute unit

@@ -77,6 +77,7 @@ class HopperPlan:
     def batch_bytes(self) -> int:
         """Of registers, for the epilogue's loads in flight."""
         spare = self.register_limit - self.kernel.sum_registers - _BOOKKEEPING_REGISTERS
+        spare -= 8 * (self.kernel.teams - 1)
         return 4 * next(x for x in (32, 16, 8, 4) if 2 * x <= spare or x == 4)
 
     @property

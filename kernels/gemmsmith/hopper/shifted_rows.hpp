@@ -69,6 +69,7 @@ GS_DEVICE void store_rows(u32 lds, const Out& output, int row,
     const int byte = rows.shift(lane / 4) + lane % 4 * 2 * kSize;
     GS_UNROLL
     for (int j = 0; j < kPassFragments && first + j < Fragments; ++j) {
+      if (j % 4 == 0 && (first + j) * 8 >= output.work.columns) break;
       const Vec<Sum, 4>& fragment = sums[first + j];
       const auto pair = bit_cast<Vec<Element, 2>>(
           output.template encoded<2>({fragment[2 * half], fragment[2 * half + 1]}));
