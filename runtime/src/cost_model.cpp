@@ -5,75 +5,18 @@
 #include <limits>
 #include <utility>
 
+#include "costs.hpp"
+
 namespace gemmsmith {
 namespace {
 
-// Fitted to the times that benchmarks/dispatch.py gave on an H100. AMD GPUs borrow them.
-// In cycles:
-constexpr double kLaunch = 3000;
-constexpr double kAloneLaunch = 200;  // more for a block that must wait for its predecessor's room
-constexpr double kClusterLaunch = 500;
-constexpr double kLoadLatency = 1500;
-constexpr double kStagedLatency = 1500;
-constexpr double kLeastKTile = 250;  // one warp issues its copies, and four wgmmas run in a chain
-constexpr double kEngineTile = 800;
-constexpr double kProducerTile = 600;  // to find the next tile
-constexpr double kGroupedTile = 1000;  // and its group
-constexpr double kStagedTile = 1500;
-constexpr double kReduceLaunch = 2500;
-constexpr double kPerPartial = 20;
-constexpr double kPackLaunch = 3800;
-// For each sum that a lane stores:
-constexpr double kBoxSum = 5;
-constexpr double kShiftedSum = 25;
-constexpr double kPartialSum = 5;
-constexpr double kStagedSum = 20;
-constexpr double kFusedSum = 12;      // more with any term
-constexpr double kActivatedSum = 20;  // and with an activation
-constexpr double kPromotedSum = 2;    // for each K tile of fp8
-// As multiples of the table's cycles for a K tile:
-constexpr double kEngineMatrix = 0.95;
-constexpr double kStagedMatrix = 1.1;
-constexpr double kGatherMatrix = 1.5;
-// In cycles for 128 bytes on one compute unit:
-constexpr double kOperandRead = 1;      // by wgmma, from shared memory
-constexpr double kCacheRead = 0.3;      // from the L2
-constexpr double kBusyCacheRead = 0.7;  // more when all compute units read
-constexpr double kArrival = 1;          // from any block of the cluster
-constexpr double kStagedRead = 2;
-constexpr double kGatherRead = 20;
-constexpr double kFirstLoad = 2;
-constexpr double kLastStore = 2;
-constexpr double kBoxStore = 1.5;
-constexpr double kShiftedStore = 5;
-constexpr double kPartialStore = 3;
-constexpr double kStagedStore = 4;
-// At the power limit, time follows energy. In cycles:
-constexpr double kMatrixEnergy = 0.9;    // for each cycle of the tensor cores
-constexpr double kOperandEnergy = 0.15;  // for 128 bytes
-constexpr double kCacheEnergy = 0.4;
-constexpr double kMemoryEnergy = 0.3;  // for each cycle of the memory
-// As multiples of the time that the bytes take at the memory's peak rate:
-constexpr double kRead = 1;
-constexpr double kWritten = 1.15;
-constexpr double kWrittenShifted = 1.5;
-constexpr double kWrittenInParts = 0.2;  // more if tiles share cache lines
-constexpr double kReduced = 2.4;
-constexpr double kPacked = 1.9;
-constexpr double kTransposed = 3;
-// As multiples of a line's cost: in a box that the copy engine fills up with zeros, and across two
-// cache lines.
-constexpr double kZeroFill = 1.9;
-constexpr double kStraddle = 1.5;
-constexpr double kTransposedStraddle = 1.5;
+using namespace costs;
 
 constexpr int kLineBytes = 128;
 
-// Things that run side by side: the slowest one, and a little more when others are close.
 template <class... Times>
-double overlapped(Times... times) {
-  const auto squared = [](double x) { return x * x; };
-  return std::sqrt(std::sqrt(std::sqrt((squared(squared(squared(times))) + ...))));
+double overlapped(double share, Times... times) {
+  return (1 - share) * std::max({times...}) + share * (times + ...);
 }
 
 // Much quicker than std::ceil where the CPU's rounding instruction cannot be assumed.
@@ -130,7 +73,7 @@ CostModel::Tiling CostModel::tiling(const Kernel& kernel) const {
       !by_engine || kernel.teams > 1
           ? tile_m
           : std::min<double>(tile_m, ragged_m ? std::max(64.0, rows + 32) : 64 * whole(m_ / 64));
-  const double matrix = by_engine                         ? kEngineMatrix
+  const double matrix = by_engine ? (kernel.a >= Element::fp8 ? kPromotedMatrix : kEngineMatrix)
                         : kernel.loader == Loader::vector ? kStagedMatrix
                                                           : kGatherMatrix;
   const bool stores = kernel.memory_op == MemoryOp::store;
@@ -144,19 +87,21 @@ CostModel::Tiling CostModel::tiling(const Kernel& kernel) const {
                      (stores && activates ? kActivatedSum : 0);
   const double store = by_path(kPartialStore, kStagedStore, kBoxStore, kShiftedStore) *
                        (stores ? size_of(call_.output()) : 4);
-  const bool filled = by_engine && !kernel.k_major[kA] && m_ < tile_m && whole(m_ / 64) * 64 > m_;
-  const auto line = [&](Operand operand) {
-    const double straddle = kernel.k_major[operand] ? kStraddle : kTransposedStraddle;
-    return (straddles_[operand] && by_engine ? straddle : 1) * tile_k * size_of(kernel.a) /
-           kLineBytes;
+  const auto line = [&](Operand operand, double extent) {
+    const double bytes = tile_k * size_of(kernel.a) * (1.0 / kLineBytes);
+    if (!by_engine) return bytes;
+    if (kernel.k_major[operand]) return straddles_[operand] ? kStraddle : 1;
+    const bool is_filled = extent < kernel.tile[operand] && whole(extent / 64) * 64 > extent;
+    return (straddles_[operand] ? kTransposedStraddle : 1) *
+           (is_filled ? 1 + (kZeroFill - 1) / whole(extent / 64) : 1);
   };
   return {.tile_rows = groups_ * tile_rows,
           .rows = rows,
           .k_tiles = call_.grouping == Grouping::ragged_k ? k_ / tile_k + 0.5 : whole(k_ / tile_k),
           .matrix_cycles = kernel.tile_cycles * matrix * busy / (tile_m * tile_n),
           .busy_rows = busy,
-          .a_lines = filled ? busy + 64 * (kZeroFill - 1) : rows,
-          .line_cycles = {line(kA), line(kB)},
+          .a_lines = by_engine && !kernel.k_major[kA] && m_ < tile_m ? 64 * whole(m_ / 64) : rows,
+          .line_cycles = {line(kA, m_), line(kB, n_)},
           .epilogue_cycles = sum * kernel.lane_sums / tile_n,
           .store_cycles = rows * store / kLineBytes};
 }
@@ -173,6 +118,39 @@ int CostModel::width_for(const Kernel& kernel, double tile_columns) const {
   return static_cast<int>(std::min<double>(steps * kernel.width_step, kernel.tile[1]));
 }
 
+CostModel::KTile CostModel::k_tile(const Kernel& kernel, const Tiling& tiling, int width,
+                                   double columns, double active) const {
+  const double matrix = tiling.matrix_cycles * columns;
+  const double a = tiling.a_lines * tiling.line_cycles[kA];
+  if (kernel.loader != Loader::tma) {
+    const double lines = a + std::min(columns, n_) * tiling.line_cycles[kB];
+    const double load = lines * (kernel.loader == Loader::vector ? kStagedRead : kGatherRead);
+    const double shared = overlapped(kLoopOverlap, matrix, load);
+    return {.shared = shared, .own = shared + kStagedLatency / kernel.stages, .energy = 0};
+  }
+  const double reads = tiling.busy_rows * (1 + columns / 64);
+  const double b_lines = kernel.k_major[kB] ? columns : 64 * whole(columns / 64);
+  const bool in_lines = kernel.k_major[kB] || width % 64 == 0 || straddles_[kB] || width >= n_;
+  const double b = b_lines * tiling.line_cycles[kB] * (in_lines ? 1 : kTransposedStraddle);
+  const double fetched = (kernel.cluster[1] > 1 ? a / 2 : a) + (kernel.cluster[0] > 1 ? b / 2 : b);
+  const double load = fetched * kBusyCacheRead * active + (a + b) * kArrival;
+  const double stage_bytes = std::max<double>(tiling.rows + b_lines, kernel.tile[0]) * kLineBytes;
+  const double shared = overlapped(kLoopOverlap, matrix, kOperandRead * reads, load);
+  return {.shared = shared,
+          .own = overlapped(kLoopOverlap, shared, kLeastKTile,
+                            kLoadLatency * stage_bytes / kernel.ring_bytes),
+          .energy = kMatrixEnergy * matrix + kOperandEnergy * reads + kCacheEnergy * fetched};
+}
+
+double CostModel::memory_cycles(int width) const {
+  const bool aligned = call_.epilogue.aligned;
+  const bool in_parts =
+      width < n_ && (!aligned || width * size_of(call_.output()) % kLineBytes != 0);
+  const double written =
+      (aligned ? kWritten : kWrittenShifted) + (in_parts ? kWrittenInParts * 64 / width : 0);
+  return read_cycles_ + write_cycles_ * written;
+}
+
 double CostModel::gemm_cycles(const Kernel& kernel, const Tiling& tiling, int width,
                               int splits) const {
   const bool by_engine = kernel.loader == Loader::tma;
@@ -180,60 +158,27 @@ double CostModel::gemm_cycles(const Kernel& kernel, const Tiling& tiling, int wi
   const double share = count * splits / compute_units_;
   const double rounds =
       call_.grouping >= Grouping::ragged_m ? std::max(1.0, share + 0.5) : whole(share);
-  const double average = n_ * tiling.tile_rows / count;
   // The slowest block has one tile of the full width, and then its share of the edges.
-  const double columns = by_engine ? average + (width - average) / rounds : width;
+  const double average = n_ * tiling.tile_rows / count;
+  const double columns =
+      by_engine ? average + (std::min<double>(width, n_ + 8) - average) / rounds : width;
+  const KTile step = k_tile(kernel, tiling, width, columns, std::min(1.0, share));
 
-  // For a K tile: what the blocks of a compute unit share, what one waits for, and the energy.
-  const double matrix = tiling.matrix_cycles * columns;
-  const double a = tiling.a_lines * tiling.line_cycles[kA];
-  double shared = 0;
-  double own = 0;
-  double energy = 0;
-  if (by_engine) {
-    const double reads = tiling.busy_rows * (1 + columns / 64);
-    const double b_lines = kernel.k_major[kB] ? columns : 64 * whole(columns / 64);
-    const bool in_lines = kernel.k_major[kB] || width % 64 == 0 || straddles_[kB] || width >= n_;
-    const double b = b_lines * tiling.line_cycles[kB] * (in_lines ? 1 : kTransposedStraddle);
-    const double fetched = a / kernel.cluster[1] + b / kernel.cluster[0];
-    const double load =
-        fetched * (kCacheRead + kBusyCacheRead * std::min(1.0, share)) + (a + b) * kArrival;
-    const double stage_bytes = std::max<double>(tiling.rows + b_lines, kernel.tile[0]) * kLineBytes;
-    const double added = kernel.a >= Element::fp8
-                             ? kPromotedSum * kernel.lane_sums * columns / kernel.tile[1] +
-                                   kLeastKTile + matrix * 64 / tiling.busy_rows
-                             : 0;
-    shared = overlapped(matrix, kOperandRead * reads, load);
-    own = overlapped(shared, kLeastKTile, added, kLoadLatency * stage_bytes / kernel.ring_bytes);
-    energy = kMatrixEnergy * matrix + kOperandEnergy * reads + kCacheEnergy * fetched;
-  } else {
-    const double lines = a + average * tiling.line_cycles[kB];
-    shared =
-        overlapped(matrix, lines * (kernel.loader == Loader::vector ? kStagedRead : kGatherRead));
-    own = shared + kStagedLatency / kernel.stages;
-  }
-
-  const double k_tiles = whole(tiling.k_tiles / splits);
+  const double k_tiles = splits == 1 ? tiling.k_tiles : whole(tiling.k_tiles / splits);
   const double store = tiling.store_cycles * columns;
   const double epilogue =
       tiling.epilogue_cycles * columns + (by_engine ? kEngineTile : kStagedTile);
-  const double alone = k_tiles * own + store + epilogue;
   // Blocks and teams hide each other's waits and epilogues, though teams take turns at the loop.
   const double blocks = std::min<double>(rounds, kernel.blocks_per_cu);
   const double together = std::min<double>(rounds, kernel.blocks_per_cu * kernel.teams);
-  const double producer =
-      by_engine ? k_tiles * kLeastKTile + (kernel.grouped ? kGroupedTile : kProducerTile) : 0;
-  const double tile = overlapped(alone / together, k_tiles * (kernel.teams > 1 ? own : shared),
-                                 store, producer / blocks);
-  const double path = (rounds - 1) * tile + std::max(tile, k_tiles * shared + store + epilogue);
-  const bool in_parts = width * size_of(call_.output()) % kLineBytes != 0 && width < n_;
-  const double written = !call_.epilogue.aligned
-                             ? kWrittenShifted + (width < n_ ? kWrittenInParts * 64 / width : 0)
-                             : kWritten + (in_parts ? kWrittenInParts * 64 / width : 0);
-  const double memory = read_cycles_ + write_cycles_ * written;
-  const double ends =
-      kFirstLoad * (tiling.rows + columns) + kLastStore * tiling.rows * columns / 64;
-  return overlapped(path, memory, share * k_tiles * energy + kMemoryEnergy * memory) + ends +
+  const double tile = overlapped(kTileOverlap, (k_tiles * step.own + store + epilogue) / together,
+                                 k_tiles * (kernel.teams > 1 ? step.own : step.shared) + store,
+                                 by_engine ? (k_tiles * kLeastKTile + kProducerTile) / blocks : 0);
+  const double path =
+      (rounds - 1) * tile + std::max(tile, k_tiles * step.shared + store + epilogue);
+  const double memory = memory_cycles(width);
+  const double energy = share * k_tiles * step.energy + kMemoryEnergy * memory;
+  return overlapped(kCallOverlap, path, memory, energy) + kLastStore * tiling.rows * columns / 64 +
          kLaunch + (kernel.blocks_per_cu == 1 ? kAloneLaunch : 0) +
          kClusterLaunch * (kernel.cluster[0] * kernel.cluster[1] - 1);
 }
@@ -279,6 +224,21 @@ Tail CostModel::whole_waves(const Plan& plan) const {
     }
   }
   return best;
+}
+
+double CostModel::floor(const Plan& plan) const {
+  const Kernel& kernel = *plan.kernel;
+  const double operands =
+      groups_ * m_ * n_ * k_ / (compute_units_ * kernel.tile[0] * kernel.tile[1] * kernel.tile[2]);
+  const double lines =
+      (kernel.tile[0] + kernel.tile[1]) * kernel.tile[2] * size_of(kernel.a) * (1.0 / kLineBytes);
+  const double line_cycles = kernel.loader == Loader::tma      ? kArrival
+                             : kernel.loader == Loader::vector ? kStagedRead
+                                                               : kGatherRead;
+  const double step =
+      std::max(kernel.tile_cycles * std::min(kEngineMatrix, kPromotedMatrix), lines * line_cycles);
+  return std::max(operands * step, read_cycles_ + write_cycles_) + kLaunch + pack_cycles(plan) +
+         (plan.reduces() ? reduce_cycles(1) : 0);
 }
 
 void CostModel::complete(Plan& plan, int split_k) const {

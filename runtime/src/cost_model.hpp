@@ -11,6 +11,8 @@ class CostModel {
 
   // Fills in the plan's cycles, tickets, width and splits; a `split_k` of 0 asks for the best.
   void complete(Plan& plan, int split_k) const;
+  // Quickly, fewer cycles than `complete` can find.
+  double floor(const Plan& plan) const;
 
   // Whether copying an input that needs no copy might pay: it is far smaller than the other.
   bool is_cheap_to_pack(Operand operand) const;
@@ -34,9 +36,18 @@ class CostModel {
     double epilogue_cycles, store_cycles;
   };
 
+  // The cycles of a K tile: on what the blocks of a compute unit share, as one block sees them, and
+  // at the power limit.
+  struct KTile {
+    double shared, own, energy;
+  };
+
   Tiling tiling(const Kernel& kernel) const;
   double tiles(const Kernel& kernel, const Tiling& tiling, int width) const;
   int width_for(const Kernel& kernel, double tile_columns) const;
+  KTile k_tile(const Kernel& kernel, const Tiling& tiling, int width, double columns,
+               double active) const;
+  double memory_cycles(int width) const;
   double gemm_cycles(const Kernel& kernel, const Tiling& tiling, int width, int splits) const;
   double reduce_cycles(int splits) const;
   double pack_cycles(const Plan& plan) const;

@@ -1,6 +1,7 @@
 #include "select.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <optional>
 
@@ -99,9 +100,10 @@ const Tuned* tuned_entry(const Table& table, const Call& call, int compute_units
   return found == entries.end() ? nullptr : &*found;
 }
 
+// Unless it must visit `all`, it passes over kernels that cannot beat one that it has seen.
 template <class Visit>
 void for_each_plan(const Library& library, const Call& call, int compute_units, bool has_workspace,
-                   Visit visit) {
+                   bool all, Visit visit) {
   if (!call.multiplies) return visit(Plan{});
   const auto kernels =
       library.gemms(call.grouping != Grouping::batch, call.elements[kA], call.elements[kB]);
@@ -119,7 +121,7 @@ void for_each_plan(const Library& library, const Call& call, int compute_units, 
   }
 
   const Tuned* const tuned = tuned_entry(library.table(), call, compute_units);
-  bool found = false;
+  double least = std::numeric_limits<double>::infinity();
   for (const Kernel* kernel : kernels) {
     Plan plan{.kernel = kernel,
               .packs = {!loads_in_place(call, *kernel, kA), !loads_in_place(call, *kernel, kB)}};
@@ -128,12 +130,13 @@ void for_each_plan(const Library& library, const Call& call, int compute_units, 
     };
     if (!is_read(kA) || !is_read(kB) || !suits(call, *kernel, has_workspace)) continue;
     plan.tuned = tuned != nullptr && tuned->kernel == kernel;
+    if (!all && !plan.tuned && model.floor(plan) > least) continue;
     model.complete(plan, plan.tuned ? tuned->splits : call.split_k);
     plan.tickets &= has_workspace;
     visit(plan);
-    found = true;
+    least = std::min(least, plan.cycles);
   }
-  if (!found) explain_failure(library, call, has_workspace);
+  if (std::isinf(least)) explain_failure(library, call, has_workspace);
 }
 
 bool is_better(const Plan& a, const Plan& b) {
@@ -148,9 +151,10 @@ std::optional<Plan> with_tail(const Library& library, const Call& call, int comp
   Tail tail = CostModel(call, library.table(), compute_units).whole_waves(main);
   if (tail.start == 0) return std::nullopt;
   std::optional<Plan> last;
-  for_each_plan(library, tail.after(call), compute_units, has_workspace, [&](const Plan& plan) {
-    if (!packs(plan) && (!last || plan.cycles < last->cycles)) last = plan;
-  });
+  for_each_plan(library, tail.after(call), compute_units, has_workspace, false,
+                [&](const Plan& plan) {
+                  if (!packs(plan) && (!last || plan.cycles < last->cycles)) last = plan;
+                });
   if (!last) return std::nullopt;
   CostModel(tail.before(call), library.table(), compute_units).complete(main, 1);
   main.cycles += last->cycles;
@@ -161,14 +165,14 @@ std::optional<Plan> with_tail(const Library& library, const Call& call, int comp
 // Also visits a plan with a tail, if it beats them all.
 template <class Visit>
 Plan search(const Library& library, const Call& call, int compute_units, bool has_workspace,
-            Visit visit) {
+            bool all, Visit visit) {
   const bool may_cut = call.multiplies && call.grouping == Grouping::batch && call.kernel.empty() &&
                        call.split_k == 0 && call.halves() == 1 && call.scaling == Scaling::none;
   const CostModel model(call, library.table(), compute_units);
   std::optional<Plan> best;
   Plan main;
   double if_full = std::numeric_limits<double>::infinity();  // main's cycles, were its waves full
-  for_each_plan(library, call, compute_units, has_workspace, [&](const Plan& plan) {
+  for_each_plan(library, call, compute_units, has_workspace, all, [&](const Plan& plan) {
     visit(plan);
     if (!best || is_better(plan, *best)) best = plan;
     if (!may_cut || plan.reduces() || packs(plan) || plan.cycles > 2 * if_full) return;
@@ -190,12 +194,13 @@ Plan search(const Library& library, const Call& call, int compute_units, bool ha
 }  // namespace
 
 Plan best_plan(const Library& library, const Call& call, int compute_units, bool has_workspace) {
-  return search(library, call, compute_units, has_workspace, [](const Plan& /*plan*/) {});
+  return search(library, call, compute_units, has_workspace, false, [](const Plan& /*plan*/) {});
 }
 
 std::vector<Plan> ranked_plans(const Library& library, const Call& call, int compute_units) {
   std::vector<Plan> plans;
-  search(library, call, compute_units, true, [&](const Plan& plan) { plans.push_back(plan); });
+  search(library, call, compute_units, true, true,
+         [&](const Plan& plan) { plans.push_back(plan); });
   std::ranges::stable_sort(plans, is_better);
   return plans;
 }
