@@ -1,5 +1,6 @@
 """Times the likeliest kernels of each problem, and compares the default choice with the best."""
 
+import contextlib
 import json
 from statistics import mean
 from typing import Any
@@ -26,9 +27,16 @@ def candidates(
     slowest = 4 * choices[0].modelled_microseconds
     choices = [choice for choice in choices if choice.modelled_microseconds < slowest][:most]
     prepared.device.build(name for choice in choices for name in choice.launched)
-    ways = [(choice.kernel, choice.split_k) for choice in choices if not choice.last_wave_kernel]
+    choices = [choice for choice in choices if not choice.last_wave_kernel]
+    ways = [(f"{choice.kernel}:{choice.width}", choice.split_k) for choice in choices]
     for kernel, splits in [way for way in ways if way[1] > 1][:4]:
         ways += [(kernel, other) for other in (splits // 2, splits * 2) if other > 1]
+    for choice in choices[:4]:
+        for width in {choice.width + 16, choice.width - 16, 2 * choice.width}:
+            way = f"{choice.kernel}:{width}", choice.split_k
+            with contextlib.suppress(ValueError):  # the kernel has no such width
+                prepared.on(*way).choices()
+                ways.append(way)
     ways.insert(0, (None, None))
     contenders = [
         peers.ours(device=device, kernel=kernel, split_k=splits) for kernel, splits in ways

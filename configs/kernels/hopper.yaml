@@ -37,7 +37,7 @@ kernels:
   - {families: *hopper, ops: *both, dtypes: [i8, fp8], tile: [64, 64, 128], blocks_per_cu: 2, memory_ops: *split}
   # f32
   - {families: *hopper, dtypes: [f32], layouts: *all, tile: [128, 256, 8], waves: [2, 4], pipeline: double, epilogue: direct}
-  - {families: *hopper, dtypes: [f32], layouts: *all, tile: [128, 128, 8], waves: [2, 2], pipeline: double, epilogue: direct}
+  - {families: *hopper, dtypes: [f32], layouts: *all, tile: [128, 128, 8], waves: [2, 2], pipeline: double, epilogue: direct, memory_ops: *split}
   - {families: *hopper, ops: [grouped], dtypes: [f32], layouts: *ragged, tile: [128, 128, 8], waves: [2, 2], pipeline: double}
   - {families: *hopper, dtypes: [f32], layouts: *all, tile: [64, 128, 16], waves: [2, 2], pipeline: double, epilogue: direct, memory_ops: *split}
   - {families: *hopper, dtypes: [f32], layouts: *all, tile: [32, 32, 32], waves: [2, 1], pipeline: single, epilogue: direct, memory_ops: *split}

@@ -1,6 +1,7 @@
 #include "cost_model.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -23,6 +24,10 @@ double overlapped(double share, Times... times) {
 double whole(double x) {
   const auto truncated = static_cast<double>(static_cast<i64>(x));
   return truncated < x ? truncated + 1 : truncated;
+}
+
+int halvings(i64 stride) {
+  return stride % 16 != 0 ? 0 : 7 - std::countr_zero(static_cast<u64>(stride | kLineBytes));
 }
 
 }  // namespace
@@ -49,17 +54,19 @@ CostModel::CostModel(const Call& call, const Table& table, int compute_units)
     input_bytes_[operand] = (broadcast ? 1 : groups_) * (operand == kA ? m_ : n_) * k_ *
                             size_of(call.elements[operand]);
     const i64 stride = call.inputs[operand].widest_stride;
-    straddles_[operand] = stride % kLineBytes != 0 && stride % 16 == 0 && stride > kLineBytes;
+    halvings_[operand] = halvings(stride);
   }
   read_cycles_ = kRead * (input_bytes_[kA] + input_bytes_[kB]) / bytes_per_cycle_;
   write_cycles_ = groups_ * m_ * n_ * size_of(call.output()) / call.halves() / bytes_per_cycle_;
 }
 
 bool CostModel::is_cheap_to_pack(Operand operand) const {
-  return 8 * input_bytes_[operand] < input_bytes_[operand == kA ? kB : kA];
+  return (halvings_[operand] > 1 ? 3 : 8) * input_bytes_[operand] <
+         input_bytes_[operand == kA ? kB : kA];
 }
 
-CostModel::Tiling CostModel::tiling(const Kernel& kernel) const {
+CostModel::Tiling CostModel::tiling(const Plan& plan) const {
+  const Kernel& kernel = *plan.kernel;
   const auto [tile_m, tile_n, tile_k] = kernel.tile;
   const int cluster_m = kernel.cluster[0];
   const bool by_engine = kernel.loader == Loader::tma;
@@ -87,13 +94,16 @@ CostModel::Tiling CostModel::tiling(const Kernel& kernel) const {
                      (stores && activates ? kActivatedSum : 0);
   const double store = by_path(kPartialStore, kStagedStore, kBoxStore, kShiftedStore) *
                        (stores ? size_of(call_.output()) : 4);
-  const auto line = [&](Operand operand, double extent) {
-    const double bytes = tile_k * size_of(kernel.a) * (1.0 / kLineBytes);
-    if (!by_engine) return bytes;
-    if (kernel.k_major[operand]) return straddles_[operand] ? kStraddle : 1;
-    const bool is_filled = extent < kernel.tile[operand] && whole(extent / 64) * 64 > extent;
-    return (straddles_[operand] ? kTransposedStraddle : 1) *
-           (is_filled ? 1 + (kZeroFill - 1) / whole(extent / 64) : 1);
+  const auto factor = [&](Operand operand, double extent) {
+    if (!by_engine) return tile_k * size_of(kernel.a) * (1.0 / kLineBytes);
+    const int halvings = plan.packs[operand] ? 0 : halvings_[operand];
+    if (kernel.k_major[operand]) return 1 + kStraddle * halvings;
+    // The last box holds up its block, or is a share of the work of all.
+    const double boxes = std::min<double>(
+        whole(extent / 64),
+        call_.batch() > 1 || extent < 1024 ? whole(kernel.tile[operand] / 64.0) : 64);
+    return 1 + kTransposedStraddle * halvings +
+           (whole(extent / 64) * 64 > extent ? kZeroFill / boxes : 0);
   };
   return {.tile_rows = groups_ * tile_rows,
           .rows = rows,
@@ -101,7 +111,7 @@ CostModel::Tiling CostModel::tiling(const Kernel& kernel) const {
           .matrix_cycles = kernel.tile_cycles * matrix * busy / (tile_m * tile_n),
           .busy_rows = busy,
           .a_lines = by_engine && !kernel.k_major[kA] && m_ < tile_m ? 64 * whole(m_ / 64) : rows,
-          .line_cycles = {line(kA, m_), line(kB, n_)},
+          .fetch_factors = {factor(kA, m_), factor(kB, n_)},
           .epilogue_cycles = sum * kernel.lane_sums / tile_n,
           .store_cycles = rows * store / kLineBytes};
 }
@@ -121,25 +131,29 @@ int CostModel::width_for(const Kernel& kernel, double tile_columns) const {
 CostModel::KTile CostModel::k_tile(const Kernel& kernel, const Tiling& tiling, int width,
                                    double columns, double active) const {
   const double matrix = tiling.matrix_cycles * columns;
-  const double a = tiling.a_lines * tiling.line_cycles[kA];
+  const double a = tiling.a_lines * tiling.fetch_factors[kA];
   if (kernel.loader != Loader::tma) {
-    const double lines = a + std::min(columns, n_) * tiling.line_cycles[kB];
+    const double lines = a + std::min(columns, n_) * tiling.fetch_factors[kB];
     const double load = lines * (kernel.loader == Loader::vector ? kStagedRead : kGatherRead);
     const double shared = overlapped(kLoopOverlap, matrix, load);
     return {.shared = shared, .own = shared + kStagedLatency / kernel.stages, .energy = 0};
   }
   const double reads = tiling.busy_rows * (1 + columns / 64);
   const double b_lines = kernel.k_major[kB] ? columns : 64 * whole(columns / 64);
-  const bool in_lines = kernel.k_major[kB] || width % 64 == 0 || straddles_[kB] || width >= n_;
-  const double b = b_lines * tiling.line_cycles[kB] * (in_lines ? 1 : kTransposedStraddle);
+  const int shifted =
+      kernel.k_major[kB] || width >= n_ ? 0 : std::max(0, halvings(i64{2} * width) - halvings_[kB]);
+  const double b = b_lines * (tiling.fetch_factors[kB] + kTransposedStraddle * shifted);
   const double fetched = (kernel.cluster[1] > 1 ? a / 2 : a) + (kernel.cluster[0] > 1 ? b / 2 : b);
-  const double load = fetched * kBusyCacheRead * active + (a + b) * kArrival;
+  const double load =
+      fetched * (kFetch + kBusyCacheRead * active) + (tiling.a_lines + b_lines) * kArrival;
   const double stage_bytes = std::max<double>(tiling.rows + b_lines, kernel.tile[0]) * kLineBytes;
   const double shared = overlapped(kLoopOverlap, matrix, kOperandRead * reads, load);
-  return {.shared = shared,
-          .own = overlapped(kLoopOverlap, shared, kLeastKTile,
-                            kLoadLatency * stage_bytes / kernel.ring_bytes),
-          .energy = kMatrixEnergy * matrix + kOperandEnergy * reads + kCacheEnergy * fetched};
+  return {
+      .shared = shared,
+      .own = overlapped(kLoopOverlap, shared, kLeastKTile,
+                        kLoadLatency * stage_bytes / kernel.ring_bytes),
+      .energy = kMatrixEnergy * matrix + kOperandEnergy * reads +
+                kCacheEnergy * (tiling.a_lines / kernel.cluster[1] + b_lines / kernel.cluster[0])};
 }
 
 double CostModel::memory_cycles(int width) const {
@@ -167,7 +181,8 @@ double CostModel::gemm_cycles(const Kernel& kernel, const Tiling& tiling, int wi
   const double k_tiles = splits == 1 ? tiling.k_tiles : whole(tiling.k_tiles / splits);
   const double store = tiling.store_cycles * columns;
   const double epilogue =
-      tiling.epilogue_cycles * columns + (by_engine ? kEngineTile : kStagedTile);
+      tiling.epilogue_cycles * (by_engine ? 64 * whole(columns / 64 - 0.1) : columns) +
+      (by_engine ? kEngineTile : kStagedTile);
   // Blocks and teams hide each other's waits and epilogues, though teams take turns at the loop.
   const double blocks = std::min<double>(rounds, kernel.blocks_per_cu);
   const double together = std::min<double>(rounds, kernel.blocks_per_cu * kernel.teams);
@@ -176,7 +191,7 @@ double CostModel::gemm_cycles(const Kernel& kernel, const Tiling& tiling, int wi
                                  by_engine ? (k_tiles * kLeastKTile + kProducerTile) / blocks : 0);
   const double path =
       (rounds - 1) * tile + std::max(tile, k_tiles * step.shared + store + epilogue);
-  const double memory = memory_cycles(width);
+  const double memory = memory_cycles(width) * (1 + kUneven * (1 - share / rounds));
   const double energy = share * k_tiles * step.energy + kMemoryEnergy * memory;
   return overlapped(kCallOverlap, path, memory, energy) + kLastStore * tiling.rows * columns / 64 +
          kLaunch + (kernel.blocks_per_cu == 1 ? kAloneLaunch : 0) +
@@ -201,13 +216,13 @@ double CostModel::pack_cycles(const Plan& plan) const {
 }
 
 double CostModel::utilisation(const Plan& plan) const {
-  const double share = tiles(*plan.kernel, tiling(*plan.kernel), plan.width) / compute_units_;
+  const double share = tiles(*plan.kernel, tiling(plan), plan.width) / compute_units_;
   return share < 1 ? 1 : share / whole(share);
 }
 
 Tail CostModel::whole_waves(const Plan& plan) const {
   const Kernel& kernel = *plan.kernel;
-  const double tiles = this->tiles(kernel, tiling(kernel), plan.width);
+  const double tiles = this->tiles(kernel, tiling(plan), plan.width);
   const double kept = std::floor(tiles / compute_units_) * compute_units_;
   Tail best;
   double most = 0;
@@ -243,7 +258,7 @@ double CostModel::floor(const Plan& plan) const {
 
 void CostModel::complete(Plan& plan, int split_k) const {
   const Kernel& kernel = *plan.kernel;
-  const Tiling tiles = tiling(kernel);
+  const Tiling tiles = tiling(plan);
   plan.cycles = std::numeric_limits<double>::infinity();
   const auto weigh = [&](int width, int splits) {
     const double cycles =
@@ -258,7 +273,7 @@ void CostModel::complete(Plan& plan, int split_k) const {
     if (!plan.reduces() || split_k != 0) return weigh(width, std::max(split_k, 1));
     const double filling = compute_units_ / this->tiles(kernel, tiles, width);
     int previous = 0;
-    for (const double fills : {0.5, 1.0, 2.0, 3.0}) {
+    for (const double fills : {0.5, 1.0, 2.0, 4.0}) {
       const int splits = static_cast<int>(std::max(1.0, std::min(fills * filling, tiles.k_tiles)));
       if (std::exchange(previous, splits) != splits) weigh(width, splits);
     }

@@ -28,10 +28,10 @@ class CostModel {
     double tile_rows;  // of all groups
     double rows;       // in a tile, on average
     double k_tiles;
-    double matrix_cycles;  // for each column of a K tile
-    double busy_rows;      // that the tensor cores work on
-    double a_lines;        // of A that a block loads for a K tile
-    double line_cycles[2];
+    double matrix_cycles;     // for each column of a K tile
+    double busy_rows;         // that the tensor cores work on
+    double a_lines;           // of A that a block loads for a K tile
+    double fetch_factors[2];  // on the cost of a line
     // For each column of a tile: a lane's own time, and that of what its compute unit shares.
     double epilogue_cycles, store_cycles;
   };
@@ -42,7 +42,7 @@ class CostModel {
     double shared, own, energy;
   };
 
-  Tiling tiling(const Kernel& kernel) const;
+  Tiling tiling(const Plan& plan) const;
   double tiles(const Kernel& kernel, const Tiling& tiling, int width) const;
   int width_for(const Kernel& kernel, double tile_columns) const;
   KTile k_tile(const Kernel& kernel, const Tiling& tiling, int width, double columns,
@@ -59,7 +59,7 @@ class CostModel {
   double groups_, m_ = 0, n_ = 0, k_ = 0;
   double input_bytes_[2] = {};
   double read_cycles_ = 0, write_cycles_ = 0;
-  bool straddles_[2] = {};  // the rows of an input do not start on cache lines
+  int halvings_[2] = {};  // of the alignment of an input's rows, below a cache line's
 };
 
 }  // namespace gemmsmith
