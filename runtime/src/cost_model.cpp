@@ -113,7 +113,7 @@ CostModel::Tiling CostModel::tiling(const Plan& plan) const {
           .a_lines = by_engine && !kernel.k_major[kA] && m_ < tile_m ? 64 * whole(m_ / 64) : rows,
           .fetch_factors = {factor(kA, m_), factor(kB, n_)},
           .epilogue_cycles = sum * kernel.lane_sums / tile_n,
-          .store_cycles = rows * store / kLineBytes};
+          .store_cycles = (by_engine ? rows : tile_m) * store / kLineBytes};
 }
 
 double CostModel::tiles(const Kernel& kernel, const Tiling& tiling, int width) const {
@@ -136,7 +136,9 @@ CostModel::KTile CostModel::k_tile(const Kernel& kernel, const Tiling& tiling, i
     const double lines = a + std::min(columns, n_) * tiling.fetch_factors[kB];
     const double load = lines * (kernel.loader == Loader::vector ? kStagedRead : kGatherRead);
     const double shared = overlapped(kLoopOverlap, matrix, load);
-    return {.shared = shared, .own = shared + kStagedLatency / kernel.stages, .energy = 0};
+    return {.shared = shared,
+            .own = overlapped(kLoopOverlap, shared, kStagedLatency / kernel.stages),
+            .energy = kMatrixEnergy * matrix + kCacheEnergy * lines};
   }
   const double reads = tiling.busy_rows * (1 + columns / 64);
   const double b_lines = kernel.k_major[kB] ? columns : 64 * whole(columns / 64);
@@ -252,8 +254,8 @@ double CostModel::floor(const Plan& plan) const {
                                                                : kGatherRead;
   const double step =
       std::max(kernel.tile_cycles * std::min(kEngineMatrix, kPromotedMatrix), lines * line_cycles);
-  return std::max(operands * step, read_cycles_ + write_cycles_) + kLaunch + pack_cycles(plan) +
-         (plan.reduces() ? reduce_cycles(1) : 0);
+  return std::max(operands * step, read_cycles_ + kWritten * write_cycles_) + kLaunch +
+         pack_cycles(plan) + (plan.reduces() ? reduce_cycles(1) : 0);
 }
 
 void CostModel::complete(Plan& plan, int split_k) const {
