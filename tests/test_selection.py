@@ -44,10 +44,15 @@ def test_a_deep_problem_of_one_tile_is_split(device):
     assert choice(device, a, b.T, out).split_k > 8
 
 
-@pytest.mark.parametrize("layout", ["rcr", "rcc"])
-@pytest.mark.parametrize("axis", ["m", "n", "batch"])
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=harness.needs(name)) for name in ("gfx942", "sm_90")]
+    ("name", "axis", "layout"),
+    [
+        pytest.param(name, axis, layout, marks=harness.needs(name))
+        for name in ("gfx942", "sm_90")
+        for layout, columns in (("rcr", "n"), ("rcc", "m"))
+        for axis in ("m", "n", "batch")
+        if (name, axis) != ("sm_90", columns)  # there, narrower tiles fill the last wave
+    ],
 )
 def test_a_partly_filled_last_wave_gets_its_own_kernel(name, axis, layout):
     """On a few compute units, where one tile too many costs a whole wave."""
@@ -96,6 +101,29 @@ def test_a_tuned_entry_overrides_the_model_for_its_problem_alone(tmp_path):
         assert "_any_" not in chosen(*other)[0]
     assert chosen(512, 1024, 256, split_k=1)[1] == 1
     harness.check(device, *harness.operands(device, 512, 1024, 256))
+
+
+@harness.needs("sm_90")
+def test_a_tuned_tile_may_be_a_wider_one_narrowed(tmp_path):
+    wide = "gemm_bf16_rcr_128x256x64_w8x1_wgmma_c2x1"
+    entry = (
+        "- {{architecture: sm_90, compute_units: 132, grouping: batch, count: 1, m: {}, n: 512,"
+        " k: 64, dtype: bf16, out_dtype: bf16, layout: rcr, split_k: 1, microseconds: 9, {}}}\n"
+    )
+    kernels = {
+        256: f"kernel: {wide}",
+        208: f"kernel: {wide.replace('256', '208')}",  # a kernel of the first release
+        48: f"kernel: {wide}, width: 48",
+    }
+    table = "version: 1\nentries:\n" + "".join(entry.format(*each) for each in kernels.items())
+    (tmp_path / "tuned.yaml").write_text(table)
+    request = plan.Request(("sm_90",), tuned=tmp_path / "tuned.yaml", only=frozenset({wide}))
+    render.generate(request, tmp_path)
+    build.compile_folder(tmp_path, code_objects=False, simulator=True, runtime=False)
+    device = gemmsmith.Device("sm_90", tmp_path)
+    for width in kernels:
+        found = choice(device, *harness.operands(device, width, 512, 64, "bf16"))
+        assert (found.kernel, found.width) == (wide, width)
 
 
 @pytest.mark.parametrize(

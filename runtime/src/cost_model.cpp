@@ -258,7 +258,7 @@ double CostModel::floor(const Plan& plan) const {
          pack_cycles(plan) + (plan.reduces() ? reduce_cycles(1) : 0);
 }
 
-void CostModel::complete(Plan& plan, int split_k) const {
+void CostModel::complete(Plan& plan, int split_k, int tile_width) const {
   const Kernel& kernel = *plan.kernel;
   const Tiling tiles = tiling(plan);
   plan.cycles = std::numeric_limits<double>::infinity();
@@ -280,9 +280,9 @@ void CostModel::complete(Plan& plan, int split_k) const {
       if (std::exchange(previous, splits) != splits) weigh(width, splits);
     }
   };
-  const int widest = call_.width ? call_.width : kernel.tile[1];
+  const int widest = tile_width ? tile_width : kernel.tile[1];
   weigh_splits(widest);
-  if (call_.width == 0 && kernel.width_step < widest) {
+  if (tile_width == 0 && kernel.width_step < widest) {
     // So do the widths, and one that keeps whole cache lines.
     const double fewest = this->tiles(kernel, tiles, widest);
     const double in_a_wave = compute_units_ / tiles.tile_rows;

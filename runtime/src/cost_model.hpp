@@ -9,8 +9,8 @@ class CostModel {
  public:
   CostModel(const Call& call, const Table& table, int compute_units);
 
-  // Fills in the plan's cycles, tickets, width and splits; a `split_k` of 0 asks for the best.
-  void complete(Plan& plan, int split_k) const;
+  // Fills in the plan's cycles, tickets, splits and width; 0 for either asks for the best.
+  void complete(Plan& plan, int split_k, int tile_width) const;
   // Quickly, fewer cycles than `complete` can find.
   double floor(const Plan& plan) const;
 

@@ -78,7 +78,8 @@ bool suits(const Call& call, const Kernel& kernel, bool has_workspace) {
 
 // The entry that was measured for just this call, unless the caller has chosen for itself.
 const Tuned* tuned_entry(const Table& table, const Call& call, int compute_units) {
-  if (call.split_k != 0 || call.atomic || call.custom || call.scaling != Scaling::none)
+  if (call.split_k != 0 || call.width != 0 || call.atomic || call.custom ||
+      call.scaling != Scaling::none)
     return nullptr;
   const Problem& problem = call.problems()[0];
   const auto k_major = [&](Operand operand, int rows) {
@@ -131,7 +132,8 @@ void for_each_plan(const Library& library, const Call& call, int compute_units, 
     if (!is_read(kA) || !is_read(kB) || !suits(call, *kernel, has_workspace)) continue;
     plan.tuned = tuned != nullptr && tuned->kernel == kernel;
     if (!all && !plan.tuned && model.floor(plan) > least) continue;
-    model.complete(plan, plan.tuned ? tuned->splits : call.split_k);
+    model.complete(plan, plan.tuned ? tuned->splits : call.split_k,
+                   plan.tuned ? tuned->width : call.width);
     plan.tickets &= has_workspace;
     visit(plan);
     least = std::min(least, plan.cycles);
@@ -156,7 +158,8 @@ std::optional<Plan> with_tail(const Library& library, const Call& call, int comp
                   if (!packs(plan) && (!last || plan.cycles < last->cycles)) last = plan;
                 });
   if (!last) return std::nullopt;
-  CostModel(tail.before(call), library.table(), compute_units).complete(main, 1);
+  CostModel(tail.before(call), library.table(), compute_units).complete(main, 1, 0);
+  main.tickets = false;  // the workspace is the tail's
   main.cycles += last->cycles;
   main.tail = {tail.axis, tail.start, last->kernel, last->splits, last->width};
   return main;

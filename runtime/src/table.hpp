@@ -70,7 +70,7 @@ struct Tuned {
 
   Key key;
   const Kernel* kernel;
-  int splits;
+  int splits, width;
 };
 
 // What a tensor map describes; see hopper/tma.hpp.

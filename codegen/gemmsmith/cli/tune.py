@@ -65,13 +65,13 @@ def _problem(shape: Shape, device: Device) -> tuned.Problem:
     )
 
 
-def _ways(choices: list[Choice]) -> list[tuple[str, int]]:
-    """Each kernel with the model's number of splits, and with half and twice as many."""
+def _ways(choices: list[Choice]) -> list[tuple[str, int, int]]:
+    """Each kernel and width with the model's number of splits, and with half and twice as many."""
     ways = []
     for choice in choices:
         if not choice.last_wave_kernel:
             others = (choice.split_k // 2, choice.split_k * 2) if choice.split_k > 1 else ()
-            ways += [(choice.kernel, splits) for splits in (choice.split_k, *others)]
+            ways += [(choice.kernel, choice.width, splits) for splits in (choice.split_k, *others)]
     return ways
 
 
@@ -82,21 +82,22 @@ def _measure(shape: Shape, problem: tuned.Problem, device: Device) -> tuned.Entr
     default = [operands.prepare(device) for _ in range(copies)]
     choices = default[0].choices()[:_CANDIDATES]
     device.build(name for choice in choices for name in choice.launched)
-    ways: list[tuple[str | None, int]] = [*_ways(choices)]
-    calls = [[call.on(*way) for call in default] for way in _ways(choices)]
+    ways: list[tuple[str | None, int | None, int]] = [*_ways(choices)]
+    calls = [
+        [call.on(f"{kernel}:{width}", splits) for call in default] for kernel, width, splits in ways
+    ]
     if choices[0].last_wave_kernel:
-        ways.append((None, 1))
+        ways.append((None, None, 1))
         calls.append(default)
 
     launches = max(copies, math.ceil(_ROUND_SECONDS * 1e6 / choices[0].modelled_microseconds))
     # Rounds interleave the candidates, since a GPU slows as it heats. The first one warms up.
     rounds = [[seconds_per_launch(each, launches) for each in calls] for _ in range(_ROUNDS + 1)]
     seconds = [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
-    kernel, split_k = ways[seconds.index(min(seconds))]
+    kernel, width, split_k = ways[seconds.index(min(seconds))]
     fields = msgspec.structs.asdict(problem)
-    return tuned.Entry(
-        **fields, kernel=kernel, split_k=split_k, microseconds=round(min(seconds) * 1e6, 2)
-    )
+    took = round(min(seconds) * 1e6, 2)
+    return tuned.Entry(**fields, kernel=kernel, width=width, split_k=split_k, microseconds=took)
 
 
 def _record(path: Path, problem: tuned.Problem, entry: tuned.Entry) -> None:

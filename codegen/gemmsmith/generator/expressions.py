@@ -32,7 +32,8 @@ def syntax(text: str) -> ast.expr:
     if foreign := re.search(r"[^\sA-Za-z0-9_.,()+*/-]", text):
         raise ConfigError(f"the expression cannot hold {foreign[0]!r}")
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             return ast.parse(" ".join(text.lower().split()), mode="eval").body
     except (SyntaxError, RecursionError, MemoryError):
         raise ConfigError(

@@ -105,7 +105,11 @@ class HopperPlan:
     def width_step(self) -> int:
         """A call may narrow the tile to any multiple of this."""
         kernel = self.kernel
-        if kernel.halves > 1 or kernel.scales:
+        if (
+            kernel.halves > 1
+            or kernel.scales
+            or (kernel.memory_op == "store" and not self.box_columns)
+        ):
             return kernel.tile[1]
         widest = 32 if kernel.dtype.sum == "i32" else 64  # integers have no N of 40 or 56
         return 8 if kernel.tile[1] <= widest and kernel.cluster[0] == 1 else 16

@@ -4,7 +4,7 @@ import functools
 import json
 import math
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -103,11 +103,21 @@ def _describe(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _tuned_in(library: Library, entries: list[tuned.Entry]) -> list[tuple[tuned.Entry, int]]:
-    """With the index of their kernel. One that the library lacks leaves the choice to the model."""
-    indices = {plan.kernel.name: index for index, plan in enumerate(library.plans)}
-    own = (entry for entry in entries if entry.architecture == library.architecture.name)
-    return [(entry, indices[entry.kernel]) for entry in own if entry.kernel in indices]
+def _tuned_in(library: Library, entries: list[tuned.Entry]) -> list[tuple[tuned.Entry, int, int]]:
+    """With the index and width of the kernel that has their tile, or the narrowest that can.
+
+    One that the library cannot serve leaves the choice to the model.
+    """
+    own = [entry for entry in entries if entry.architecture == library.architecture.name]
+    if not own:
+        return []
+    ways: dict[tuple[str | None, int | None], tuple[int, int]] = {}
+    for index, plan in sorted(enumerate(library.plans), key=lambda each: -each[1].kernel.tile[1]):
+        kernel, (m, n, k) = plan.kernel, plan.kernel.tile
+        for width in range(n, 0, -(plan.width_step or n)):
+            narrowed = replace(kernel, tile=(m, width, k))
+            ways[kernel.name, width] = ways[narrowed.name, None] = index, width
+    return [(each, *way) for each in own if (way := ways.get((each.kernel, each.width)))]
 
 
 def _names(library: Library) -> list[str]:

@@ -42,6 +42,7 @@ class Entry(Problem, frozen=True):
     kernel: str | None  # None if the cost model's choice was the fastest
     split_k: Annotated[int, msgspec.Meta(ge=1, le=4096)]
     microseconds: float
+    width: Size | None = None  # to which the tile is narrowed
 
 
 class _Table(Strict, frozen=True):
