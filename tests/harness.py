@@ -166,12 +166,25 @@ def expected(a, b, offsets, options):
     return reference.expected(a, b, offsets, **{k: v for k, v in options.items() if k not in how})
 
 
+def assert_right(out, exact, error, epilogue):
+    """Exactly, unless a custom epilogue rounds on the way: then within the derived bound."""
+    if epilogue and _rounds(epilogue.tree):
+        assert not reference.wrong_elements(out, exact, error).any()
+    else:
+        assert_exact(out, exact)
+
+
+def _rounds(node):
+    exact = ("argument", "number", "negative", "+", "-", "*", "abs", "relu", "min", "max", "clamp")
+    return node.operation not in exact or node.value * 4 % 1 or any(map(_rounds, node.operands))
+
+
 def check(device, a, b, out, offsets=None, **options):
-    """Runs one call, and compares every element with the float64 result, exactly."""
-    exact, _ = expected(a, b, offsets, options)
+    """Runs one call, and compares every element with the float64 result."""
+    exact, error = expected(a, b, offsets, options)
     before = snapshot(out)
     assert run(device, a, b, offsets, out=out, **options) is out
-    assert_exact(out, exact)
+    assert_right(out, exact, error, options.get("epilogue"))
     assert_written_only(out, before)
 
 
@@ -182,7 +195,7 @@ def check_list(device, problems, terms=None, **options):
     before = [snapshot(out) for out in outs]
     gemmsmith.grouped_gemm(a, b, out=outs, device=device, **_listed(terms), **options)
     for left, right, out, own, earlier in zip(a, b, outs, terms, before, strict=True):
-        assert_exact(out, expected(left, right, None, options | own)[0])
+        assert_right(out, *expected(left, right, None, options | own), options.get("epilogue"))
         assert_written_only(out, earlier)
 
 
