@@ -1,6 +1,7 @@
 """The choice of kernel: the last wave, tuned tables and the tune command."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -37,6 +38,17 @@ def test_large_problems_avoid_the_general_kernel(device):
                 np.empty((size, size), np.float16, "C" if x == "r" else "F") for x in layout
             )
             assert "_any_" not in choice(device, a, b, out).kernel
+
+
+def test_the_largest_problems_get_the_largest_tiles(device):
+    a, b, out = (np.empty((8192, 8192), np.float16) for _ in range(3))
+    tile = re.search(r"_(\d+)x(\d+)x", choice(device, a, b.T, out).kernel)
+    assert int(tile[1]) * int(tile[2]) > 128 * 128
+
+
+def test_unaligned_weights_that_are_read_once_are_not_packed(device):
+    a, b, out = (np.empty(shape, np.float16) for shape in ((16, 4097), (8192, 4097), (16, 8192)))
+    assert not choice(device, a, b.T, out).packs_b
 
 
 def test_a_deep_problem_of_one_tile_is_split(device):
@@ -119,8 +131,9 @@ def test_a_tuned_tile_may_be_a_wider_one_narrowed(tmp_path):
     (tmp_path / "tuned.yaml").write_text(table)
     request = plan.Request(("sm_90",), tuned=tmp_path / "tuned.yaml", only=frozenset({wide}))
     render.generate(request, tmp_path)
-    build.compile_folder(tmp_path, code_objects=False, simulator=True, runtime=False)
-    device = gemmsmith.Device("sm_90", tmp_path)
+    on_gpu = harness.gpu() == "sm_90"
+    build.compile_folder(tmp_path, code_objects=on_gpu, simulator=not on_gpu, runtime=False)
+    device = harness.device("sm_90", tmp_path)
     for width in kernels:
         found = choice(device, *harness.operands(device, width, 512, 64, "bf16"))
         assert (found.kernel, found.width) == (wide, width)

@@ -20,6 +20,11 @@ kernels:
   - {families: *hopper, layouts: *all, tile: [64, 64, 64], blocks_per_cu: 4}
   - {families: *hopper, layouts: *all, tile: [32, 32, 32], waves: [1, 1], pipeline: single, epilogue: direct}
   - {families: *hopper, layouts: *all, tile: [16, 16, 16], waves: [1, 1], pipeline: single}
+  # Unaligned, and read too seldom to pay for packing
+  - {families: *hopper, layouts: [any], tile: [64, 64, 32], waves: [4, 1], pipeline: single, blocks_per_cu: 4}
+  - {families: *hopper, layouts: [any], tile: [32, 32, 16], waves: [1, 1], pipeline: single, blocks_per_cu: 16}
+  - {families: *hopper, layouts: [any], tile: [16, 64, 64], waves: [1, 4], pipeline: single, blocks_per_cu: 4, memory_ops: *split}
+  - {families: *hopper, dtypes: [f32], layouts: [any], tile: [16, 16, 16], waves: [1, 1], pipeline: single, epilogue: direct}
   # Grouped. Clusters cannot take tiles from a counter, and lose more by that than they gain.
   - {families: *hopper, ops: [grouped], layouts: &ragged [rcr, rrr, crr], tile: [128, 256, 64]}
   - {families: *hopper, ops: [grouped], layouts: *ragged, tile: [192, 192, 64]}
@@ -40,6 +45,8 @@ kernels:
   - {families: *hopper, dtypes: [f32], layouts: *all, tile: [128, 128, 8], waves: [2, 2], pipeline: double, epilogue: direct, memory_ops: *split}
   - {families: *hopper, ops: [grouped], dtypes: [f32], layouts: *ragged, tile: [128, 128, 8], waves: [2, 2], pipeline: double}
   - {families: *hopper, dtypes: [f32], layouts: *all, tile: [64, 128, 16], waves: [2, 2], pipeline: double, epilogue: direct, memory_ops: *split}
+  - {families: *hopper, dtypes: [f32], layouts: *all, tile: [64, 64, 16], waves: [2, 2], pipeline: double, epilogue: direct, memory_ops: *split}
+  - {families: *hopper, dtypes: [f32], layouts: *all, tile: [16, 128, 16], waves: [1, 2], pipeline: single, epilogue: direct, memory_ops: [partial]}
   - {families: *hopper, dtypes: [f32], layouts: *all, tile: [32, 32, 32], waves: [2, 1], pipeline: single, epilogue: direct, memory_ops: *split}
   - {families: *hopper, dtypes: [f32], layouts: *all, tile: [16, 16, 16], waves: [1, 1], pipeline: single, epilogue: direct}
   - {families: *hopper, dtypes: [f32], layouts: *all, tile: [8, 8, 8], waves: [1, 1], pipeline: single, epilogue: direct}

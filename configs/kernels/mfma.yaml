@@ -16,6 +16,8 @@ kernels:
   - {families: *cdna, layouts: [rcr, rrr], tile: [16, 64, 128], pipeline: single, memory_ops: *split}
   - {families: *cdna, ops: [grouped], layouts: [rcr, rrr], tile: [32, 128, 64], pipeline: single}
   - {families: *cdna, layouts: [rcr, rrr], tile: [32, 32, 32], waves: [1, 1], pipeline: single}
+  # Small M with an unaligned B, which is read too seldom to pay for packing
+  - {families: *cdna, layouts: [any], tile: [16, 64, 64], waves: [1, 4], pipeline: single, memory_ops: *split}
   # 8-bit. A K of 128 is one step of gfx950's 16x16 instruction for fp8, and a ring needs two.
   - {families: *staged, dtypes: &bytes [i8, fp8], tile: [256, 256, 128], waves: [2, 2]}
   - {families: *staged, dtypes: [fp8, bf8, fp8_bf8, bf8_fp8], tile: [128, 128, 128]}

@@ -17,6 +17,8 @@ kernels:
   - {families: *wmma, layouts: [rcr, rrr], tile: [16, 64, 128], pipeline: single, memory_ops: *split}
   - {families: *wmma, ops: [grouped], layouts: [rcr, rrr], tile: [32, 128, 64], pipeline: single}
   - {families: *wmma, layouts: [rcr, rrr], tile: [32, 32, 32], waves: [1, 1], pipeline: single}
+  # Small M with an unaligned B, which is read too seldom to pay for packing
+  - {families: *wmma, layouts: [any], tile: [16, 64, 64], waves: [1, 4], pipeline: single, memory_ops: *split}
   # 8-bit
   - {families: *rdna, dtypes: &narrow [i8, fp8, bf8, fp8_bf8, bf8_fp8], tile: [128, 128, 64]}
   - {families: *rdna, dtypes: &bytes [i8, fp8], layouts: [rrr], tile: [128, 128, 64]}

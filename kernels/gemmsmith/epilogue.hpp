@@ -134,6 +134,7 @@ class WaveEpilogue {
     GS_ROLLED
     for (int x = lane_ % kRowLanes * N; x < least(kPassColumns, output.work.columns - column);
          x += kRowLanes * N) {
+      [[maybe_unused]] char* target = address(output.target(), row + lane_ / kRowLanes, column + x);
       GS_ROLLED
       for (int y = lane_ / kRowLanes; y < rows; y += kBatch * kStep) {
         Vec<Sum, N> sums[Halves][kBatch];
@@ -142,9 +143,8 @@ class WaveEpilogue {
         const Patch<kBatch, N> patch{row + y, column + x, kStep, row + rows, output.work.columns};
         if constexpr (Plain) {
           GS_UNROLL
-          for (int i = 0; i < kBatch; ++i) {
-            if (!patch.has(i)) continue;
-            output.template store_plain<N>(patch.in(output.target(), i), sums[0][i]);
+          for (int i = 0; i < kBatch; ++i, target += kStep * output.target().row_stride) {
+            if (patch.has(i)) output.template store_plain<N>(target, sums[0][i]);
           }
         } else {
           output.finish(patch, [&](int half, int i, int j) { return sums[half][i][j]; });

@@ -7,19 +7,42 @@
 
 namespace gemmsmith {
 
-// One chunk from `count` (at least 1) elements that lie `stride` apart, filled up with zeros.
-template <class Element>
-GS_DEVICE Chunk gather(const char* first, i64 stride, int count) {
-  constexpr int kPerWord = 4 / sizeof(Element);
-  Chunk chunk{};
+// Zeros all of a chunk after its first `bytes`.
+GS_DEVICE Chunk truncated(Chunk chunk, int bytes) {
   GS_UNROLL
-  for (int i = 0; i < 4 * kPerWord; ++i) {
-    const u32 element = global_load<Element>(first);
-    chunk[i / kPerWord] |= (i < count ? element : 0) << (i % kPerWord * 8 * sizeof(Element));
-    first += i + 1 < count ? stride : 0;
+  for (int i = 0; i < 4; ++i) {
+    chunk[i] &= static_cast<u32>((u64{1} << 8 * clamp(bytes - 4 * i, 0, 4)) - 1);
   }
   return chunk;
 }
+
+// The elements of one chunk, in a register each: joining them would wait for their loads.
+template <class Element>
+class Gathered {
+  static constexpr int kPerWord = 4 / sizeof(Element);
+
+ public:
+  // `count` (at least 1) elements that lie `stride` apart. The last one fills the rest.
+  GS_DEVICE void load(const char* first, i64 stride, int count) {
+    GS_UNROLL
+    for (int i = 0; i < 4 * kPerWord; ++i) {
+      elements_[i] = global_load<Element>(first);
+      first += i + 1 < count ? stride : 0;
+    }
+  }
+
+  GS_DEVICE Chunk joined() const {
+    Chunk chunk{};
+    GS_UNROLL
+    for (int i = 0; i < 4 * kPerWord; ++i) {
+      chunk[i / kPerWord] |= elements_[i] << (i % kPerWord * 8 * sizeof(Element));
+    }
+    return chunk;
+  }
+
+ private:
+  u32 elements_[4 * kPerWord] = {};
+};
 
 // Word `word` of row `row` of the transpose of a block whose rows are `chunks`.
 template <int ElementBytes>
@@ -193,28 +216,43 @@ class GatherLoader {
       : matrix_(matrix), last_row_(rows - 1), id_(thread) {}
 
   GS_DEVICE void load_partial(int tile, int count) {
+    if (count == kK) return load(tile, true);
+    count_ = count;
+    if (count == 0) return;
     GS_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
-      const int k = chunk_of(pass) * kVector;
-      const char* first = address(matrix_, least(row_of(pass), last_row_), tile * kK + k);
-      chunks_[pass] =
-          k < count ? gather<Element>(first, matrix_.column_stride, count - k) : Chunk{};
+      const int k = least(chunk_of(pass) * kVector, count - 1);
+      load_chunk(pass, tile * kK + k, count - k);
     }
   }
 
   GS_DEVICE void load(int tile, bool live) {
-    if (live) load_partial(tile, kK);
+    count_ = kK;
+    if (!live) return;
+    GS_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      load_chunk(pass, tile * kK + chunk_of(pass) * kVector, kVector);
+    }
   }
 
   GS_DEVICE void store(Tile tile) const {
     GS_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
       if ((pass + 1) * Threads > kBlocks && id_ >= kBlocks % Threads) break;
-      lds_store(tile.at(row_of(pass), chunk_of(pass) * kChunkBytes), chunks_[pass]);
+      const int byte = chunk_of(pass) * kChunkBytes;
+      Chunk chunk = chunks_[pass].joined();
+      if (count_ < kK) chunk = truncated(chunk, count_ * int{sizeof(Element)} - byte);
+      lds_store(tile.at(row_of(pass), byte), chunk);
     }
   }
 
  private:
+  GS_DEVICE void load_chunk(int pass, int k, int count) {
+    // Pinned, or the compiler keeps an address for each element all through the main loop.
+    const char* const first = address(matrix_, least(row_of(pass), last_row_), pinned(k));
+    chunks_[pass].load(first, matrix_.column_stride, count);
+  }
+
   // Adjacent lanes follow the contiguous axis.
   GS_DEVICE bool along_k() const { return matrix_.column_stride == sizeof(Element); }
   GS_DEVICE int row_of(int pass) const {
@@ -229,7 +267,8 @@ class GatherLoader {
   Matrix matrix_;
   int last_row_;
   int id_;
-  Chunk chunks_[kPasses];
+  int count_ = 0;  // of the elements along K that were loaded
+  Gathered<Element> chunks_[kPasses];
 };
 
 }  // namespace gemmsmith

@@ -46,31 +46,31 @@ class Packer {
     Chunk chunks[kPackRows];
     if (contiguous() && first >= job_.source.data + 4 && source(kPackRows) + 20 <= end) {
       GS_UNROLL
-      for (int i = 0; i < kPackRows; ++i) chunks[i] = load_unaligned(source(i), count);
+      for (int i = 0; i < kPackRows; ++i) chunks[i] = load_unaligned(source(i));
     } else {
       GS_UNROLL
-      for (int i = 0; i < kPackRows; ++i)
-        chunks[i] = gather<Element>(source(i), job_.source.column_stride, count);
+      for (int i = 0; i < kPackRows; ++i) {
+        Gathered<Element> elements;
+        elements.load(source(i), job_.source.column_stride, count);
+        chunks[i] = elements.joined();
+      }
     }
     GS_UNROLL
     for (int i = 0; i < kPackRows; ++i) {
-      if (i < rows) global_store(at(job_.target, batch, row + i, column), chunks[i]);
+      const Chunk chunk = truncated(chunks[i], least(count, kVector) * kSize);
+      if (i < rows) global_store(at(job_.target, batch, row + i, column), chunk);
     }
   }
 
   // From the five aligned words around it, which must lie inside the operand.
-  GS_DEVICE static Chunk load_unaligned(const char* first, int count) {
+  GS_DEVICE static Chunk load_unaligned(const char* first) {
     const u32 shift = reinterpret_cast<u64>(first) % 4;
     u32 words[5];
     GS_UNROLL
     for (int i = 0; i < 5; ++i) words[i] = global_load<u32>(first - shift + i * sizeof(u32));
     Chunk chunk;
     GS_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const int kept = clamp(least(count, kVector) * kSize - 4 * i, 0, 4);
-      chunk[i] =
-          funnel_shift(words[i], words[i + 1], shift) & static_cast<u32>((u64{1} << 8 * kept) - 1);
-    }
+    for (int i = 0; i < 4; ++i) chunk[i] = funnel_shift(words[i], words[i + 1], shift);
     return chunk;
   }
 

@@ -112,8 +112,12 @@ class BatchScheduler : public TileWalk<M, K, Cluster> {
     const Extent extent{0, problem.m, problem.n, 0, problem.k};
     const u32 tiles = this->tiles_in(extent);
     if (this->tile_ >= tiles * this->arguments_.groups) return false;
-    const u32 group = quotient(this->tile_, tiles);
-    work = this->place(static_cast<int>(group), this->tile_ - group * tiles, extent);
+    if (tiles == 1) {  // placing a tile takes longer than multiplying a tiny matrix
+      work = {uniform(static_cast<int>(this->tile_)), 0, 0, 0, 0, problem.m, problem.n, problem.k};
+    } else {
+      const u32 group = quotient(this->tile_, tiles);
+      work = this->place(static_cast<int>(group), this->tile_ - group * tiles, extent);
+    }
     this->tile_ += this->workers_;
     return true;
   }

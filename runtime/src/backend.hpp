@@ -15,6 +15,7 @@ struct Submission {
   const Call& call;
   std::span<char> workspace;
   void* stream;
+  bool starts_early = true;  // where the GPU can; see await_previous_kernel
 };
 
 class Backend {

@@ -14,6 +14,7 @@ namespace {
 using namespace costs;
 
 constexpr int kLineBytes = 128;
+constexpr double kSimds = 4;  // in a compute unit
 
 template <class... Times>
 double overlapped(double share, Times... times) {
@@ -36,6 +37,7 @@ CostModel::CostModel(const Call& call, const Table& table, int compute_units)
     : call_(call),
       compute_units_(compute_units),
       bytes_per_cycle_(table.gigabytes_per_second / table.gigahertz),
+      wave_size_(table.wave_size),
       groups_(call.groups) {
   for (const Problem& problem : call.problems()) {
     m_ += problem.m;
@@ -81,8 +83,8 @@ CostModel::Tiling CostModel::tiling(const Plan& plan) const {
           ? tile_m
           : std::min<double>(tile_m, ragged_m ? std::max(64.0, rows + 32) : 64 * whole(m_ / 64));
   const double matrix = by_engine ? (kernel.a >= Element::fp8 ? kPromotedMatrix : kEngineMatrix)
-                        : kernel.loader == Loader::vector ? kStagedMatrix
-                                                          : kGatherMatrix;
+                        : kernel.a == Element::f32 ? kScalarMatrix
+                                                   : kStagedMatrix;
   const bool stores = kernel.memory_op == MemoryOp::store;
   const Epilogue& epilogue = call_.epilogue;
   const auto by_path = [&](double partial, double staged, double boxes, double shifted) {
@@ -95,7 +97,9 @@ CostModel::Tiling CostModel::tiling(const Plan& plan) const {
   const double store = by_path(kPartialStore, kStagedStore, kBoxStore, kShiftedStore) *
                        (stores ? size_of(call_.output()) : 4);
   const auto factor = [&](Operand operand, double extent) {
-    if (!by_engine) return tile_k * size_of(kernel.a) * (1.0 / kLineBytes);
+    if (kernel.loader == Loader::vector)
+      return kStagedRead * tile_k * size_of(kernel.a) / kLineBytes;
+    if (!by_engine) return tile_k * (lies_along_k(operand) ? kGatherAlongK : kGatherAcrossK);
     const int halvings = plan.packs[operand] ? 0 : halvings_[operand];
     if (kernel.k_major[operand]) return 1 + kStraddle * halvings;
     // The last box holds up its block, or is a share of the work of all.
@@ -113,7 +117,7 @@ CostModel::Tiling CostModel::tiling(const Plan& plan) const {
           .a_lines = by_engine && !kernel.k_major[kA] && m_ < tile_m ? 64 * whole(m_ / 64) : rows,
           .fetch_factors = {factor(kA, m_), factor(kB, n_)},
           .epilogue_cycles = sum * kernel.lane_sums / tile_n,
-          .store_cycles = (by_engine ? rows : tile_m) * store / kLineBytes};
+          .store_cycles = (by_engine || !stores ? rows : (rows + tile_m) / 2) * store / kLineBytes};
 }
 
 double CostModel::tiles(const Kernel& kernel, const Tiling& tiling, int width) const {
@@ -133,12 +137,16 @@ CostModel::KTile CostModel::k_tile(const Kernel& kernel, const Tiling& tiling, i
   const double matrix = tiling.matrix_cycles * columns;
   const double a = tiling.a_lines * tiling.fetch_factors[kA];
   if (kernel.loader != Loader::tma) {
-    const double lines = a + std::min(columns, n_) * tiling.fetch_factors[kB];
-    const double load = lines * (kernel.loader == Loader::vector ? kStagedRead : kGatherRead);
-    const double shared = overlapped(kLoopOverlap, matrix, load);
+    const bool gathers = kernel.loader == Loader::gather;
+    const double load = a + std::min(columns, n_) * tiling.fetch_factors[kB] +
+                        (gathers ? kGatherIssue * (kernel.tile[0] + columns) * kernel.tile[2] : 0);
+    // Matrix instructions leave a wave the time to load; FMAs and gathers take all its turns.
+    const bool is_busy = gathers || kernel.a == Element::f32;
+    const double shared = overlapped(is_busy ? 1 : kStagedOverlap, matrix, load);
+    const double idle = std::max(1.0, (is_busy ? kAloneIssue : 1) * kSimds / waves(kernel));
     return {.shared = shared,
-            .own = overlapped(kLoopOverlap, shared, kStagedLatency / kernel.stages),
-            .energy = kMatrixEnergy * matrix + kCacheEnergy * lines};
+            .own = std::max(idle * shared, kStagedLatency / kernel.stages),
+            .energy = kMatrixEnergy * matrix};
   }
   const double reads = tiling.busy_rows * (1 + columns / 64);
   const double b_lines = kernel.k_major[kB] ? columns : 64 * whole(columns / 64);
@@ -181,7 +189,7 @@ double CostModel::gemm_cycles(const Kernel& kernel, const Tiling& tiling, int wi
   const KTile step = k_tile(kernel, tiling, width, columns, std::min(1.0, share));
 
   const double k_tiles = splits == 1 ? tiling.k_tiles : whole(tiling.k_tiles / splits);
-  const double store = tiling.store_cycles * columns;
+  const double store = tiling.store_cycles * columns + (by_engine ? 0 : kWaveTile * waves(kernel));
   const double epilogue =
       tiling.epilogue_cycles * (by_engine ? 64 * whole(columns / 64 - 0.1) : columns) +
       (by_engine ? kEngineTile : kStagedTile);
@@ -201,7 +209,7 @@ double CostModel::gemm_cycles(const Kernel& kernel, const Tiling& tiling, int wi
 }
 
 double CostModel::reduce_cycles(int splits) const {
-  return kReduceLaunch +
+  return kReduceLaunch + kReduceTile * groups_ * whole(m_ / 8) * whole(n_ / 64) / compute_units_ +
          splits * (kPerPartial + kReduced * groups_ * m_ * n_ * 4 / bytes_per_cycle_);
 }
 
@@ -209,10 +217,8 @@ double CostModel::pack_cycles(const Plan& plan) const {
   double bytes = 0;
   for (const Operand operand : {kA, kB}) {
     if (!plan.packs[operand]) continue;
-    const bool k_major =
-        call_.problems()[0].operands[operand].column_stride == size_of(plan.kernel->a);
-    bytes +=
-        (k_major == plan.kernel->k_major[operand] ? kPacked : kTransposed) * input_bytes_[operand];
+    const bool copies = lies_along_k(operand) == plan.kernel->k_major[operand];
+    bytes += (copies ? kPacked : kTransposed) * input_bytes_[operand];
   }
   return bytes == 0 ? 0 : kPackLaunch + bytes / bytes_per_cycle_;
 }
@@ -249,9 +255,10 @@ double CostModel::floor(const Plan& plan) const {
       groups_ * m_ * n_ * k_ / (compute_units_ * kernel.tile[0] * kernel.tile[1] * kernel.tile[2]);
   const double lines =
       (kernel.tile[0] + kernel.tile[1]) * kernel.tile[2] * size_of(kernel.a) * (1.0 / kLineBytes);
-  const double line_cycles = kernel.loader == Loader::tma      ? kArrival
-                             : kernel.loader == Loader::vector ? kStagedRead
-                                                               : kGatherRead;
+  const double line_cycles = kernel.loader == Loader::tma ? kArrival
+                             : kernel.loader == Loader::vector
+                                 ? kStagedRead
+                                 : kGatherAcrossK * kLineBytes / size_of(kernel.a);
   const double step =
       std::max(kernel.tile_cycles * std::min(kEngineMatrix, kPromotedMatrix), lines * line_cycles);
   return std::max(operands * step, read_cycles_ + kWritten * write_cycles_) + kLaunch +

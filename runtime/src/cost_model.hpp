@@ -51,10 +51,15 @@ class CostModel {
   double gemm_cycles(const Kernel& kernel, const Tiling& tiling, int width, int splits) const;
   double reduce_cycles(int splits) const;
   double pack_cycles(const Plan& plan) const;
+  double waves(const Kernel& kernel) const { return kernel.threads / wave_size_; }
+  bool lies_along_k(Operand operand) const {
+    return call_.problems()[0].operands[operand].column_stride == size_of(call_.elements[operand]);
+  }
 
   const Call& call_;
   double compute_units_;
   double bytes_per_cycle_;
+  double wave_size_;
   // The call as `groups_` problems of one size: the average of a ragged or listed one.
   double groups_, m_ = 0, n_ = 0, k_ = 0;
   double input_bytes_[2] = {};

@@ -86,8 +86,11 @@ class Execution {
     }
     require(tiles <= kMaxTiles / splits, "this call has more than the limit of ", kMaxTiles,
             " tiles");
-    const i64 resident = i64{compute_units_} * backend_.blocks_per_cu(kernel) / cluster;
-    return std::min(tiles * splits, std::max<i64>(resident, 1)) * cluster;
+    return std::min(tiles * splits, std::max<i64>(resident(kernel) / cluster, 1)) * cluster;
+  }
+
+  i64 resident(const Kernel& kernel) {
+    return i64{compute_units_} * backend_.blocks_per_cu(kernel);
   }
 
   void place_partials(Problem& problem, i64 offset) const {
@@ -145,8 +148,7 @@ class Execution {
     }
     const i64 total = needed[kA] + needed[kB];
     // Each job's share is rounded up, and one block too many would double the time.
-    const i64 resident = i64{compute_units_} * backend_.blocks_per_cu(packer);
-    const i64 grid = std::clamp<i64>(resident - 1, 1, total);
+    const i64 grid = std::clamp<i64>(resident(packer) - 1, 1, total);
     pack.first_job_blocks = divide_up(needed[kA] * grid, total);
     backend_.launch(submission_, packer,
                     pack.first_job_blocks + divide_up(needed[kB] * grid, total), &pack);
@@ -163,7 +165,11 @@ class Execution {
     arguments_.band =
         std::max(1, static_cast<int>(std::lround(side / (kernel.tile[0] * kernel.cluster[0]))));
     if (kernel.loader != Loader::tma) {
-      return backend_.launch(submission_, kernel, grid, &arguments_);
+      // Small blocks that start early crowd onto the first compute units to fall free.
+      constexpr double kShort = 18000;
+      Submission submission = submission_;
+      submission.starts_early = plan_.cycles < kShort || grid >= resident(kernel);
+      return backend_.launch(submission, kernel, grid, &arguments_);
     }
 
     TensorArguments tensors = tensor_arguments(backend_, kernel, plan_.width, arguments_);

@@ -13,6 +13,7 @@ struct Tail {
   const Kernel* kernel = nullptr;  // null if the plan has no tail
   int splits = 1;
   int width = 0;
+  double cycles = 0;
 
   Call before(const Call& call) const { return call.part(axis, 0, start); }
   Call after(const Call& call) const { return call.part(axis, start, call.extent(axis)); }
@@ -32,7 +33,10 @@ struct Plan {
 
   // The tail's own plan if there is one. Only it can need helpers or a workspace.
   Plan last() const {
-    return tail.kernel ? Plan{.kernel = tail.kernel, .splits = tail.splits, .width = tail.width}
+    return tail.kernel ? Plan{.kernel = tail.kernel,
+                              .splits = tail.splits,
+                              .width = tail.width,
+                              .cycles = tail.cycles}
                        : *this;
   }
   bool reduces() const { return kernel == nullptr || kernel->memory_op != MemoryOp::store; }

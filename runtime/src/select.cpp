@@ -161,7 +161,7 @@ std::optional<Plan> with_tail(const Library& library, const Call& call, int comp
   CostModel(tail.before(call), library.table(), compute_units).complete(main, 1, 0);
   main.tickets = false;  // the workspace is the tail's
   main.cycles += last->cycles;
-  main.tail = {tail.axis, tail.start, last->kernel, last->splits, last->width};
+  main.tail = {tail.axis, tail.start, last->kernel, last->splits, last->width, last->cycles};
   return main;
 }
 

@@ -29,7 +29,9 @@ class HopperPlan:
 
     @property
     def producer_registers(self) -> int:
-        """Three consumer warpgroups are short of registers, and leave it fewer."""
+        """Teams and three warpgroups are short of registers, and leave it fewer."""
+        if self.kernel.teams > 1 and self.kernel.op == "gemm":
+            return 24
         return 32 if self.warps > 2 * WARPGROUP else 40
 
     @property
@@ -77,7 +79,6 @@ class HopperPlan:
     def batch_bytes(self) -> int:
         """Of registers, for the epilogue's loads in flight."""
         spare = self.register_limit - self.kernel.sum_registers - _BOOKKEEPING_REGISTERS
-        spare -= 8 * (self.kernel.teams - 1)
         return 4 * next(x for x in (32, 16, 8, 4) if 2 * x <= spare or x == 4)
 
     @property

@@ -95,12 +95,17 @@ class TiledPlan(ABC):
         return math.prod(self.kernel.fragments) * parts
 
     @property
+    def _gathered(self) -> int:
+        """The elements of a K tile that each thread loads one by one."""
+        elements = self.kernel.stage_bytes // self.kernel.dtype.size
+        return elements // self.threads if self.loader == "gather" else 0
+
+    @property
     def _scale_registers(self) -> int:
         kernel = self.kernel
         if not kernel.scales:
             return 0
-        # Without scales, the compiler finds room for the address of each gathered element.
-        gathered = 2 * kernel.stage_bytes // self.threads if self.loader == "gather" else 0
+        gathered = 2 * self._gathered  # with their addresses
         if kernel.scales == "mx":  # for each fragment an address, and the scales of two K tiles
             return gathered + sum(kernel.fragments) * (2 + 2 * kernel.steps) + _SCALING_REGISTERS
         # The totals, and for each row of fragments an address, a scale and a factor.
@@ -136,10 +141,11 @@ class TiledPlan(ABC):
 
     @property
     def blocks_per_cu(self) -> int:
+        if self.kernel.blocks_per_cu:
+            return self.kernel.blocks_per_cu
         architecture = self.kernel.architecture
-        waves = min(
-            architecture.registers.per_simd // max(self.registers, 64), architecture.waves_per_simd
-        )
+        registers = max(self.registers + 3 * self._gathered, 64)  # measured
+        waves = min(architecture.registers.per_simd // registers, architecture.waves_per_simd)
         by_lds = architecture.lds.per_cu // (self.lds_bytes + architecture.lds.reserved_per_block)
         return max(1, min(waves * SIMDS_PER_CU // self.kernel.wave_count, by_lds))
 
@@ -160,8 +166,7 @@ class TiledPlan(ABC):
     def tile_cycles(self) -> float:
         """Of one K tile on a compute unit that is kept busy."""
         kernel, lds_cycles = self.kernel, self._lds_cycles
-        gather_cycles = kernel.stage_bytes / kernel.dtype.size / 4 if self.loader == "gather" else 0
-        return max(kernel.matrix_cycles, lds_cycles, gather_cycles) + 0.2 * lds_cycles
+        return max(kernel.matrix_cycles, lds_cycles) + 0.2 * lds_cycles
 
     def phase(self, multiplies: int, steps_read: int = 0, refills: bool = False) -> list[Stretch]:
         """Shares out the multiplications in proportion to the memory work that they hide."""

@@ -51,12 +51,12 @@ class CudaBackend final : public GpuBackend {
       set_context_.call(std::bit_cast<void*>(previous));
   }
 
-  // Every kernel may start while its predecessor ends; see await_previous_kernel.
   void launch(const Submission& submission, const Kernel& kernel, u32 blocks,
               const void* arguments) override {
     const u32 cluster = kernel.cluster[0] * kernel.cluster[1];
-    const cuda::LaunchAttribute attributes[] = {{cuda::kProgrammaticSerialization, {1}},
-                                                {cuda::kClusterDimension, {cluster, 1, 1}}};
+    const cuda::LaunchAttribute attributes[] = {
+        {cuda::kProgrammaticSerialization, {submission.starts_early}},
+        {cuda::kClusterDimension, {cluster, 1, 1}}};
     const cuda::LaunchConfig config{.grid = {blocks, 1, 1},
                                     .block = {static_cast<u32>(kernel.threads), 1, 1},
                                     .shared_bytes = static_cast<u32>(kernel.lds_bytes),
