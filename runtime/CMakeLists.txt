@@ -4,7 +4,7 @@ endif()
 
 add_library(gemmsmith_objects OBJECT
   src/api.cpp src/call.cpp src/cost_model.cpp src/execute.cpp src/footprint.cpp src/library.cpp
-  src/plan.cpp src/select.cpp
+  src/operands.cpp src/plan.cpp src/select.cpp
   src/backends/cuda.cpp src/backends/gpu.cpp src/backends/hip.cpp src/backends/simulator.cpp)
 target_compile_features(gemmsmith_objects PRIVATE cxx_std_20)
 target_compile_definitions(gemmsmith_objects PRIVATE GEMMSMITH_VERSION="${PROJECT_VERSION}")

@@ -8,17 +8,9 @@
 #include "footprint.hpp"
 #include "gemmsmith/gemmsmith.h"
 #include "library.hpp"
+#include "operands.hpp"
 
 namespace gemmsmith {
-
-constexpr i64 divide_up(i64 a, i64 b) { return (a + b - 1) / b; }
-constexpr i64 round_up(i64 a, i64 b) { return divide_up(a, b) * b; }
-
-constexpr int size_of(Element element) {
-  return element >= Element::i8 ? 1 : element >= Element::f32 ? 4 : 2;
-}
-constexpr int size_of(Type type) { return size_of(static_cast<Element>(type)); }
-const char* name_of(Element element);
 
 // What wide loads can make of A or B, in every problem of the call. Indexed by "K is contiguous".
 struct InputTraits {

@@ -1,4 +1,4 @@
-"""Expands configs into the kernels of one architecture's library, and prunes with reasons."""
+"""Chooses the kernels of each architecture's library, and prunes with reasons."""
 
 import sys
 from collections import Counter, defaultdict
@@ -9,34 +9,17 @@ from pathlib import Path
 
 from gemmsmith.errors import ConfigError
 from gemmsmith.generator import config, hardware, names, rules
-from gemmsmith.generator.config import Config, Entry
 from gemmsmith.generator.epilogues import STORES, SWIGLU, Epilogue
 from gemmsmith.generator.hardware import Architecture, Instruction
 from gemmsmith.generator.helpers import Helper, helpers_for
 from gemmsmith.generator.kernel import PIPELINES, Kernel
-from gemmsmith.generator.names import Dtype
 from gemmsmith.generator.rules import Plan
+from gemmsmith.generator.variants import Request, Variant, expand, is_general
 
-MAX_KERNELS = 20_000  # that one config may ask for
+__all__ = ["Library", "Request", "libraries"]
+
 _WAVE_GRIDS = ((2, 2), (4, 2), (1, 4), (4, 1), (1, 2), (2, 1), (1, 1))
 _WARPGROUP_GRIDS = ((8, 1), (12, 1), (4, 1))
-
-
-@dataclass(frozen=True)
-class Request:
-    """What to generate. An empty filter keeps everything."""
-
-    architectures: tuple[str, ...]
-    config: Path | None = None
-    ops: tuple[str, ...] = ()
-    dtypes: tuple[str, ...] = ()
-    layouts: tuple[str, ...] = ()
-    atomic: bool = False  # adds an atomic twin of each split-K kernel
-    epilogues: tuple[Epilogue, ...] = ()  # each adds a twin of each kernel that stores
-    scales: tuple[str, ...] = ()  # each adds a twin of each 8-bit kernel
-    tuned: Path | None = None
-    only: frozenset[str] | None = None  # the table lists the other kernels without their code
-    selected: frozenset[tuple[str, str]] | None = None  # (architecture, kernel); drops the others
 
 
 @dataclass(frozen=True)
@@ -57,21 +40,6 @@ class Library:
     pruned: tuple[Pruned, ...]
 
 
-@dataclass(frozen=True)
-class _Variant:
-    """One combination of an entry's lists."""
-
-    source: str
-    number: int
-    entry: Entry
-    op: str
-    dtype: Dtype
-    layout: str
-    memory_op: str
-    formula: Epilogue | None
-    scales: str | None
-
-
 def libraries(request: Request) -> list[Library]:
     configs = config.defaults()
     if request.config:
@@ -80,20 +48,19 @@ def libraries(request: Request) -> list[Library]:
         twinned = (each for name, each in own.epilogues.items() if name not in named)
         request = replace(request, epilogues=(*request.epilogues, *twinned))
         configs = (own,) if own.entries else configs
-    variants = [variant for each in configs for variant in _variants(each, request)]
-    if (
-        configs[0].path != request.config
-    ):  # default tiles that are meant for scales wait to be asked
+    variants = [variant for each in configs for variant in expand(each, request)]
+    uses_defaults = configs[0].path != request.config
+    if uses_defaults:  # their tiles for scales wait to be asked
         asked = (None, *request.scales, *(names.parse_dtype(x).own_scales for x in request.dtypes))
-        variants = [each for each in variants if each.scales in asked or _is_general(each.entry)]
+        variants = [each for each in variants if each.scales in asked or is_general(each.entry)]
     targets = {found.name: found for found in map(hardware.architecture, request.architectures)}
     planned = [_library(architecture, variants, request) for architecture in targets.values()]
-    if configs[0].path == request.config and request.only is None:
+    if request.config and not uses_defaults and request.only is None:
         _warn_of_unusable_entries(planned, variants, request.config)
     return planned
 
 
-def _warn_of_unusable_entries(planned: list[Library], variants: list[_Variant], path: Path) -> None:
+def _warn_of_unusable_entries(planned: list[Library], variants: list[Variant], path: Path) -> None:
     """An entry that is meant for these architectures, yet fits none, is likely a mistake."""
     tried = Counter(
         variant.number
@@ -108,59 +75,7 @@ def _warn_of_unusable_entries(planned: list[Library], variants: list[_Variant], 
             print(f"gemmsmith: {path}: entry {number} is left out: {reasons[0]}", file=sys.stderr)
 
 
-def _variants(source: Config, request: Request) -> Iterator[_Variant]:
-    ops = {names.parse_op(op) for op in request.ops}
-    dtypes = {names.parse_dtype(dtype) for dtype in request.dtypes} or set(names.DTYPES.values())
-    layouts = {names.spelled("layout", layout, names.LAYOUTS) for layout in request.layouts}
-    wanted = {
-        names.row_major_output(dtype, layout)
-        for dtype, layout in product(dtypes, (*(layouts or names.LAYOUTS), "any"))
-    }
-    wanted |= {(dtype, "any") for dtype, _ in wanted}
-    count = 0
-    for number, entry in enumerate(source.entries, 1):
-        memory_ops = entry.memory_ops
-        if request.atomic and "partial" in memory_ops:
-            memory_ops = (*memory_ops, "atomic")
-        for op, name, layout, memory_op in product(
-            entry.ops, entry.dtypes, entry.layouts, memory_ops
-        ):
-            dtype = names.DTYPES[name]
-            is_wanted = (not ops or op in ops) and names.row_major_output(dtype, layout) in wanted
-            for fusion in _fusions(source, entry, dtype, memory_op, request):
-                if (count := count + 1) > MAX_KERNELS:
-                    raise ConfigError(
-                        f"{source.path}: more than the limit of {MAX_KERNELS} kernels"
-                    )
-                if is_wanted:
-                    yield _Variant(
-                        source.path.name, number, entry, op, dtype, layout, memory_op, *fusion
-                    )
-
-
-def _fusions(
-    source: Config, entry: Entry, dtype: Dtype, memory_op: str, request: Request
-) -> Iterator[tuple[Epilogue | None, str | None]]:
-    """The entry's own custom epilogue and scales, or else none and those that were asked for."""
-    formulas: tuple[Epilogue | None, ...] = (None,)  # with split-K, the reduction has the epilogue
-    if memory_op == "store":
-        own = _named_epilogue(source, entry)
-        formulas = (own,) if own else (None, *request.epilogues)
-    own_scales = entry.scales or dtype.own_scales
-    has_twins = not own_scales and dtype.size == 1 and not _is_general(entry)
-    scales = (None, *request.scales) if has_twins else (own_scales,)
-    return product(formulas, scales)
-
-
-def _is_general(entry: Entry) -> bool:
-    return any(entry is each for each in config.general().entries)
-
-
-def _named_epilogue(source: Config, entry: Entry) -> Epilogue | None:
-    return SWIGLU if entry.epilogue == SWIGLU.name else source.epilogues.get(entry.epilogue)
-
-
-def _library(architecture: Architecture, variants: list[_Variant], request: Request) -> Library:
+def _library(architecture: Architecture, variants: list[Variant], request: Request) -> Library:
     plans: dict[str, Plan] = {}
     pruned = []
     for variant in variants:
@@ -184,7 +99,7 @@ def _library(architecture: Architecture, variants: list[_Variant], request: Requ
         }
         if not plans:
             raise ConfigError(f"no kernel is left for {architecture.name}: no shape selects one")
-    asked = (each.formula for each in variants if each.formula and not _is_general(each.entry))
+    asked = (each.formula for each in variants if each.formula and not is_general(each.entry))
     formulas = tuple(dict.fromkeys((*request.epilogues, *asked)))
     if request.config or request.selected:
         for variant in _general_variants([*plans.values()], replace(request, epilogues=formulas)):
@@ -197,7 +112,7 @@ def _library(architecture: Architecture, variants: list[_Variant], request: Requ
     return Library(architecture, tuple(plans.values()), formulas, helpers, tuple(pruned))
 
 
-def _general_variants(plans: list[Plan], request: Request) -> Iterator[_Variant]:
+def _general_variants(plans: list[Plan], request: Request) -> Iterator[Variant]:
     """They serve what the chosen tiles cannot, in either order of operands."""
     served = {
         (plan.kernel.op, dtype, scales)
@@ -206,13 +121,13 @@ def _general_variants(plans: list[Plan], request: Request) -> Iterator[_Variant]
         for scales in (None, plan.kernel.scales, *request.scales)
     }
     unfiltered = Request((), atomic=request.atomic, epilogues=request.epilogues)
-    for variant in _variants(config.general(), unfiltered):
+    for variant in expand(config.general(), unfiltered):
         is_asked = variant.formula in (None, *request.epilogues)
         if is_asked and (variant.op, variant.dtype, variant.scales) in served:
             yield variant
 
 
-def _instructions(architecture: Architecture, variant: _Variant) -> list[Instruction] | str:
+def _instructions(architecture: Architecture, variant: Variant) -> list[Instruction] | str:
     """Those that the entry allows, or why it is not meant for this architecture."""
     entry, dtype = variant.entry, variant.dtype
     instructions = hardware.instructions_for(architecture, dtype, variant.scales)
@@ -231,7 +146,7 @@ def _instructions(architecture: Architecture, variant: _Variant) -> list[Instruc
     return instructions
 
 
-def _choose(architecture: Architecture, variant: _Variant) -> Plan | str:
+def _choose(architecture: Architecture, variant: Variant) -> Plan | str:
     """The best kernel that the entry allows, or why the closest one cannot be built."""
     instructions = _instructions(architecture, variant)
     if isinstance(instructions, str):
@@ -247,11 +162,12 @@ def _choose(architecture: Architecture, variant: _Variant) -> Plan | str:
 
 
 def _candidates(
-    architecture: Architecture, variant: _Variant, instructions: list[Instruction]
+    architecture: Architecture, variant: Variant, instructions: list[Instruction]
 ) -> Iterator[Kernel]:
     entry = variant.entry
     dtype, layout = names.row_major_output(variant.dtype, variant.layout)
-    scaled = dtype.scaled(variant.scales)
+    scaled, stores = dtype.scaled(variant.scales), variant.memory_op == "store"
+    epilogue = entry.epilogue if entry.epilogue in STORES and not variant.formula else "lds"
     for instruction in instructions:
         is_wgmma = instruction.kind == "wgmma"
         pipelines = [name for name in PIPELINES if (name == "wgmma") == is_wgmma]
@@ -260,7 +176,6 @@ def _candidates(
             [entry.waves] if entry.waves else grids,
             [entry.pipeline] if entry.pipeline else pipelines,
         ):
-            stores = variant.memory_op == "store"
             kernel = Kernel(
                 architecture=architecture,
                 source=variant.source,
@@ -271,9 +186,7 @@ def _candidates(
                 waves=waves,
                 instruction=instruction,
                 pipeline=pipeline,
-                epilogue=entry.epilogue
-                if entry.epilogue in STORES and not variant.formula
-                else "lds",
+                epilogue=epilogue,
                 formula=variant.formula,
                 scales=variant.scales,
                 memory_op=variant.memory_op,

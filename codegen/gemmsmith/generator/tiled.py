@@ -129,13 +129,9 @@ class TiledPlan(ABC):
 
     @property
     def register_limit(self) -> int:
-        limit, registers = (
-            self.kernel.register_limit(self.kernel.wave_count),
-            self.kernel.architecture.registers,
-        )
-        if (
-            self.kernel.scales == "blocks" and registers.agprs == "optional"
-        ):  # FMAs cannot read AGPRs
+        kernel, registers = self.kernel, self.kernel.architecture.registers
+        limit = kernel.register_limit(kernel.wave_count)
+        if kernel.scales == "blocks" and registers.agprs == "optional":  # FMAs cannot read AGPRs
             return min(limit, registers.per_wave // 2)
         return limit
 
