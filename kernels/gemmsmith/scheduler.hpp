@@ -72,8 +72,10 @@ class TileWalk {
       depth = share < static_cast<u64>(depth - k) ? static_cast<int>(share) : depth - k;
     }
     const u32 band = least(arguments_.band, static_cast<int>(tile_rows));
-    const u32 band_top = quotient(index, band * tile_columns) * band;
-    const u32 band_rows = least(arguments_.band, static_cast<int>(tile_rows - band_top));
+    u32 band_top = quotient(index, band * tile_columns) * band;
+    // Each band reads all of B, so a thin last one joins the one before.
+    if (tile_rows - band_top < band / 2) band_top -= band;
+    const u32 band_rows = tile_rows - band_top < band + band / 2 ? tile_rows - band_top : band;
     const u32 in_band = index - band_top * tile_columns;
     const u32 across = quotient(in_band, band_rows);
     const int row = uniform(static_cast<int>((band_top + in_band - across * band_rows) * M));
@@ -112,7 +114,7 @@ class BatchScheduler : public TileWalk<M, K, Cluster> {
     const Extent extent{0, problem.m, problem.n, 0, problem.k};
     const u32 tiles = this->tiles_in(extent);
     if (this->tile_ >= tiles * this->arguments_.groups) return false;
-    if (tiles == 1) {  // placing a tile takes longer than multiplying a tiny matrix
+    if (M <= 64 && tiles == 1) {  // placing a tile takes longer than multiplying a tiny matrix
       work = {uniform(static_cast<int>(this->tile_)), 0, 0, 0, 0, problem.m, problem.n, problem.k};
     } else {
       const u32 group = quotient(this->tile_, tiles);

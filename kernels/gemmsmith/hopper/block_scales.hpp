@@ -23,11 +23,12 @@ class BlockScales {
                         int row) {
     const int own =
         least(row + lane_id() / kStripRows * 64 + lane_id() % kStripRows, work.rows - 1);
+    // Any column will do. For one that all lanes share, ptxas would wait for each load at once.
+    const int column = work.column + least(lane_id(), work.columns - 1);
     GS_UNROLL
     for (int i = 0; i <= Halves; ++i) {
       const Matrix matrix = scheduler.matrix(i == 0 ? kBlocksA : kBlocksB, work);
-      const int line =
-          i == 0 ? work.row + own : work.column + (i - 1) * scheduler.columns(work) / 2;
+      const int line = i == 0 ? work.row + own : column + (i - 1) * scheduler.columns(work) / 2;
       next_[i] = address(matrix, line >> arguments.block_shifts[i > 0], work.k / kScaleBlock);
       strides_[i > 0] = matrix.column_stride;
     }
