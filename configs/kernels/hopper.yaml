@@ -37,7 +37,7 @@ kernels:
   - {families: *hopper, dtypes: [fp8], tile: [128, 192, 128], cluster: [2, 1]}
   - {families: *hopper, ops: &both [gemm, grouped], dtypes: [i8, fp8], tile: [128, 192, 128]}
   - {families: *hopper, ops: *both, dtypes: [fp8, bf8, fp8_bf8, bf8_fp8], tile: [128, 128, 128]}
-  - {families: *hopper, ops: [grouped], dtypes: [fp8], tile: [256, 128, 128]}
+  - {families: *hopper, ops: *both, dtypes: [fp8], tile: [256, 128, 128]}
   - {families: *hopper, dtypes: [i8, fp8], tile: [64, 128, 128], cluster: [2, 1]}
   - {families: *hopper, ops: *both, dtypes: [i8, fp8], tile: [64, 64, 128], blocks_per_cu: 2, memory_ops: *split}
   # f32

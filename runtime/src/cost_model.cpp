@@ -203,8 +203,11 @@ double CostModel::gemm_cycles(const Kernel& kernel, const Tiling& tiling, int wi
       (rounds - 1) * tile + std::max(tile, k_tiles * step.shared + store + epilogue);
   const double memory = memory_cycles(width) * (1 + kUneven * (1 - share / rounds));
   const double energy = share * k_tiles * step.energy + kMemoryEnergy * memory;
-  return overlapped(kCallOverlap, path, memory, energy) + kLastStore * tiling.rows * columns / 64 +
-         kLaunch + (kernel.blocks_per_cu == 1 ? kAloneLaunch : 0) +
+  const double handicap = (by_engine && width < n_ && width % 64 != 0 ? kOddWidth : 0) +
+                          (kernel.cluster[1] > 1 ? kSharedA : 0);
+  return (1 + handicap) * overlapped(kCallOverlap, path, memory, energy) +
+         kLastStore * tiling.rows * columns / 64 + kLaunch +
+         (kernel.blocks_per_cu == 1 ? kAloneLaunch : 0) +
          kClusterLaunch * (kernel.cluster[0] * kernel.cluster[1] - 1);
 }
 

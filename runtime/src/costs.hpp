@@ -6,70 +6,73 @@ namespace gemmsmith::costs {
 
 // In cycles:
 constexpr double kLaunch = 2000;
-constexpr double kAloneLaunch = 999;  // more for a block that must wait for its predecessor's room
-constexpr double kClusterLaunch = 568;
-constexpr double kLoadLatency = 2020;
-constexpr double kStagedLatency = 1240;
-constexpr double kLeastKTile = 216;  // one warp issues its copies, and four wgmmas run in a chain
-constexpr double kEngineTile = 1060;
-constexpr double kProducerTile = 1810;  // to find the next tile
-constexpr double kStagedTile = 1010;
-constexpr double kWaveTile = 45.5;  // that each wave takes of its compute unit
-constexpr double kReduceLaunch = 3360;
-constexpr double kReduceTile = 516;
-constexpr double kPerPartial = 69.8;
-constexpr double kPackLaunch = 3300;
+constexpr double kAloneLaunch = 1230;  // more for a block that must wait for its predecessor's room
+constexpr double kClusterLaunch = 341;
+constexpr double kLoadLatency = 2380;
+constexpr double kStagedLatency = 1550;
+constexpr double kLeastKTile = 238;  // one warp issues its copies, and four wgmmas run in a chain
+constexpr double kEngineTile = 1030;
+constexpr double kProducerTile = 2130;  // to find the next tile
+constexpr double kStagedTile = 1100;
+constexpr double kWaveTile = 43.8;  // that each wave takes of its compute unit
+constexpr double kReduceLaunch = 3100;
+constexpr double kReduceTile = 427;
+constexpr double kPerPartial = 62.8;
+constexpr double kPackLaunch = 2610;
 // For each sum that a lane stores:
-constexpr double kBoxSum = 10.4;
-constexpr double kShiftedSum = 21.1;
+constexpr double kBoxSum = 15;
+constexpr double kShiftedSum = 28.4;
 constexpr double kPartialSum = 2.19;
-constexpr double kStagedSum = 7.62;
-constexpr double kFusedSum = 23.5;    // more with any term
-constexpr double kActivatedSum = 43;  // and with an activation
+constexpr double kStagedSum = 6.28;
+constexpr double kFusedSum = 26.4;      // more with any term
+constexpr double kActivatedSum = 32.6;  // and with an activation
 // As multiples of the table's cycles for a K tile:
-constexpr double kEngineMatrix = 0.863;
-constexpr double kPromotedMatrix = 0.953;  // fp8, whose sums are added again
+constexpr double kEngineMatrix = 0.95;
+constexpr double kPromotedMatrix = 1.08;  // fp8, whose sums are added again
 constexpr double kStagedMatrix = 1.25;
-constexpr double kScalarMatrix = 1.22;  // f32
-constexpr double kAloneIssue = 1.6;     // of a busy wave that has its SIMD to itself
+constexpr double kScalarMatrix = 1.1;  // f32
+constexpr double kAloneIssue = 1.62;   // of a busy wave that has its SIMD to itself
 // For each gathered element, in cycles of a compute unit:
-constexpr double kGatherIssue = 0.0502;
-constexpr double kGatherAlongK = 0.0338;
-constexpr double kGatherAcrossK = 0.0125;
+constexpr double kGatherIssue = 0.0511;
+constexpr double kGatherAlongK = 0.0453;
+constexpr double kGatherAcrossK = 0.0107;
 // In cycles for 128 bytes on one compute unit:
-constexpr double kOperandRead = 1.2;      // by wgmma, from shared memory
-constexpr double kBusyCacheRead = 0.362;  // from the L2, when all compute units read
-constexpr double kArrival = 1.43;         // from any block of the cluster
-constexpr double kFetch = 0.064;          // by this block
+constexpr double kOperandRead = 1.53;     // by wgmma, from shared memory
+constexpr double kBusyCacheRead = 0.483;  // from the L2, when all compute units read
+constexpr double kArrival = 1.85;         // from any block of the cluster
+constexpr double kFetch = 0.0589;         // by this block
 constexpr double kStagedRead = 2.2;
-constexpr double kBoxStore = 0.431;
+constexpr double kBoxStore = 0.371;
 constexpr double kShiftedStore = 4.78;
-constexpr double kPartialStore = 0.812;
-constexpr double kStagedStore = 6.59;
-constexpr double kLastStore = 0.262;  // more for the last tile, which nothing overlaps
+constexpr double kPartialStore = 0.691;
+constexpr double kStagedStore = 7.45;
+constexpr double kLastStore = 0.258;  // more for the last tile, which nothing overlaps
 // At the power limit, time follows energy. In cycles:
-constexpr double kMatrixEnergy = 0.184;   // for each cycle of the tensor cores
-constexpr double kOperandEnergy = 0.973;  // for 128 bytes
-constexpr double kCacheEnergy = 0.588;
-constexpr double kMemoryEnergy = 0.0265;  // for each cycle of the memory
+constexpr double kMatrixEnergy = 0.196;   // for each cycle of the tensor cores
+constexpr double kOperandEnergy = 0.761;  // for 128 bytes
+constexpr double kCacheEnergy = 1.16;
+constexpr double kMemoryEnergy = 0.0248;  // for each cycle of the memory
 // As multiples of the time that the bytes take at the memory's peak rate:
 constexpr double kRead = 0.95;
-constexpr double kUneven = 0.051;  // more, for the share of the compute units that idle
+constexpr double kUneven = 0.0552;  // more, for the share of the compute units that idle
 constexpr double kWritten = 1.05;
-constexpr double kWrittenShifted = 1.43;
-constexpr double kWrittenInParts = 0.514;  // more, over the lines in a row, if tiles share one
-constexpr double kReduced = 1.59;
-constexpr double kPacked = 2.05;
-constexpr double kTransposed = 3.51;
+constexpr double kWrittenShifted = 1.6;
+constexpr double kWrittenInParts = 0.461;  // more, over the lines in a row, if tiles share one
+constexpr double kReduced = 1.52;
+constexpr double kPacked = 2.26;
+constexpr double kTransposed = 4.86;
 // What a line adds to its own cost of fetching: in a box that the copy engine fills up with zeros;
 // and, along K or not, for each halving of its alignment below a cache line's.
-constexpr double kZeroFill = 8.77;
-constexpr double kStraddle = 1.44;
-constexpr double kTransposedStraddle = 2.07;
+constexpr double kZeroFill = 6.82;
+constexpr double kStraddle = 0.844;
+constexpr double kTransposedStraddle = 1.74;
+// The share by which a call is slower if its tiles end inside a box, or its clusters share A:
+constexpr double kOddWidth = 0.0132;
+constexpr double kSharedA = 0.0352;
 // The share of their time that the quicker ones add, of things that run side by side:
-constexpr double kLoopOverlap = 0.0409;
+constexpr double kLoopOverlap = 0.00355;
 constexpr double kStagedOverlap = 0.4;
-constexpr double kTileOverlap = 0.0526;
-constexpr double kCallOverlap = 0.166;
+constexpr double kTileOverlap = 0.00884;
+constexpr double kCallOverlap = 0.139;
 
 }  // namespace gemmsmith::costs
