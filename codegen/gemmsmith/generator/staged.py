@@ -70,9 +70,12 @@ class StagedPlan(tiled.TiledPlan):
 
     @property
     def _element_store_registers(self) -> int:
-        """Measured: fragments held across the branch by which threads sit out a last pass."""
+        """Measured: addresses for each further step, and fragments held across a branch."""
+        if self.a.transposer != "stores":
+            return 0
+        # Threads sit out a last pass if the rows are no power of two.
         branches = self.stages == 2 and any(x.bit_count() > 1 for x in self.kernel.loaded_rows)
-        return 4 * self.step_chunks if branches and self.a.transposer == "stores" else 0
+        return 12 * max(self.kernel.steps - 2, 0) + branches * 4 * self.step_chunks
 
     @property
     def _refill(self) -> list[tiled.Issues]:
@@ -91,13 +94,9 @@ class StagedPlan(tiled.TiledPlan):
         if kernel.dtype.size == 2 and not any(kernel.k_major):
             if "transposing_loads" in features:
                 return "loads"
-            # A deeper tile would need too many registers for the addresses.
-            if (
-                "wmma_gfx11" in features
-                and operand == 0
-                and kernel.steps <= 2
-                and self._lds_keeps_up
-            ):
+            # A deep tile comes to the last pipeline for want of registers, and these take more.
+            has_room = kernel.steps <= 2 or kernel.pipeline != "single"
+            if "wmma_gfx11" in features and operand == 0 and has_room and self._lds_keeps_up:
                 return "stores"
         return "permutes"
 
