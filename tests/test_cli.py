@@ -76,8 +76,9 @@ def test_shapes_keep_what_they_select_and_the_general_kernels(command, tmp_path)
     text = command(f"generate --arch gfx942 --shapes {tmp_path}/shapes --out {tmp_path} --json")
     kernels = json.loads(text)["architectures"]["gfx942"]["kernels"]
     explain = "explain --arch gfx942 --simulator --json -m {} -n {} -k {}"
-    chosen = {json.loads(command(explain.format(*size)))["kernels"][0]["kernel"] for size in sizes}
-    assert len(chosen) == 2
+    choices = {json.loads(command(explain.format(*size)))["kernels"][0]["kernel"] for size in sizes}
+    assert len(choices) == 2
+    chosen = {name for choice in choices for name in choice.split(" + ")}  # with the last wave's
     assert {each["name"] for each in kernels if each["layout"] != "any"} == chosen
     general = {(each["dtype"], each["memory_op"]) for each in kernels if each["layout"] == "any"}
     assert general == {("f16", "store"), ("f16", "partial")}
