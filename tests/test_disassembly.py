@@ -107,6 +107,33 @@ def test_twins_need_no_scratch(name, tmp_path):
     assert {path.stem for path in (tmp_path / name).glob("*.hsaco")} == only
 
 
+def high_registers(listing):
+    """Each instruction's, after the first bank switch; a disassembler cannot know them before."""
+    lines = listing.partition("s_set_vgpr_msb")[2].splitlines()
+    return [found for line in lines if (found := re.findall(r"/\*(v[^*]+)\*/", line))]
+
+
+@harness.needs("gfx1250")
+def test_registers_are_in_the_banks_that_the_compiler_meant(tmp_path, monkeypatch):
+    """Its listing names those that it allocated; a disassembly, those that the switches select."""
+    monkeypatch.setenv("CCC_OVERRIDE_OPTIONS", "# +-save-temps")
+    monkeypatch.chdir(tmp_path)  # the search for a compiler then saves its files too
+    request = plan.Request(("gfx1250",), epilogues=(epilogues.SWIGLU,), scales=names.SCALES)
+    pattern = ".*" if harness.RUN.full else "gemm_i8_rrr.*_blocks"
+    kernels = [each.kernel.name for each in plan.libraries(request)[0].plans]
+    only = frozenset(name for name in kernels if re.match(pattern, name))
+    render.generate(dataclasses.replace(request, only=only), tmp_path)
+    build.compile_folder(tmp_path, runtime=False)
+    compared = 0
+    for path in (tmp_path / "gfx1250").glob("*.hsaco"):
+        (listing,) = path.parent.glob(f"{path.stem}-*.s")
+        meant = high_registers(listing.read_text())
+        code = "\n".join(each.text for each in code_object.disassemble(path))
+        assert high_registers(code) == meant, path.stem
+        compared += len(meant)
+    assert compared > 0
+
+
 @harness.needs("gfx1100")
 def test_transposing_tiles_near_the_register_limit(tmp_path):
     config = tmp_path / "tight.yaml"

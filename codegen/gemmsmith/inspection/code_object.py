@@ -75,7 +75,7 @@ def parse(listing: str) -> list[Instruction]:
         if label := re.search(r"<(\w+)>:$", line):
             labels[label[1]] = len(texts)
         elif re.match(r"\s+[a-z]", line) and "s_code_end" not in line:
-            texts.append(line.partition("//")[0].strip())
+            texts.append(line.rsplit("//", 1)[0].strip())  # an operand may end in "*/"
 
     def successors(index: int) -> tuple[int, ...]:
         opcode, *operands = texts[index].split()

@@ -200,10 +200,15 @@ GS_DEVICE void lds_store_half(u32 address, u16 value) {
   *(LdsPointer<volatile u16>)static_cast<u64>(address) = value;
 }
 
+GS_DEVICE void barrier_arrive();
+GS_DEVICE void barrier_wait();
 // s_barrier alone does not wait for LDS writes; the fences leave global loads in flight.
 GS_DEVICE void barrier() {
 #ifdef __gfx908__  // the compiler would drain global loads before the builtin
   asm volatile("s_waitcnt lgkmcnt(0)\n\ts_barrier" ::: "memory");
+#elif defined(__gfx1250__)  // the builtin is miscompiled; see barrier_arrive
+  barrier_arrive();
+  barrier_wait();
 #else
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");
   __builtin_amdgcn_s_barrier();

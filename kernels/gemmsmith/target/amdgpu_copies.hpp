@@ -81,12 +81,14 @@ GS_DEVICE void wait_for_copies() {
   __builtin_amdgcn_s_wait_tensorcnt(Pending);
 }
 
+// Not the builtins: clang 22 moves a switch of register banks that follows one to before the
+// instruction ahead of it, which then uses the wrong registers (LLVM pull request 176206).
 GS_DEVICE void barrier_arrive() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");
-  __builtin_amdgcn_s_barrier_signal(-1);
+  asm volatile("s_barrier_signal -1" ::: "memory");
 }
 GS_DEVICE void barrier_wait() {
-  __builtin_amdgcn_s_barrier_wait(-1);
+  asm volatile("s_barrier_wait -1" ::: "memory");
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
 }
 
