@@ -7,6 +7,7 @@ import jsonschema
 import pytest
 import yaml
 
+from gemmsmith import cli
 from gemmsmith.cli import shapes
 from gemmsmith.cli.operands import Shape
 from gemmsmith.errors import ConfigError
@@ -227,3 +228,32 @@ def test_any_well_formed_entry_is_rendered_or_pruned(file, tmp_path):
     for library in manifest["architectures"].values():
         assert library["pruned"]
         assert any(kernel["source"] == path.name for kernel in library["kernels"])
+
+
+def listed(capsys, *options):
+    assert cli.main(["list", "--arch=gfx942", "--json", *map(str, options)]) == 0
+    output = capsys.readouterr()
+    kernels = json.loads(output.out)["architectures"]["gfx942"]["kernels"]
+    return {kernel["name"] for kernel in kernels}, output.err
+
+
+def test_every_config_counts_and_may_add_to_the_defaults(tmp_path, capsys):
+    first, second = tmp_path / "a" / "my.yaml", tmp_path / "b" / "my.yaml"
+    for path, keys in ((first, "tile: 96x64x64"), (second, "tile: 32x96x64, dtypes: i8")):
+        path.parent.mkdir()
+        path.write_text(entry(keys))
+    alone = [listed(capsys, "--config", path)[0] for path in (first, second)]
+    assert listed(capsys, "--config", first, "--config", second) == (alone[0] | alone[1], "")
+    added, _ = listed(capsys, "--config", first, "--with-defaults")
+    assert added == alone[0] | listed(capsys)[0] != listed(capsys)[0]
+
+
+def test_configs_share_their_epilogues_unless_they_disagree(tmp_path, capsys):
+    tiles, double, triple = (tmp_path / name for name in "abc")
+    tiles.write_text(entry("tile: 96x64x64"))
+    double.write_text("epilogues: {times: {expression: 2 * acc}}")
+    triple.write_text("epilogues: {times: {expression: 3 * acc}}")
+    kernels, _ = listed(capsys, "--config", double, "--config", tiles)
+    assert any("96x64x64" in name and name.endswith("_with_times") for name in kernels)
+    with pytest.raises(ConfigError, match="define the epilogue times differently"):
+        planned((double, triple))

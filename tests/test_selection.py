@@ -97,7 +97,8 @@ def test_a_partly_filled_last_wave_gets_its_own_kernel(name, axis, layout):
 def test_a_tuned_entry_overrides_the_model_for_its_problem_alone(tmp_path):
     (tmp_path / "tuned.yaml").write_text(TABLE)
     built = frozenset({f"{GENERAL}_partial", "reduce_gemm_f32"})
-    request = plan.Request(("gfx942",), dtypes=("f16",), tuned=tmp_path / "tuned.yaml", only=built)
+    entries = tuned.load_all([tmp_path / "tuned.yaml"])
+    request = plan.Request(("gfx942",), dtypes=("f16",), tuned=entries, only=built)
     render.generate(request, tmp_path)
     build.compile_folder(tmp_path, code_objects=False, simulator=True, runtime=False)
     device = gemmsmith.Device("gfx942", tmp_path)
@@ -129,7 +130,8 @@ def test_a_tuned_tile_may_be_a_wider_one_narrowed(tmp_path):
     }
     table = "version: 1\nentries:\n" + "".join(entry.format(*each) for each in kernels.items())
     (tmp_path / "tuned.yaml").write_text(table)
-    request = plan.Request(("sm_90",), tuned=tmp_path / "tuned.yaml", only=frozenset({wide}))
+    entries = tuned.load_all([tmp_path / "tuned.yaml"])
+    request = plan.Request(("sm_90",), tuned=entries, only=frozenset({wide}))
     render.generate(request, tmp_path)
     on_gpu = harness.gpu() == "sm_90"
     build.compile_folder(tmp_path, code_objects=on_gpu, simulator=not on_gpu, runtime=False)
@@ -177,7 +179,8 @@ def test_an_interrupted_tune_keeps_its_results(architecture, tmp_path, monkeypat
     assert cli.main(command) == 0
     assert measured == [16, 48, 48]
     reported = json.loads(capsys.readouterr().out)["entries"]
-    render.generate(plan.Request((architecture,), tuned=table, only=frozenset()), tmp_path)
+    request = plan.Request((architecture,), tuned=tuned.load_all([table]), only=frozenset())
+    render.generate(request, tmp_path)
     source = (tmp_path / architecture / "dispatch_table.cpp").read_text()
     for entry in reported:
         assert "Grouping::{grouping}, {count}, {m}, {n}, {k},".format(**entry) in source

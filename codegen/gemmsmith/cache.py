@@ -44,7 +44,7 @@ class Fusion(NamedTuple):
             atomic=True,
             epilogues=(self.epilogue,) if self.epilogue else (),
             scales=(self.scales,) if self.scales else (),
-            tuned=tuned.default_if_present(),
+            tuned=tuned.load_all(filter(None, [tuned.default_if_present()])),
         )
 
 

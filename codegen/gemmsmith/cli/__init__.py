@@ -39,15 +39,18 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
     ):
         required = option == "--arch"
         parser.add_argument(option, type=_names, action="extend", required=required, help=text)
-    parser.add_argument("--config", type=Path, help="a YAML file to use instead of the defaults")
-    parser.add_argument(
-        "--shapes", type=Path, help="only the kernels that this CSV file's problems select"
-    )
+    for option, text in (
+        ("--config", "a YAML file to use instead of the defaults"),
+        ("--shapes", "only the kernels that this file's problems select"),
+        ("--tuned", "a table from `tune`; default: the user's own"),
+    ):
+        parser.add_argument(option, type=Path, action="append", help=f"{text}; may be repeated")
+    text = "add the configs' kernels to the default ones"
+    parser.add_argument("--with-defaults", action="store_true", help=text)
     parser.add_argument("--atomic", action="store_true", help="add the atomic split-K kernels")
     parser.add_argument("--swiglu", action="store_true", help="add kernels that fuse SwiGLU")
     text = "add kernels that take these scales of 8-bit inputs: blocks, mx"
     parser.add_argument("--scales", type=_names, action="extend", help=text)
-    parser.add_argument("--tuned", type=Path, help="a table from `tune`; default: the user's own")
 
 
 def _add_tuning(parser: argparse.ArgumentParser) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
@@ -15,20 +16,35 @@ def request(arguments: Namespace) -> plan.Request:
         raise ConfigError("--arch names no architecture")
     wanted = plan.Request(
         architectures=tuple(arguments.arch),
-        config=arguments.config,
+        config=tuple(arguments.config or ()),
         ops=tuple(arguments.op or ()),
         dtypes=tuple(arguments.dtype or ()),
         layouts=tuple(arguments.layout or ()),
         atomic=arguments.atomic,
         epilogues=(epilogues.SWIGLU,) if arguments.swiglu else (),
         scales=tuple(names.spelled("scales", x, names.SCALES) for x in arguments.scales or ()),
-        tuned=arguments.tuned or tuned.default_if_present(),
+        with_defaults=arguments.with_defaults,
+        tuned=tuned.load_all(arguments.tuned or filter(None, [tuned.default_if_present()])),
+        options=tuple(_options(arguments)),
     )
     if arguments.shapes is None:
         return wanted
     from gemmsmith.cli import shapes  # only this option needs NumPy and the compiled module
 
     return shapes.narrowed(wanted, arguments.shapes)
+
+
+def _options(arguments: Namespace) -> Iterator[str]:
+    """Those that chose the kernels, in a form that works from any folder."""
+    for name in ("config", "shapes", "tuned"):
+        for path in getattr(arguments, name) or ():
+            yield from (f"--{name}", str(path.absolute()))
+    for name in ("op", "dtype", "layout", "scales"):
+        if values := getattr(arguments, name):
+            yield from (f"--{name}", ",".join(values))
+    for name in ("with-defaults", "atomic", "swiglu"):
+        if getattr(arguments, name.replace("-", "_")):
+            yield f"--{name}"
 
 
 def run_generate(arguments: Namespace) -> None:

@@ -20,9 +20,10 @@ _COLUMNS = ("m", "n", "k", "op", "count", "dtype", "out_dtype", "layout")
 _COUNTED = {"gemm": "batch", "batched": "batch", "grouped_m": "ragged_m", "grouped_k": "ragged_k"}
 
 
-def narrowed(request: plan.Request, path: Path) -> plan.Request:
+def narrowed(request: plan.Request, paths: list[Path]) -> plan.Request:
     """Asks the runtime itself, through tables that list the kernels without their code."""
-    shapes, selected = read(path), set()
+    shapes = {f"{path}: line {n}": shape for path in paths for n, shape in read(path).items()}
+    selected = set()
     with tempfile.TemporaryDirectory() as folder:
         manifest = render.generate(replace(request, only=frozenset()), Path(folder))
         build.compile_folder(Path(folder), code_objects=False, simulator=True, runtime=False)
@@ -35,7 +36,7 @@ def narrowed(request: plan.Request, path: Path) -> plan.Request:
                     choices = Operands.of(shape, name).prepare(device).choices()
                 except (ValueError, TypeError, RuntimeError, MemoryError) as error:
                     cause = str(error).split(". Run: ")[0]  # it names the temporary folder
-                    raise ConfigError(f"{path}: line {line}: {cause}") from None
+                    raise ConfigError(f"{line}: {cause}") from None
                 selected |= {(name, kernel) for choice in choices[:1] for kernel in choice.launched}
     return replace(request, selected=frozenset(selected))
 

@@ -3,7 +3,9 @@
 import functools
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -82,10 +84,27 @@ def load(path: Path) -> Config:
             epilogues[epilogue.name] = epilogue
         for number, entry in enumerate(file.kernels, 1):
             where = f"{path}: entry {number}"
-            entries.append(_normalised(yaml_file.convert(_listed(entry), Entry), tuple(epilogues)))
+            entries.append(parse_entry(entry, tuple(epilogues)))
     except ConfigError as error:
         raise ConfigError(f"{where}: {error}") from None
     return Config(path, tuple(entries), epilogues)
+
+
+def parse_entry(keys: Any, epilogues: tuple[str, ...] = ()) -> Entry:
+    return _normalised(yaml_file.convert(_listed(keys), Entry), epilogues)
+
+
+def load_all(paths: Iterable[Path]) -> tuple[Config, ...]:
+    """Configs that go into one library, where an epilogue is known by its name."""
+    configs = tuple(map(load, {path.resolve(): path for path in paths}.values()))
+    for first, second in combinations(configs, 2):
+        for name, epilogue in first.epilogues.items():
+            if second.epilogues.get(name, epilogue) != epilogue:
+                raise ConfigError(
+                    f"{first.path} and {second.path} define the epilogue {name} differently; "
+                    "rename one"
+                )
+    return configs
 
 
 def load_epilogues(path: str | os.PathLike[str]) -> dict[str, Epilogue]:

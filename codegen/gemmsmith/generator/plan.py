@@ -1,19 +1,19 @@
 """Chooses the kernels of each architecture's library, and prunes with reasons."""
 
 import sys
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import groupby, product
 from pathlib import Path
 
 from gemmsmith.errors import ConfigError
-from gemmsmith.generator import config, hardware, names, rules
+from gemmsmith.generator import config, hardware, names, rules, tuned_kernels
 from gemmsmith.generator.epilogues import STORES, SWIGLU, Epilogue
 from gemmsmith.generator.hardware import Architecture, Instruction
 from gemmsmith.generator.helpers import Helper, helpers_for
 from gemmsmith.generator.kernel import PIPELINES, Kernel
 from gemmsmith.generator.rules import Plan
+from gemmsmith.generator.tuned_kernels import Tuning
 from gemmsmith.generator.variants import Request, Variant, expand, is_general
 
 __all__ = ["Library", "Request", "libraries"]
@@ -28,7 +28,6 @@ class Pruned:
     entry: int
     description: str
     reason: str
-    is_misfit: bool  # the architecture has the entry's instruction, but a rule refused the kernel
 
 
 @dataclass(frozen=True)
@@ -38,41 +37,54 @@ class Library:
     formulas: tuple[Epilogue, ...]
     helpers: tuple[Helper, ...]
     pruned: tuple[Pruned, ...]
+    tunings: tuple[Tuning, ...]
+    unused_tuning: tuple[str, ...]  # a message for each tuned entry that no kernel can serve
+
+    @property
+    def names(self) -> list[str]:
+        return [plan.kernel.name for plan in self.plans] + [each.name for each in self.helpers]
 
 
 def libraries(request: Request) -> list[Library]:
-    configs = config.defaults()
-    if request.config:
-        own = config.load(request.config)
-        named = {entry.epilogue for entry in own.entries}
-        twinned = (each for name, each in own.epilogues.items() if name not in named)
-        request = replace(request, epilogues=(*request.epilogues, *twinned))
-        configs = (own,) if own.entries else configs
-    variants = [variant for each in configs for variant in expand(each, request)]
-    uses_defaults = configs[0].path != request.config
-    if uses_defaults:  # their tiles for scales wait to be asked
-        asked = (None, *request.scales, *(names.parse_dtype(x).own_scales for x in request.dtypes))
-        variants = [each for each in variants if each.scales in asked or is_general(each.entry)]
+    configs = config.load_all(request.configs)
+    named = {entry.epilogue for each in configs for entry in each.entries}
+    twinned = (x for each in configs for name, x in each.epilogues.items() if name not in named)
+    request = replace(request, epilogues=tuple(dict.fromkeys((*request.epilogues, *twinned))))
+    own = {each.path: list(expand(each, request)) for each in configs if each.entries}
+    variants = [variant for each in own.values() for variant in each]
+    if request.with_defaults or not own:
+        variants += _default_variants(request)
     targets = {found.name: found for found in map(hardware.architecture, request.architectures)}
     planned = [_library(architecture, variants, request) for architecture in targets.values()]
-    if request.config and not uses_defaults and request.only is None:
-        _warn_of_unusable_entries(planned, variants, request.config)
+    if request.only is None:
+        for path, each in own.items():
+            _warn_of_unusable_entries(list(targets.values()), each, path)
+        warn_of_unused_tuning(planned)
     return planned
 
 
-def _warn_of_unusable_entries(planned: list[Library], variants: list[Variant], path: Path) -> None:
+def _default_variants(request: Request) -> Iterator[Variant]:
+    """Their tiles for scales wait to be asked."""
+    asked = (None, *request.scales, *(names.parse_dtype(x).own_scales for x in request.dtypes))
+    for each in config.defaults():
+        yield from (x for x in expand(each, request) if x.scales in asked or is_general(x.entry))
+
+
+def _warn_of_unusable_entries(
+    architectures: list[Architecture], variants: list[Variant], path: Path
+) -> None:
     """An entry that is meant for these architectures, yet fits none, is likely a mistake."""
-    tried = Counter(
-        variant.number
-        for library, variant in product(planned, variants)
-        if not isinstance(_instructions(library.architecture, variant), str)
-    )
-    failed = defaultdict(list)
-    for pruned in (each for library in planned for each in library.pruned if each.is_misfit):
-        failed[pruned.entry].append(pruned.reason)
-    for number, reasons in failed.items():
-        if len(reasons) == tried[number]:
-            print(f"gemmsmith: {path}: entry {number} is left out: {reasons[0]}", file=sys.stderr)
+    for number, group in groupby(variants, lambda variant: variant.number):
+        meant = [x for x in product(architectures, group) if not isinstance(_instructions(*x), str)]
+        if meant and all(isinstance(_choose(*each), str) for each in meant):
+            reason = _choose(*meant[0])
+            print(f"gemmsmith: {path}: entry {number} is left out: {reason}", file=sys.stderr)
+
+
+def warn_of_unused_tuning(planned: list[Library]) -> None:
+    for library in planned:
+        for message in library.unused_tuning:
+            print(f"gemmsmith: {message}", file=sys.stderr)
 
 
 def _library(architecture: Architecture, variants: list[Variant], request: Request) -> Library:
@@ -83,14 +95,18 @@ def _library(architecture: Architecture, variants: list[Variant], request: Reque
         if isinstance(plan, str):
             tile = "x".join(map(str, variant.entry.tile))
             description = f"{variant.op} {variant.dtype.name} {variant.layout} {tile}"
-            is_misfit = not isinstance(_instructions(architecture, variant), str)
-            pruned.append(Pruned(variant.source, variant.number, description, plan, is_misfit))
+            pruned.append(Pruned(variant.source, variant.number, description, plan))
         else:
             plans.setdefault(plan.kernel.name, plan)
     if not plans:
         reasons = dict.fromkeys(f"\n  {p.source}: entry {p.entry}: {p.reason}" for p in pruned)
         why = "".join(list(reasons)[-10:]) or " the filters match no entry"
         raise ConfigError(f"no kernel is left for {architecture.name}:{why}")
+    tunings, unused = tuned_kernels.resolve(
+        request, architecture.name, [*plans.values()], lambda each: _choose(architecture, each)
+    )
+    for tuning in tunings:
+        plans.setdefault(tuning.plan.kernel.name, tuning.plan)
     if request.selected is not None:
         plans = {
             name: plan
@@ -106,10 +122,15 @@ def _library(architecture: Architecture, variants: list[Variant], request: Reque
             plan = _choose(architecture, variant)
             if not isinstance(plan, str):
                 plans.setdefault(plan.kernel.name, plan)
+                if plans[plan.kernel.name].kernel.source == tuned_kernels.SOURCE:
+                    plans[plan.kernel.name] = plan  # it serves other problems too
     kernels = [plan.kernel for plan in plans.values()]
     formulas = tuple(dict.fromkeys((SWIGLU, *formulas)))  # the reduction alone can apply one
     helpers = helpers_for(kernels, formulas)
-    return Library(architecture, tuple(plans.values()), formulas, helpers, tuple(pruned))
+    kept = tuple(each for each in tunings if each.plan.kernel.name in plans)
+    return Library(
+        architecture, tuple(plans.values()), formulas, helpers, tuple(pruned), kept, tuple(unused)
+    )
 
 
 def _general_variants(plans: list[Plan], request: Request) -> Iterator[Variant]:

@@ -1,10 +1,13 @@
 """Renders planned libraries to a folder: kernels, dispatch tables and the manifest."""
 
+import contextlib
 import functools
 import json
 import math
+import os
 import re
-from dataclasses import asdict, replace
+import shlex
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,7 @@ from gemmsmith.generator import hardware, names, tuned
 from gemmsmith.generator.kernel import Kernel
 from gemmsmith.generator.plan import Library, Request, libraries
 from gemmsmith.generator.rules import Plan
+from gemmsmith.generator.tuned_kernels import SOURCE
 from gemmsmith.paths import TEMPLATES
 
 MANIFEST = "manifest.json"
@@ -26,15 +30,14 @@ _PTX_TYPES = {"fp8": "e4m3", "bf8": "e5m2"}
 def generate(request: Request, folder: Path) -> dict[str, Any]:
     """Writes only what changed, so that a build redoes only that. Returns the manifest."""
     planned = libraries(request)
-    known = [name for library in planned for name in _names(library)]
+    known = [name for library in planned for name in library.names]
     for name in sorted((request.only or set()) - set(known)):
         raise unknown("kernel", name, known)
-    measured = list(tuned.load(request.tuned).values()) if request.tuned else []
     files: dict[str, str] = {}
     built: dict[str, list[str]] = {}
     for library in planned:
         arch = library.architecture
-        wanted = {name for name in _names(library) if request.only is None or name in request.only}
+        wanted = {name for name in library.names if request.only is None or name in request.only}
         built[arch.name] = sorted(wanted)
         for plan in library.plans:
             if plan.kernel.name in wanted:
@@ -52,7 +55,10 @@ def generate(request: Request, folder: Path) -> dict[str, Any]:
             library=library,
             has_mx=bool(hardware.instructions_for(arch, names.DTYPES["fp4"])),
             built=wanted,
-            tuned=_tuned_in(library, measured),
+            tuned=_tuned_in(library),
+            tuned_only={x.kernel.name for x in library.plans if x.kernel.source == SOURCE},
+            options=_c_string(shlex.join(request.options)),
+            architectures=",".join(each.architecture.name for each in planned),
         )
     files["manifest.cmake"] = _render("manifest.cmake.j2", libraries=planned, built=built)
     manifest = {"generator": _STAMP, **describe(planned), "files": sorted(files)}
@@ -68,6 +74,7 @@ def describe(planned: list[Library]) -> dict[str, Any]:
                 "kernels": [_describe(plan) for plan in library.plans],
                 "helpers": [helper.name for helper in library.helpers],
                 "pruned": [asdict(pruned) for pruned in library.pruned],
+                "unused_tuning": list(library.unused_tuning),
             }
             for library in planned
         }
@@ -103,25 +110,16 @@ def _describe(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _tuned_in(library: Library, entries: list[tuned.Entry]) -> list[tuple[tuned.Entry, int, int]]:
-    """With the index and width of the kernel that has their tile, or the narrowest that can.
-
-    One that the library cannot serve leaves the choice to the model.
-    """
-    own = [entry for entry in entries if entry.architecture == library.architecture.name]
-    if not own:
-        return []
-    ways: dict[tuple[str | None, int | None], tuple[int, int]] = {}
-    for index, plan in sorted(enumerate(library.plans), key=lambda each: -each[1].kernel.tile[1]):
-        kernel, (m, n, k) = plan.kernel, plan.kernel.tile
-        for width in range(n, 0, -(plan.width_step or n)):
-            narrowed = replace(kernel, tile=(m, width, k))
-            ways[kernel.name, width] = ways[narrowed.name, None] = index, width
-    return [(each, *way) for each in own if (way := ways.get((each.kernel, each.width)))]
+def _tuned_in(library: Library) -> list[tuple[tuned.Entry, int, int]]:
+    """With the index of each entry's kernel, and its width."""
+    index = {name: number for number, name in enumerate(library.names)}
+    return [(entry, index[plan.kernel.name], width) for entry, plan, width in library.tunings]
 
 
-def _names(library: Library) -> list[str]:
-    return [plan.kernel.name for plan in library.plans] + [each.name for each in library.helpers]
+def _c_string(text: str) -> str:
+    """A literal with the same bytes. Octal escapes end after three digits, unlike hexadecimal."""
+    escaped = re.sub(rb"[^\w ,./:='+-]", lambda x: b"\\%03o" % ord(x[0]), os.fsencode(text))
+    return f'"{escaped.decode()}"'
 
 
 def _fill(pattern: str, kernel: Kernel) -> str:
@@ -159,15 +157,18 @@ def _render(template: str, **context: Any) -> str:
 
 def _is_ours(path: Path) -> bool:
     with path.open("rb") as file:
-        return _STAMP.encode() in file.read(80)
+        head = file.read(80)
+    return _STAMP.encode() in head or not head  # a crash can empty a file, and none of it is lost
 
 
 def _write(folder: Path, files: dict[str, str]) -> None:
     for name in files:
         if (folder / name).exists() and not _is_ours(folder / name):
             raise ConfigError(f"{folder / name} was not generated by gemmsmith; use another folder")
-    earlier = json.loads((folder / MANIFEST).read_text()) if (folder / MANIFEST).exists() else {}
-    for name in set(earlier.get("files", ())) - set(files):
+    earlier = []
+    with contextlib.suppress(FileNotFoundError, ValueError):  # a damaged one is written anew
+        earlier = json.loads((folder / MANIFEST).read_text()).get("files", [])
+    for name in set(earlier) - set(files):
         stale = folder / name
         if stale.resolve().is_relative_to(folder.resolve()) and stale.exists() and _is_ours(stale):
             stale.unlink()

@@ -1,6 +1,6 @@
 """Expands a config's entries into the variants that a request asks for, on any architecture."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -10,6 +10,7 @@ from gemmsmith.generator import config, names
 from gemmsmith.generator.config import Config, Entry
 from gemmsmith.generator.epilogues import SWIGLU, Epilogue
 from gemmsmith.generator.names import Dtype
+from gemmsmith.generator.tuned import Entry as TunedEntry
 
 MAX_KERNELS = 20_000  # that one config may ask for
 
@@ -19,16 +20,22 @@ class Request:
     """What to generate. An empty filter keeps everything."""
 
     architectures: tuple[str, ...]
-    config: Path | None = None
+    config: Path | tuple[Path, ...] | None = None
     ops: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
     layouts: tuple[str, ...] = ()
     atomic: bool = False  # adds an atomic twin of each split-K kernel
     epilogues: tuple[Epilogue, ...] = ()  # each adds a twin of each kernel that stores
     scales: tuple[str, ...] = ()  # each adds a twin of each 8-bit kernel
-    tuned: Path | None = None
+    with_defaults: bool = False  # a config's kernels add to the defaults, and do not replace them
+    tuned: tuple[TunedEntry, ...] = ()
     only: frozenset[str] | None = None  # the table lists the other kernels without their code
     selected: frozenset[tuple[str, str]] | None = None  # (architecture, kernel); drops the others
+    options: tuple[str, ...] = ()  # of the command that asks for this, but --arch and --out
+
+    @property
+    def configs(self) -> tuple[Path, ...]:
+        return (self.config,) if isinstance(self.config, Path) else self.config or ()
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,8 @@ class Variant:
     scales: str | None
 
 
-def expand(source: Config, request: Request) -> Iterator[Variant]:
+def wanted_by(request: Request) -> Callable[[str, Dtype, str], bool]:
+    """Whether the request's filters keep an operation, type and layout."""
     ops = {names.parse_op(op) for op in request.ops}
     dtypes = {names.parse_dtype(dtype) for dtype in request.dtypes} or set(names.DTYPES.values())
     layouts = {names.spelled("layout", layout, names.LAYOUTS) for layout in request.layouts}
@@ -55,6 +63,13 @@ def expand(source: Config, request: Request) -> Iterator[Variant]:
         for dtype, layout in product(dtypes, (*(layouts or names.LAYOUTS), "any"))
     }
     wanted |= {(dtype, "any") for dtype, _ in wanted}
+    return lambda op, dtype, layout: (
+        (not ops or op in ops) and names.row_major_output(dtype, layout) in wanted
+    )
+
+
+def expand(source: Config, request: Request) -> Iterator[Variant]:
+    is_wanted = wanted_by(request)
     count = 0
     for number, entry in enumerate(source.entries, 1):
         memory_ops = entry.memory_ops
@@ -64,13 +79,12 @@ def expand(source: Config, request: Request) -> Iterator[Variant]:
             entry.ops, entry.dtypes, entry.layouts, memory_ops
         ):
             dtype = names.DTYPES[name]
-            is_wanted = (not ops or op in ops) and names.row_major_output(dtype, layout) in wanted
             for fusion in _fusions(source, entry, dtype, memory_op, request):
                 if (count := count + 1) > MAX_KERNELS:
                     raise ConfigError(
                         f"{source.path}: more than the limit of {MAX_KERNELS} kernels"
                     )
-                if is_wanted:
+                if is_wanted(op, dtype, layout):
                     yield Variant(
                         source.path.name, number, entry, op, dtype, layout, memory_op, *fusion
                     )
