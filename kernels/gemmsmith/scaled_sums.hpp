@@ -2,6 +2,7 @@
 // plain sums over one range of K, and must see its K tiles in the order of KTiles.
 #pragma once
 
+#include "gemmsmith/errata.hpp"
 #include "gemmsmith/scheduler.hpp"
 #include "gemmsmith/wave_tile.hpp"
 
@@ -131,6 +132,7 @@ class BlockScaledSums {
   }
 
   GS_DEVICE void add_to_totals(int i, int j) {
+    add_wait_state(block_[i][j]);
     GS_UNROLL
     for (int element = 0; element < kElements; ++element) {
       const float b =
