@@ -1,10 +1,11 @@
 # Finds the generator's Python and the kernel compilers. The compiler functions set `compiler`,
-# `flags` and `suffix` in their caller.
+# `version`, `flags` and `suffix` in their caller.
 include_guard(GLOBAL)
+include("${CMAKE_CURRENT_LIST_DIR}/errata.cmake")
 
 function(_gemmsmith_find_python root)
-  find_program(GEMMSMITH_PYTHON NAMES python3 HINTS "$ENV{VIRTUAL_ENV}/bin" "${root}/.venv/bin"
-    DOC "A Python with jinja2, pyyaml and msgspec" REQUIRED)
+  find_program(GEMMSMITH_PYTHON NAMES python3 HINTS ENV VIRTUAL_ENV "${root}/.venv"
+    PATH_SUFFIXES bin DOC "A Python with jinja2, pyyaml and msgspec" REQUIRED)
   execute_process(COMMAND "${GEMMSMITH_PYTHON}" -c "import jinja2, msgspec, yaml"
     RESULT_VARIABLE failed ERROR_QUIET)
   if(failed)
@@ -13,58 +14,160 @@ function(_gemmsmith_find_python root)
   endif()
 endfunction()
 
-set(GEMMSMITH_HIP_COMPILER "$ENV{GEMMSMITH_HIP_COMPILER}" CACHE FILEPATH
-  "The clang for AMD kernels; by default the first that can compile for each target")
+set(GEMMSMITH_HIP_COMPILER "$ENV{GEMMSMITH_HIP_COMPILER}" CACHE STRING
+  "The clang for AMD kernels; by default the best that can compile for each target")
 
 function(_gemmsmith_amd_compiler target)
-  # A frame of any size means scratch memory, which no kernel may use.
-  set(flags -x hip -std=c++20 -O3 --offload-arch=${target} --offload-device-only
-    --no-gpu-bundle-output -nogpulib -nogpuinc -mcode-object-version=5 -fuse-cuid=none
-    -Wframe-larger-than=0 -Werror=frame-larger-than -c)
   if(GEMMSMITH_HIP_COMPILER)
-    set(compiler "${GEMMSMITH_HIP_COMPILER}")
+    unset(_gemmsmith_named)
+    find_program(_gemmsmith_named "${GEMMSMITH_HIP_COMPILER}" NO_CACHE)
+    if(NOT _gemmsmith_named)
+      message(FATAL_ERROR "GEMMSMITH_HIP_COMPILER is ${GEMMSMITH_HIP_COMPILER}, which was not found.")
+    endif()
+    set(candidates "${_gemmsmith_named}")
+  elseif(EXISTS "${_GEMMSMITH_CLANG_${target}}")
+    set(candidates "${_GEMMSMITH_CLANG_${target}}")
   else()
-    _gemmsmith_first_capable_clang()
+    _gemmsmith_installed_clangs(candidates)
   endif()
-  set(compiler "${compiler}" PARENT_SCOPE)
-  set(flags ${flags} PARENT_SCOPE)
-  set(suffix .hsaco PARENT_SCOPE)
+
+  set(refusals "")
+  foreach(compiler IN LISTS candidates)
+    _gemmsmith_clang_version("${compiler}")
+    _gemmsmith_amd_flags()
+    _gemmsmith_try_clang()
+    if(NOT refusal)
+      if(NOT GEMMSMITH_HIP_COMPILER)
+        set(_GEMMSMITH_CLANG_${target} "${compiler}" CACHE INTERNAL "")
+      endif()
+      foreach(result IN ITEMS compiler version flags)
+        set(${result} "${${result}}" PARENT_SCOPE)
+      endforeach()
+      set(suffix .hsaco PARENT_SCOPE)
+      return()
+    endif()
+    string(APPEND refusals "\n  ${compiler} ${refusal}")
+  endforeach()
+  unset(_GEMMSMITH_CLANG_${target} CACHE)
+  # LLVM's first releases with all the builtins. ROCm's can have them earlier, so each was tried.
+  set(oldest 20)
+  if(target STREQUAL "gfx950")
+    set(oldest 21)
+  elseif(target MATCHES "^gfx125")
+    set(oldest 22)
+  endif()
+  message(FATAL_ERROR "${target} needs clang ${oldest} or later, with lld. Run: apt install clang-22 "
+    "lld-22 llvm-22, or set GEMMSMITH_HIP_COMPILER to such a clang.${refusals}")
 endfunction()
 
-# ROCm's own compiler comes first, if it knows the target and the builtins that kernels use.
-function(_gemmsmith_first_capable_clang)
+# Best first: 23 and 22, whose main loops are checked, then later ones, then earlier ones. Among
+# equals, ROCm's own comes first.
+function(_gemmsmith_installed_clangs result)
   cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
-  foreach(name IN ITEMS amdclang++ clang++-22 clang++-23 clang++)
-    if(_GEMMSMITH_CLANG_${target})
-      break()
-    endif()
-    unset(found)
-    find_program(found ${name} NO_CACHE
-      HINTS "$ENV{ROCM_PATH}/bin" /opt/rocm/bin "${root}/.toolchain/bin")
-    if(found)
-      execute_process(
-        COMMAND "${found}" ${flags} -fsyntax-only -Werror=unknown-attributes -DGS_WAVE_SIZE=64
-                -DGS_BUFFER_FLAGS=0 "-I${root}/kernels" "${root}/kernels/gemmsmith/base.hpp"
-        RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
-      if(NOT failed)
-        set(_GEMMSMITH_CLANG_${target} "${found}" CACHE INTERNAL "")
-      endif()
+  set(folders "")
+  foreach(rocm IN ITEMS "$ENV{ROCM_PATH}" /opt/rocm)
+    if(rocm)
+      list(APPEND folders "${rocm}/bin" "${rocm}/llvm/bin" "${rocm}/lib/llvm/bin")
     endif()
   endforeach()
-  if(NOT _GEMMSMITH_CLANG_${target})
-    message(FATAL_ERROR "No compiler for ${target} was found. Run: apt install clang-22 lld-22 "
-      "llvm-22, or set GEMMSMITH_HIP_COMPILER to a clang of version 22 or later.")
+  cmake_path(CONVERT "$ENV{PATH}" TO_CMAKE_PATH_LIST path)
+  list(APPEND folders "${root}/.toolchain/bin" ${path})
+  list(FILTER folders INCLUDE REGEX "^/")  # never the working directory
+  set(names amdclang++ clang++)
+  foreach(major RANGE 20 30)
+    list(APPEND names clang++-${major})
+  endforeach()
+
+  set(seen "")
+  set(ranked "")
+  foreach(name IN LISTS names)
+    foreach(folder IN LISTS folders)
+      if(NOT EXISTS "${folder}/${name}")
+        continue()
+      endif()
+      file(REAL_PATH "${folder}/${name}" real)
+      if("${real} ${name}" IN_LIST seen)  # a link to ccache is another compiler under each name
+        continue()
+      endif()
+      list(APPEND seen "${real} ${name}")
+      _gemmsmith_clang_version("${folder}/${name}")
+      string(REGEX MATCH "^[0-9]+" major "${version}")
+      if(major GREATER 23)
+        math(EXPR rank "${major} - 22")
+      elseif(major GREATER 21)
+        math(EXPR rank "23 - ${major}")
+      else()
+        math(EXPR rank "1000 - ${major}")
+      endif()
+      list(LENGTH seen order)
+      list(APPEND ranked "${rank} ${order} ${folder}/${name}")
+    endforeach()
+  endforeach()
+  list(SORT ranked COMPARE NATURAL)
+  list(TRANSFORM ranked REPLACE "^[0-9]+ [0-9]+ /" /)
+  set(${result} "${ranked}" PARENT_SCOPE)
+endfunction()
+
+function(_gemmsmith_clang_version compiler)
+  execute_process(COMMAND "${compiler}" --version OUTPUT_VARIABLE banner ERROR_QUIET)
+  set(version 0 PARENT_SCOPE)
+  if(banner MATCHES "clang version ([0-9.]+)")
+    set(version ${CMAKE_MATCH_1} PARENT_SCOPE)
   endif()
-  set(compiler "${_GEMMSMITH_CLANG_${target}}" PARENT_SCOPE)
+endfunction()
+
+# The next two functions read compiler, version and target from their caller.
+function(_gemmsmith_amd_flags)
+  # A frame of any size means scratch memory; compile_kernel.cmake acts on the warning.
+  set(flags -x hip -std=c++20 -O3 --offload-arch=${target} --offload-device-only
+    --no-gpu-bundle-output -nogpulib -nogpuinc -mcode-object-version=5 -fuse-cuid=none
+    -Wframe-larger-than=0 -c)
+  if(version VERSION_LESS 21)  # in place of [[clang::atomic]]
+    list(APPEND flags -munsafe-fp-atomics)
+  endif()
+  # A 256x256 tile's accumulators fill the AGPRs exactly. Clang 23 first puts them in VGPRs (LLVM
+  # pull request 159493), and it and clang 21 fragment the AGPRs unless short ranges go first.
+  if(target MATCHES "^gfx9" AND version VERSION_GREATER_EQUAL 23)
+    list(APPEND flags -mllvm -amdgpu-mfma-vgpr-form=0)
+  endif()
+  if(target MATCHES "^gfx9" AND NOT version MATCHES "^2[02]\\.")
+    list(APPEND flags -mllvm -greedy-reverse-local-assignment)
+  endif()
+  _gemmsmith_avoid_errata(${target})
+  set(flags ${flags} PARENT_SCOPE)
+endfunction()
+
+# Compiles and links the builtin layer. Sets `refusal` to the reason why that cannot be done.
+function(_gemmsmith_try_clang)
+  cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
+  set(refusal "")
+  if(NOT version)
+    set(refusal "is not a clang that runs")
+  elseif(version VERSION_LESS 20)
+    set(refusal "is clang ${version}")
+  else()
+    execute_process(
+      COMMAND "${compiler}" ${flags} -DGS_WAVE_SIZE=64 -DGS_BUFFER_FLAGS=0 "-I${root}/kernels"
+              "${root}/kernels/gemmsmith/base.hpp" -o /dev/null
+      RESULT_VARIABLE failed OUTPUT_QUIET ERROR_VARIABLE log)
+    if(failed)
+      string(REGEX MATCH "(error:|Unknown)[^\n]*" cause "${log}")
+      set(refusal "is clang ${version}, and says: ${cause}")
+    endif()
+  endif()
+  set(refusal "${refusal}" PARENT_SCOPE)
 endfunction()
 
 function(_gemmsmith_nvidia_compiler target)
-  find_program(GEMMSMITH_NVCC nvcc HINTS "$ENV{CUDA_HOME}/bin" PATHS /usr/local/cuda/bin)
+  find_program(GEMMSMITH_NVCC nvcc HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
   if(NOT GEMMSMITH_NVCC)
     message(FATAL_ERROR "${target} needs nvcc. Install the CUDA toolkit, or set CUDA_HOME.")
   endif()
+  execute_process(COMMAND "${GEMMSMITH_NVCC}" --version OUTPUT_VARIABLE banner)
+  string(REGEX MATCH ", V([0-9.]+)" _ "${banner}")
   string(REPLACE sm_ compute_ virtual ${target})
   set(compiler "${GEMMSMITH_NVCC}" PARENT_SCOPE)
+  set(version "${CMAKE_MATCH_1}" PARENT_SCOPE)
   set(flags -x cu -std=c++20 -O3 -cubin -gencode=arch=${virtual},code=${target} PARENT_SCOPE)
   set(suffix .cubin PARENT_SCOPE)
 endfunction()

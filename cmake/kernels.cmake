@@ -4,11 +4,11 @@ include_guard(GLOBAL)
 cmake_policy(VERSION 3.22)
 include("${CMAKE_CURRENT_LIST_DIR}/compilers.cmake")
 
-# gemmsmith_add_kernels(<name> [CONFIG file] [TARGETS arch...] [OUTPUT_DIRECTORY folder]
+# gemmsmith_add_kernels(<name> [CONFIG file...] [TARGETS arch...] [OUTPUT_DIRECTORY folder]
 #                       [OPTIONS option...])
 # Adds the targets <name>_<arch>. Pass the output directory to gemmsmith_open_gpu.
 function(gemmsmith_add_kernels name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "CONFIG;OUTPUT_DIRECTORY" "TARGETS;OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "OUTPUT_DIRECTORY" "CONFIG;TARGETS;OPTIONS")
   cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
   if(NOT arg_TARGETS)
     set(arg_TARGETS ${GPU_TARGETS})
@@ -22,11 +22,18 @@ function(gemmsmith_add_kernels name)
   cmake_path(ABSOLUTE_PATH arg_OUTPUT_DIRECTORY BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   file(GLOB_RECURSE inputs CONFIGURE_DEPENDS
     "${root}/configs/*.yaml" "${root}/templates/*.j2" "${root}/codegen/gemmsmith/generator/*.py")
-  if(arg_CONFIG)
-    cmake_path(ABSOLUTE_PATH arg_CONFIG)
-    list(APPEND arg_OPTIONS "--config=${arg_CONFIG}")
-    list(APPEND inputs "${arg_CONFIG}")
-  endif()
+  list(REMOVE_ITEM arg_CONFIG "")
+  list(TRANSFORM arg_CONFIG PREPEND --config=)
+  string(REGEX REPLACE "(^|;)(--config|--shapes|--tuned);" "\\1\\2=" given "${arg_OPTIONS}")
+  set(options "")
+  foreach(option IN LISTS arg_CONFIG given)
+    if(option MATCHES "^(--config|--shapes|--tuned)=(.+)")
+      cmake_path(ABSOLUTE_PATH CMAKE_MATCH_2 OUTPUT_VARIABLE file)
+      set(option "${CMAKE_MATCH_1}=${file}")
+      list(APPEND inputs "${file}")
+    endif()
+    list(APPEND options "${option}")
+  endforeach()
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${inputs})
 
   _gemmsmith_find_python("${root}")
@@ -34,7 +41,7 @@ function(gemmsmith_add_kernels name)
   execute_process(
     COMMAND "${CMAKE_COMMAND}" -E env "PYTHONPATH=${root}/codegen:$ENV{PYTHONPATH}"
             "${GEMMSMITH_PYTHON}" -m gemmsmith generate "--arch=${targets}"
-            "--out=${arg_OUTPUT_DIRECTORY}" ${arg_OPTIONS}
+            "--out=${arg_OUTPUT_DIRECTORY}" ${options}
     RESULT_VARIABLE failed ERROR_VARIABLE cause)
   if(failed)
     message(FATAL_ERROR "${cause}")
@@ -75,15 +82,20 @@ endfunction()
 function(_gemmsmith_add_gpu_library)
   cmake_language(CALL _gemmsmith_${${arch}_vendor}_compiler ${${arch}_target})
   file(GLOB_RECURSE headers "${root}/kernels/*.hpp")
+  set(script "${root}/cmake/compile_kernel.cmake")
+  message(STATUS "The compiler for ${arch} is ${compiler}, version ${version}")
   set(objects "")
   foreach(kernel IN LISTS ${arch}_kernels)
     set(stem "${folder}/${arch}/${kernel}")
-    # Make would trust the half-written output of a killed compiler, so it gets its name last.
+    set(essential OFF)
+    if(kernel IN_LIST ${arch}_essential)
+      set(essential ON)
+    endif()
     add_custom_command(OUTPUT "${stem}${suffix}"
-      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} "${compiler}" ${flags} "-I${root}/kernels"
-              "${kernel}.hip" -o "${kernel}.draft"
-      COMMAND "${CMAKE_COMMAND}" -E rename "${kernel}.draft" "${kernel}${suffix}"
-      DEPENDS "${stem}.hip" "${compiler}" ${headers}
+      COMMAND "${CMAKE_COMMAND}" "-Doutput=${kernel}${suffix}" "-Dessential=${essential}"
+              "-Dlabel=${arch}/${kernel}" "-Dversion=${version}" -P "${script}" --
+              ${CMAKE_CXX_COMPILER_LAUNCHER} "${compiler}" ${flags} "-I${root}/kernels" "${kernel}.hip"
+      DEPENDS "${stem}.hip" "${compiler}" "${script}" ${headers}
       WORKING_DIRECTORY "${folder}/${arch}"
       COMMENT "Compiling ${arch}/${kernel}" VERBATIM)
     list(APPEND objects "${stem}${suffix}")

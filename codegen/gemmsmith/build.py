@@ -6,9 +6,31 @@ import subprocess
 import sys
 import sysconfig
 from pathlib import Path
+from typing import NamedTuple
 
 from gemmsmith.errors import BuildError
+from gemmsmith.generator import hardware
 from gemmsmith.paths import PROJECT
+
+
+class Compiler(NamedTuple):
+    path: str
+    version: str
+
+
+def compiler(architecture: str) -> Compiler:
+    """The one that a build in a new folder would use."""
+    found = hardware.architecture(architecture)
+    script = PROJECT / "cmake" / "print_compiler.cmake"
+    output = _cmake([f"-Dvendor={found.vendor}", f"-Dtarget={found.target}", "-P", str(script)])
+    version, path = output[-1].removeprefix("-- ").rstrip("\n").split(" ", 1)
+    return Compiler(path, version)
+
+
+def left_out(folder: Path, architecture: str) -> set[str]:
+    """The kernels of a built folder that would need scratch memory, and so have no code."""
+    objects = (folder / architecture).glob("*.hsaco")
+    return {x.stem for x in objects if not x.stat().st_size and x.with_suffix(".hip").exists()}
 
 
 def compile_folder(
@@ -29,6 +51,7 @@ def compile_folder(
         *("-S", str(PROJECT), "-B", str(work), "-G", "Ninja"),
         f"-DCMAKE_MAKE_PROGRAM={_tool('ninja')}",
         f"-DGEMMSMITH_GENERATED={folder}",
+        f"-DGEMMSMITH_HIP_COMPILER={_named_clang()}",
         *(f"-DGEMMSMITH_{name}={'ON' if on else 'OFF'}" for name, on in switches.items()),
     ]
     # Ninja runs CMake again by itself when the manifest changes.
@@ -40,6 +63,12 @@ def compile_folder(
     _cmake(["--build", str(work), "--parallel", str(len(os.sched_getaffinity(0)))])
 
 
+def _named_clang() -> str:
+    """CMake reads the variable only once in each folder, and runs again in another directory."""
+    name = os.environ.get("GEMMSMITH_HIP_COMPILER", "")
+    return os.path.abspath(name) if os.sep in name else name
+
+
 def _tool(name: str) -> str:
     """pip puts CMake and Ninja beside the interpreter, which need not be on the PATH."""
     found = shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name)
@@ -48,26 +77,29 @@ def _tool(name: str) -> str:
     return found
 
 
-def _cmake(arguments: list[str]) -> None:
-    """Shows Ninja's progress on a terminal, and the rest of the output only on failure."""
+def _cmake(arguments: list[str]) -> list[str]:
+    """Shows our own warnings, Ninja's progress on a terminal, and the rest only on failure."""
     log = []
+    clear_line = "\r\033[K" * sys.stderr.isatty()
+    # ROCm's wheels put their compiler beside the interpreter too.
+    path = os.pathsep.join((os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")))
     with subprocess.Popen(
         [_tool("cmake"), *arguments],
+        env=os.environ | {"PATH": path},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
         errors="replace",
     ) as process:
         for line in process.stdout or ():
-            if not line.startswith("["):
+            if line.startswith("gemmsmith: "):
+                print(clear_line + line, end="", file=sys.stderr)
+            elif not line.startswith("["):
                 log.append(line)
-            elif sys.stderr.isatty():
+            elif clear_line:
                 width = shutil.get_terminal_size().columns - 1
-                print(f"\r\033[K{line.rstrip()[:width]}", end="", file=sys.stderr, flush=True)
-    if sys.stderr.isatty():
-        print("\r\033[K", end="", file=sys.stderr, flush=True)
+                print(clear_line + line.rstrip()[:width], end="", file=sys.stderr, flush=True)
+    print(clear_line, end="", file=sys.stderr, flush=True)
     if process.returncode:
-        hint = ""
-        if any("stack frame size" in line for line in log):
-            hint = "A kernel needs scratch memory: give its entry a smaller tile or more waves."
-        raise BuildError(f"the build failed:\n{''.join(log[-40:])}{hint}")
+        raise BuildError(f"the build failed:\n{''.join(log[-40:])}")
+    return log

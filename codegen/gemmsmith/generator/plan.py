@@ -39,6 +39,7 @@ class Library:
     pruned: tuple[Pruned, ...]
     tunings: tuple[Tuning, ...]
     unused_tuning: tuple[str, ...]  # a message for each tuned entry that no kernel can serve
+    essential: frozenset[str]  # general kernels and helpers: some calls have no other
 
     @property
     def names(self) -> list[str]:
@@ -89,7 +90,7 @@ def warn_of_unused_tuning(planned: list[Library]) -> None:
 
 def _library(architecture: Architecture, variants: list[Variant], request: Request) -> Library:
     plans: dict[str, Plan] = {}
-    pruned = []
+    pruned, general = [], set()
     for variant in variants:
         plan = _choose(architecture, variant)
         if isinstance(plan, str):
@@ -98,6 +99,8 @@ def _library(architecture: Architecture, variants: list[Variant], request: Reque
             pruned.append(Pruned(variant.source, variant.number, description, plan))
         else:
             plans.setdefault(plan.kernel.name, plan)
+            if is_general(variant.entry):
+                general.add(plan.kernel.name)
     if not plans:
         reasons = dict.fromkeys(f"\n  {p.source}: entry {p.entry}: {p.reason}" for p in pruned)
         why = "".join(list(reasons)[-10:]) or " the filters match no entry"
@@ -122,6 +125,7 @@ def _library(architecture: Architecture, variants: list[Variant], request: Reque
             plan = _choose(architecture, variant)
             if not isinstance(plan, str):
                 plans.setdefault(plan.kernel.name, plan)
+                general.add(plan.kernel.name)
                 if plans[plan.kernel.name].kernel.source == tuned_kernels.SOURCE:
                     plans[plan.kernel.name] = plan  # it serves other problems too
     kernels = [plan.kernel for plan in plans.values()]
@@ -129,7 +133,14 @@ def _library(architecture: Architecture, variants: list[Variant], request: Reque
     helpers = helpers_for(kernels, formulas)
     kept = tuple(each for each in tunings if each.plan.kernel.name in plans)
     return Library(
-        architecture, tuple(plans.values()), formulas, helpers, tuple(pruned), kept, tuple(unused)
+        architecture,
+        tuple(plans.values()),
+        formulas,
+        helpers,
+        tuple(pruned),
+        kept,
+        tuple(unused),
+        essential=frozenset((*general, *(helper.name for helper in helpers))),
     )
 
 

@@ -133,7 +133,10 @@ GS_DEVICE char* constant_word() {
 }
 template <class T>
 GS_DEVICE void global_add(void* pointer, T value) {
-  [[clang::atomic(no_remote_memory, no_fine_grained_memory, ignore_denormal_mode)]] {
+#if __has_cpp_attribute(clang::atomic)  // clang 20 is given -munsafe-fp-atomics instead
+  [[clang::atomic(no_remote_memory, no_fine_grained_memory, ignore_denormal_mode)]]
+#endif
+  {
     __hip_atomic_fetch_add((GlobalPointer<T>)pointer, value, __ATOMIC_RELAXED, 4 /* agent */);
   }
 }

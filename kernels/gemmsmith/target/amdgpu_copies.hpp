@@ -25,7 +25,7 @@ GS_DEVICE Vec<u32, 2> read_transposed(LdsPointer<void> __restrict__ source) {
   if constexpr (ElementBytes == 2) {
     return (Vec<u32, 2>)__builtin_amdgcn_ds_read_tr16_b64_v4i16((LdsPointer<Vec<short, 4>>)source);
   } else {
-    return __builtin_amdgcn_ds_read_tr8_b64_v2i32((LdsPointer<Vec<int, 2>>)source);
+    return (Vec<u32, 2>)__builtin_amdgcn_ds_read_tr8_b64_v2i32((LdsPointer<Vec<int, 2>>)source);
   }
 }
 template <class Run, int ElementBytes>
@@ -54,7 +54,7 @@ GS_DEVICE Run lds_load_transposed(u32 address) {
   if constexpr (ElementBytes == 2) {
     return (Run)__builtin_amdgcn_ds_load_tr16_b128_v8i16((LdsPointer<Vec<short, 8>>)u64{address});
   } else {
-    return __builtin_amdgcn_ds_load_tr8_b64_v2i32((LdsPointer<Vec<int, 2>>)u64{address});
+    return (Run)__builtin_amdgcn_ds_load_tr8_b64_v2i32((LdsPointer<Vec<int, 2>>)u64{address});
   }
 }
 
@@ -73,7 +73,13 @@ GS_DEVICE void copy_box(u32 target, const char* source, u32 stride, int lines, i
   // Both extents are under 65536, which leaves their upper halves zero.
   const Vec<u32, 8> shape{
       Padding ? kPadded : 0, width << 16, height << 16, LineBytes << 16, Lines, stride, 0, 0};
-  __builtin_amdgcn_tensor_load_to_lds_d2(places, shape, 0);
+  __builtin_amdgcn_s_wait_tensorcnt(10);  // an erratum allows a wave 11 copies in flight
+#if __has_builtin(__builtin_amdgcn_tensor_load_to_lds_d2)  // clang 22
+  __builtin_amdgcn_tensor_load_to_lds_d2((Vec<int, 4>)places, (Vec<int, 8>)shape, 0);
+#else  // zeros for the further dimensions select the same instruction
+  __builtin_amdgcn_tensor_load_to_lds(places, (Vec<int, 8>)shape, Vec<int, 4>{}, Vec<int, 4>{},
+                                      Vec<int, 8>{}, 0);
+#endif
 }
 
 template <int Pending>
