@@ -66,7 +66,7 @@ def compile_folder(
 def _named_clang() -> str:
     """CMake reads the variable only once in each folder, and runs again in another directory."""
     name = os.environ.get("GEMMSMITH_HIP_COMPILER", "")
-    return os.path.abspath(name) if os.sep in name else name
+    return str(Path(name).absolute()) if os.sep in name else name
 
 
 def _tool(name: str) -> str:
