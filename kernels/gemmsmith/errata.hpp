@@ -41,4 +41,14 @@ GS_DEVICE void add_wait_state([[maybe_unused]] Sums& sums) {
 #endif
 }
 
+// The E8M0 scale 1. gfx950 reads a scale from the wrong bits unless it is in a vector register,
+// which clang knows from version 22.
+GS_DEVICE int unit_scale() {
+  int scale = 127;
+#if defined(__gfx950__) && __clang_major__ < 22
+  asm("" : "+v"(scale));
+#endif
+  return scale;
+}
+
 }  // namespace gemmsmith
