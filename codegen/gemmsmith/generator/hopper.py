@@ -13,6 +13,7 @@ WARPGROUP = 4  # warps
 ROW_BYTES = 128  # the width of the copy engine's widest swizzle
 _BARRIER_BYTES = 768  # the work queue and the barriers
 _MAX_STAGES = 16
+_MAX_BOX_ROWS = 256  # of a tensor map
 _BOOKKEEPING_REGISTERS = 36
 
 
@@ -185,6 +186,17 @@ def layout_fits_wgmma(kernel: Kernel) -> str | None:
     return None
 
 
+def boxes_fit_tensor_maps(kernel: Kernel) -> str | None:
+    """A K-major A is one box for each block that shares it. No other box can be so tall."""
+    limit = _MAX_BOX_ROWS * kernel.cluster[1]
+    if kernel.k_major[0] and kernel.tile[0] > limit:
+        return (
+            f"needs a tile M of up to {limit} for wgmma in layout {kernel.layout}, "
+            f"since a TMA box has at most {_MAX_BOX_ROWS} rows"
+        )
+    return None
+
+
 def tile_fits_block_scales(kernel: Kernel) -> str | None:
     too_large = 128 % (kernel.tile[1] // kernel.halves) or kernel.fragments[0] > 2
     if kernel.scales and (too_large or not kernel.dtype.is_fp8):
@@ -202,6 +214,7 @@ RULES: tuple[Callable[[Kernel], str | None], ...] = (
     waves_are_warpgroups,
     tile_fits_wgmma,
     layout_fits_wgmma,
+    boxes_fit_tensor_maps,
     tile_fits_block_scales,
     ring_is_possible,
 )
