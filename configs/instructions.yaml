@@ -65,7 +65,7 @@ instructions:
   - {kind: mfma, shape: [32, 32, 16], dtypes: [bf16], feature: mfma_double_k, layout: mfma_32x32, opcode: mfma_f32_32x32x16_bf16, operand: [bf16, 8], arguments: *mfma}
   - {kind: mfma, shape: [16, 16, 64], dtypes: [i8], feature: mfma_double_k, layout: mfma_16x16, opcode: mfma_i32_16x16x64_i8, operand: [int, 4], arguments: *mfma}
   - {kind: mfma, shape: [32, 32, 32], dtypes: [i8], feature: mfma_double_k, layout: mfma_32x32, opcode: mfma_i32_32x32x32_i8, operand: [int, 4], arguments: *mfma}
-  - {kind: mfma, shape: [16, 16, 128], dtypes: &fp8 [fp8, bf8, fp8_bf8, bf8_fp8], feature: mfma_f8f6f4, layout: mfma_16x16, opcode: mfma_scale_f32_16x16x128_f8f6f4, operand: [int, 8], arguments: &scaled "a, b, c, {a_format}, {b_format}, 0, 127, 0, 127"}
+  - {kind: mfma, shape: [16, 16, 128], dtypes: &fp8 [fp8, bf8, fp8_bf8, bf8_fp8], feature: mfma_f8f6f4, layout: mfma_16x16, opcode: mfma_scale_f32_16x16x128_f8f6f4, operand: [int, 8], arguments: &scaled "a, b, c, {a_format}, {b_format}, 0, unit_scale(), 0, unit_scale()"}
   - {kind: mfma, shape: [32, 32, 64], dtypes: *fp8, feature: mfma_f8f6f4, layout: mfma_32x32, opcode: mfma_scale_f32_32x32x64_f8f6f4, operand: [int, 8], arguments: *scaled}
   - {kind: mfma, shape: [16, 16, 128], dtypes: *fp8, feature: mfma_f8f6f4, layout: mfma_16x16, opcode: mfma_scale_f32_16x16x128_f8f6f4, operand: [int, 8], lane_scales: 1, arguments: &mfma_mx "a, b, c, {a_format}, {b_format}, 0, scale_a, 0, scale_b"}
   - {kind: mfma, shape: [16, 16, 128], dtypes: [fp4], feature: mfma_f8f6f4, layout: mfma_16x16, opcode: mfma_scale_f32_16x16x128_f8f6f4, operand: [int, 4], padded_to: 8, lane_scales: 1, arguments: *mfma_mx}
