@@ -31,4 +31,5 @@ target_link_options(gemmsmith PRIVATE
 target_include_directories(gemmsmith INTERFACE
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
   "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
-set_target_properties(gemmsmith PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${output}")
+# The structures carry their sizes, so a new field needs no new SONAME.
+set_target_properties(gemmsmith PROPERTIES SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY "${output}")

@@ -1,5 +1,6 @@
 """The C API from C, on an install that has been moved; and damaged kernel libraries."""
 
+import re
 import shutil
 
 import pytest
@@ -21,6 +22,35 @@ def test_example(installed, tmp_path, architecture):
 
 def test_refusals_and_the_blas_entry(installed, tmp_path):
     builds.run(builds.c_program(builds.PROGRAMS / "c_api.c", installed, tmp_path))
+
+
+@pytest.mark.parametrize("grown", [False, True])
+def test_structures_carry_their_sizes(installed, tmp_path, grown):
+    header = (installed / "include/gemmsmith/gemmsmith.h").read_text()
+    (tmp_path / "gemmsmith").mkdir()
+    (tmp_path / "gemmsmith/gemmsmith.h").write_text(
+        re.sub("} gemmsmith_(problem|call|choice);", r"int64_t later; \g<0>", header)
+    )
+    flags = (f"-I{tmp_path}", "-DGROWN") if grown else ()
+    program = builds.c_program(builds.PROGRAMS / "abi.c", installed, tmp_path, *flags)
+    result, second, old, *later = builds.run(program).splitlines()
+    assert result == "4 0, 2: gemm gemm untouched"
+    assert "1x-7x1" in second
+    assert "compile a program older than version 0.3 again" in old
+    assert ["sets a field that is newer" in line for line in later] == [True] * grown
+    assert "[libgemmsmith.so.1]" in builds.run("readelf", "-d", program)
+
+
+def test_a_program_of_an_earlier_header_does_not_load(installed, tmp_path):
+    (tmp_path / "old.c").write_text(
+        "struct call { char fields[80]; } gemmsmith_default_call(void*);"
+        "int main(void) { gemmsmith_default_call(0); }"
+    )
+    (tmp_path / "stub.c").write_text("void gemmsmith_default_call(void) {}")
+    builds.run("cc", "-shared", "-fPIC", "stub.c", "-o", "libgemmsmith.so", cwd=tmp_path)
+    builds.run("cc", "old.c", "-L.", "-lgemmsmith", "-o", "old", cwd=tmp_path)
+    result = builds.attempt(tmp_path / "old", LD_LIBRARY_PATH=installed / "lib")
+    assert "undefined symbol: gemmsmith_default_call" in result.stderr
 
 
 def test_only_our_symbols_are_exported(installed):

@@ -5,6 +5,7 @@
 #include "error.hpp"
 #include "execute.hpp"
 #include "recent_plans.hpp"
+#include "sized.hpp"
 
 namespace gemmsmith {
 namespace {
@@ -34,7 +35,7 @@ T& present(T* pointer, const char* name) {
 // Calls `body` with the checked call and its compute units, unless it has nothing to write.
 template <class Body>
 void with_call(gemmsmith_device* device, const gemmsmith_call* given, Body body) {
-  const Call call(present(given, "call"), present(device, "device").library);
+  const Call call(read_call(given), present(device, "device").library);
   if (call.writes) body(call, device->compute_units_for(call));
 }
 
@@ -68,7 +69,8 @@ gemmsmith_choice describe(const Library& library, const Call& call, const Plan& 
           .packs_b = plan.packs[kB],
           .workspace_bytes = static_cast<size_t>(workspace_size(call, plan)),
           .modelled_microseconds = plan.cycles / library.table().gigahertz / 1000,
-          .width = plan.width};
+          .width = plan.width,
+          .reserved = 0};
 }
 
 }  // namespace
@@ -108,16 +110,6 @@ void gemmsmith_close(gemmsmith_device* device) { delete device; }
 
 int gemmsmith_compute_units(const gemmsmith_device* device) {
   return device ? device->compute_units : 0;
-}
-
-gemmsmith_call gemmsmith_default_call(const gemmsmith_problem* problems) {
-  gemmsmith_call call{};
-  call.problems = problems;
-  call.count = 1;
-  call.alpha = 1;
-  call.block_m = 1;
-  call.block_n = kScaleBlock;
-  return call;
 }
 
 gemmsmith_status gemmsmith_workspace_size(gemmsmith_device* device, const gemmsmith_call* call,
@@ -168,7 +160,8 @@ gemmsmith_status gemmsmith_explain(gemmsmith_device* device, const gemmsmith_cal
     require(choices != nullptr || capacity == 0, "choices is null");
     with_call(device, call, [&](const Call& checked, int units) {
       for (const Plan& plan : ranked_plans(device->library, checked, units)) {
-        if (*count < capacity) choices[(*count)++] = describe(device->library, checked, plan);
+        if (*count == capacity) break;
+        write_choice(*call, choices, (*count)++, describe(device->library, checked, plan));
       }
     });
   });

@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "error.hpp"
+#include "sized.hpp"
 
 namespace gemmsmith {
 namespace {
@@ -74,7 +75,7 @@ Call::Call(const gemmsmith_call& call, const Library& library)
   }
 
   const Table& table = library.table();
-  const gemmsmith_problem& first = call.problems[0];
+  const gemmsmith_problem first = read_problem(call, 0);
   const Element a = elements[kA] = native_element(first.a.dtype, "a", table);
   const Element b = elements[kB] = native_element(first.b.dtype, "b", table);
   if (a == Element::i32 || a == Element::e8m0 || (a != b && !(is_fp8(a) && is_fp8(b)))) {
@@ -89,9 +90,10 @@ Call::Call(const gemmsmith_call& call, const Library& library)
   // Transposing would make N ragged or M gated, so such a D is written by columns instead.
   bool column_major = grouping != Grouping::ragged_m && halves() == 1;
   for (size_t i = 0; i < all.size(); ++i) {
-    all[i] = convert(call.problems[i], first, table);
+    const gemmsmith_problem given = read_problem(call, i);
+    all[i] = convert(given, first, table);
     check_overlaps(all[i]);
-    column_major &= all[i].m == 0 || call.problems[i].d.layout == GEMMSMITH_COLUMN_MAJOR;
+    column_major &= all[i].m == 0 || given.d.layout == GEMMSMITH_COLUMN_MAJOR;
   }
   for (const Operand operand : {kC, kBias, kD}) {
     if (scaling != Scaling::none && epilogue.types[operand] == Type::i32) {
@@ -187,7 +189,8 @@ Problem Call::convert(const gemmsmith_problem& given, const gemmsmith_problem& f
   Problem problem{static_cast<int>(m), static_cast<int>(n), 0, {}};
   Matrix* const operands = problem.operands;
   const auto take = [&](Operand operand, const gemmsmith_array& array) {
-    if (array.data == nullptr) return;
+    // With no group, an operand that has a part for each has no element.
+    if (array.data == nullptr || (groups == 0 && array.batch_stride != 0)) return;
     note_type(operand, array.dtype, table);
     operands[operand] = to_matrix(array, kNames[operand]);
   };
@@ -310,6 +313,7 @@ void Call::survey(const Problem& problem) {
     traits.whole_chunks[false] &= (operand == kA ? problem.m : problem.n) * size % 16 == 0;
     traits.widest_stride =
         std::max({traits.widest_stride, matrix.row_stride, matrix.column_stride});
+    traits.batch_stride = std::max(traits.batch_stride, matrix.batch_stride);
   }
 }
 

@@ -17,6 +17,7 @@ struct InputTraits {
   bool aligned[2] = {true, true};
   bool whole_chunks[2] = {true, true};  // the contiguous extent is a multiple of 16 bytes
   i64 widest_stride = 0;
+  i64 batch_stride = 0;
 };
 
 // All that the caller gives.

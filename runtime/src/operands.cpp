@@ -70,11 +70,13 @@ Matrix transposed(Matrix matrix) {
 
 Matrix to_matrix(const gemmsmith_array& array, const char* name) {
   const int size = size_of(element_of(array.dtype, name));
-  check_pointer(array.data, size, array.row_stride, array.batch_stride, name);
-  check_pointer(array.data, size, array.column_stride, 0, name);
-  require(std::min(array.row_stride, array.column_stride) <= 1, name, " has no contiguous axis");
-  return {static_cast<char*>(const_cast<void*>(array.data)), array.row_stride * size,
-          array.column_stride * size, array.batch_stride * size};
+  const i64 row_stride = array.row_stride == GEMMSMITH_REPEAT ? 0 : array.row_stride;
+  const i64 column_stride = array.column_stride == GEMMSMITH_REPEAT ? 0 : array.column_stride;
+  check_pointer(array.data, size, row_stride, array.batch_stride, name);
+  check_pointer(array.data, size, column_stride, 0, name);
+  require(std::min(row_stride, column_stride) <= 1, name, " has no contiguous axis");
+  return {static_cast<char*>(const_cast<void*>(array.data)), row_stride * size,
+          column_stride * size, array.batch_stride * size};
 }
 
 gemmsmith_array as_row(const gemmsmith_vector& vector) {

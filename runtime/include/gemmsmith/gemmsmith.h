@@ -3,6 +3,10 @@
  *   D = scale_d * activation(alpha * (scale_a * A) (scale_b * B) + beta * C + bias), rounded once
  *
  * A call allocates no device memory and never synchronises, so it may be captured in a graph.
+ *
+ * A program runs with every later libgemmsmith.so.1. gemmsmith_problem, gemmsmith_call and
+ * gemmsmith_choice grow only at their ends, by fields whose default is 0, and a call carries their
+ * sizes. The other structures never change.
  */
 #ifndef GEMMSMITH_GEMMSMITH_H_
 #define GEMMSMITH_GEMMSMITH_H_
@@ -10,6 +14,7 @@
 /* NOLINTBEGIN(modernize-*, performance-enum-size): this header is C */
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define GEMMSMITH_API __attribute__((visibility("default")))
 
@@ -24,7 +29,7 @@ extern "C" {
 typedef enum gemmsmith_status GEMMSMITH_INT {
   GEMMSMITH_OK = 0,
   GEMMSMITH_INVALID_ARGUMENT, /* nothing was written */
-  GEMMSMITH_UNSUPPORTED,      /* the hardware has no such type */
+  GEMMSMITH_UNSUPPORTED,      /* the hardware has no such type, or this version no such field */
   GEMMSMITH_NOT_BUILT,        /* the message gives the command that builds what is missing */
   GEMMSMITH_NO_DEVICE,        /* no GPU runtime, or no such GPU */
   GEMMSMITH_FAILED            /* the GPU runtime or the simulator reported a fault */
@@ -73,7 +78,12 @@ typedef struct gemmsmith_matrix {
   int64_t batch_stride;
 } gemmsmith_matrix;
 
-/* Optional: absent when `data` is null. A stride of 0 repeats one value. */
+/* As a stride of a vector, or of an array's rows or columns: one value serves the whole axis. 0
+ * does the same, but is refused where it looks like a field that was left out: for a bias, and for
+ * both axes of block scales or of an input that is no scalar. */
+#define GEMMSMITH_REPEAT (-1)
+
+/* Optional: absent when `data` is null. */
 typedef struct gemmsmith_vector {
   const void* data;
   gemmsmith_dtype dtype;
@@ -81,7 +91,7 @@ typedef struct gemmsmith_vector {
   int64_t batch_stride;
 } gemmsmith_vector;
 
-/* Optional, like a vector, with a stride for each axis. One of the first two is 0 or 1. */
+/* Optional, like a vector, with a stride for each axis. One of the first two is 1, or repeats. */
 typedef struct gemmsmith_array {
   const void* data;
   gemmsmith_dtype dtype;
@@ -98,8 +108,8 @@ typedef struct gemmsmith_problem {
   gemmsmith_matrix c;       /* m x n; not read if beta is 0; may be the same as d */
   gemmsmith_matrix d;       /* m x n; it saturates if it is i32 or of 8 bits */
   gemmsmith_vector bias;    /* n values */
-  gemmsmith_vector scale_a; /* m values, f32 */
-  gemmsmith_vector scale_b; /* n values, f32 */
+  gemmsmith_vector scale_a; /* f32: one value, or m if it has a stride */
+  gemmsmith_vector scale_b; /* f32: one value, or n if it has a stride */
   gemmsmith_vector scale_d; /* one f32 value for each batch or group; its stride is not used */
   /* Further scales of 8-bit inputs, in f32, for blocks of 128 along k. Last blocks may be short.
    * In E8M0 they are MX scales of fp8 or fp4 instead: one for each 32 values of a row or column. */
@@ -108,9 +118,10 @@ typedef struct gemmsmith_problem {
   gemmsmith_array inputs[GEMMSMITH_MAX_INPUTS]; /* of a custom epilogue, in order, each seen as D */
 } gemmsmith_problem;
 
-/* Start from gemmsmith_default_call, so that fields added later get their defaults. */
+/* Start from gemmsmith_default_call. */
 typedef struct gemmsmith_call {
-  const gemmsmith_problem* problems; /* on the host */
+  size_t size, problem_size, choice_size; /* of the three structures, in the caller's header */
+  const gemmsmith_problem* problems;      /* on the host */
   gemmsmith_grouping grouping;
   int64_t count;
   const int32_t* offsets; /* on the device: where each of the `count` ragged groups ends */
@@ -134,6 +145,7 @@ typedef struct gemmsmith_choice {
   size_t workspace_bytes;
   double modelled_microseconds; /* the cost model's estimate, not a measurement */
   int width;                    /* of the kernel's tiles in this call; "NAME:WIDTH" asks for one */
+  int reserved;
 } gemmsmith_choice;
 
 typedef struct gemmsmith_device gemmsmith_device;
@@ -160,14 +172,28 @@ GEMMSMITH_API void gemmsmith_close(gemmsmith_device* device);
 GEMMSMITH_API int gemmsmith_compute_units(const gemmsmith_device* device);
 
 /* One problem, alpha = 1, beta = 0, block_m = 1 and block_n = 128. */
-GEMMSMITH_API gemmsmith_call gemmsmith_default_call(const gemmsmith_problem* problems);
+static inline gemmsmith_call gemmsmith_default_call(const gemmsmith_problem* problems) {
+  gemmsmith_call call;
+  memset(&call, 0, sizeof call);
+  call.size = sizeof call;
+  call.problem_size = sizeof(gemmsmith_problem);
+  call.choice_size = sizeof(gemmsmith_choice);
+  call.problems = problems;
+  call.count = 1;
+  call.alpha = 1;
+  call.block_m = 1;
+  call.block_n = 128;
+  return call;
+}
 
 /* Checks a call without running it, so it also answers "is this supported?". */
 GEMMSMITH_API gemmsmith_status gemmsmith_workspace_size(gemmsmith_device* device,
                                                         const gemmsmith_call* call, size_t* bytes);
 
 /* The workspace needs no clearing, and serves one call at a time. With none, the fastest way that
- * needs none is taken; lists and a split_k above 1 always need one, and a gated epilogue may. */
+ * needs none is taken; lists and a split_k above 1 always need one, and a gated epilogue may.
+ * It is ordinary device memory: in fine-grained or managed memory, an MI200 drops atomic additions.
+ */
 GEMMSMITH_API gemmsmith_status gemmsmith_run(gemmsmith_device* device, const gemmsmith_call* call,
                                              void* workspace, size_t workspace_bytes, void* stream);
 
