@@ -26,16 +26,13 @@ void complete_if_ready(MBarrier& barrier) {
   barrier.complete();
 }
 
-// One box of a tensor, and the rules of cuTensorMapEncodeTiled and cp.async.bulk.tensor.
+// One box of a tensor, and the rules of cp.async.bulk.tensor.
 class Box {
  public:
   Box(const TensorMap& map, Coordinates at, u32 lds) : at_(at), lds_(lds) {
     std::memcpy(&shape_, map.words, sizeof shape_);
-    const u64 strides = shape_.strides[0] | shape_.strides[1];
-    const u64 start = std::bit_cast<u64>(shape_.base) | i64{at.column} * shape_.element_bytes;
-    if ((start | strides) % 16 != 0 || strides >> 40 != 0 || shape_.box[1] > 256 ||
-        lds % (8 * row_bytes()) != 0) {
-      fault("the tensor copy is misaligned, or past the copy engine's limits");
+    if (i64{at.column} * shape_.element_bytes % 16 != 0 || lds % (8 * row_bytes()) != 0) {
+      fault("the tensor copy is misaligned");
     }
   }
 

@@ -6,15 +6,16 @@
 #include <optional>
 
 #include "cost_model.hpp"
-#include "error.hpp"
+#include "unserved.hpp"
 
 namespace gemmsmith {
 namespace {
 
-// Vector loads use 32-bit offsets within a tile; a tensor map's strides have 40 bits.
+// Vector loads use 32-bit offsets within a tile.
 bool reaches(const Kernel& kernel, Operand operand, i64 stride) {
   const int lines = kernel.tile[kernel.k_major[operand] ? operand : 2];
-  return stride < (kernel.loader == Loader::tma ? i64{1} << 40 : (i64{1} << 31) / (lines + 1));
+  return stride <
+         (kernel.loader == Loader::tma ? kTensorStrideLimit : (i64{1} << 31) / (lines + 1));
 }
 
 bool loads_in_place(const Call& call, const Kernel& kernel, Operand operand) {
@@ -22,7 +23,8 @@ bool loads_in_place(const Call& call, const Kernel& kernel, Operand operand) {
   const InputTraits& traits = call.inputs[operand];
   const bool k_major = kernel.k_major[operand];
   return traits.aligned[k_major] && reaches(kernel, operand, traits.widest_stride) &&
-         (kernel.loader == Loader::tma || traits.whole_chunks[k_major]);
+         (kernel.loader == Loader::tma ? traits.batch_stride < kTensorStrideLimit
+                                       : traits.whole_chunks[k_major]);
 }
 
 bool can_pack(const Call& call, const Kernel& kernel, Operand operand) {
@@ -54,7 +56,7 @@ bool fuses(const Call& call, const Kernel& kernel) {
 }
 
 bool suits(const Call& call, const Kernel& kernel, bool has_workspace) {
-  if (!fuses(call, kernel)) return false;
+  if (kernel.code.is_left_out() || !fuses(call, kernel)) return false;
   if (kernel.loader == Loader::tma && call.grouping == Grouping::list) return false;
   if (!call.kernel.empty() && call.kernel != kernel.name) return false;
   if (call.width != 0 && (call.width % kernel.width_step != 0 || call.width > kernel.tile[1]))
@@ -65,21 +67,10 @@ bool suits(const Call& call, const Kernel& kernel, bool has_workspace) {
          (call.split_k != 1 && call.atomic == (kernel.memory_op == MemoryOp::atomic));
 }
 
-[[noreturn]] void explain_failure(const Library& library, const Call& call, bool has_workspace) {
-  require(call.kernel.empty(), "the kernel ", call.kernel,
-          " is not in this library, or cannot serve this call");
-  require(has_workspace || call.split_k <= 1, "split_k needs a workspace");
-  require(has_workspace || call.halves() == 1, "this gated call needs a workspace");
-  fail(GEMMSMITH_NOT_BUILT, "the ", library.table().architecture, " library has no ",
-       call.atomic ? "atomic " : "", call.grouping != Grouping::batch ? "grouped " : "",
-       "kernel for ", name_of(call.elements[kA]), " x ", name_of(call.elements[kB]),
-       ". Run: ", library.build_command(), call.atomic ? " --atomic" : "");
-}
-
 // The entry that was measured for just this call, unless the caller has chosen for itself.
 const Tuned* tuned_entry(const Table& table, const Call& call, int compute_units) {
-  if (call.split_k != 0 || call.width != 0 || call.atomic || call.custom ||
-      call.scaling != Scaling::none)
+  const bool swiglu = call.custom && std::string_view(call.custom->name) == "swiglu";
+  if (call.split_k != 0 || call.width != 0 || call.atomic || (call.custom && !swiglu))
     return nullptr;
   const Problem& problem = call.problems()[0];
   const auto k_major = [&](Operand operand, int rows) {
@@ -95,7 +86,9 @@ const Tuned* tuned_entry(const Table& table, const Call& call, int compute_units
                        call.elements[kB],
                        call.output(),
                        k_major(kA, problem.m),
-                       k_major(kB, problem.n)};
+                       k_major(kB, problem.n),
+                       call.scaling,
+                       swiglu};
   const std::span entries(table.tuned, table.tuned_count);
   const auto found = std::ranges::find(entries, key, &Tuned::key);
   return found == entries.end() ? nullptr : &*found;
@@ -131,6 +124,7 @@ void for_each_plan(const Library& library, const Call& call, int compute_units, 
     };
     if (!is_read(kA) || !is_read(kB) || !suits(call, *kernel, has_workspace)) continue;
     plan.tuned = tuned != nullptr && tuned->kernel == kernel;
+    if (kernel->tuned_only && !plan.tuned && call.kernel.empty()) continue;
     if (!all && !plan.tuned && model.floor(plan) > least) continue;
     model.complete(plan, plan.tuned ? tuned->splits : call.split_k,
                    plan.tuned ? tuned->width : call.width);
@@ -138,7 +132,7 @@ void for_each_plan(const Library& library, const Call& call, int compute_units, 
     visit(plan);
     least = std::min(least, plan.cycles);
   }
-  if (std::isinf(least)) explain_failure(library, call, has_workspace);
+  if (std::isinf(least)) fail_unserved(library, call, has_workspace);
 }
 
 bool is_better(const Plan& a, const Plan& b) {

@@ -7,7 +7,7 @@
 namespace gemmsmith {
 
 // Raise it with any change to this file or to arguments.hpp.
-constexpr int kTableVersion = 3;
+constexpr int kTableVersion = 4;
 
 enum class Role : u8 { gemm, reduce, pack, upload };
 enum class Element : u8 { f16, bf16, f32, i32, i8, fp8, bf8, fp4, e8m0 };  // an fp4 is a pair
@@ -20,11 +20,16 @@ struct CustomEpilogue {
   const char* definition;
   int halves;  // 2 if it is gated
   int inputs;
+  bool is_scalar[kMaxInputs];
 };
 
-// Both are null for a kernel that is listed but not built.
+// All are null for a kernel that is listed but not built.
 struct Code {
+  // The build leaves an empty code object for a kernel that would need scratch memory.
+  bool is_left_out() const { return image != nullptr && image == image_end; }
+
   const u8* image = nullptr;
+  const u8* image_end = nullptr;
   void (*entry)(const void* arguments) = nullptr;  // for the simulator
 };
 
@@ -51,8 +56,9 @@ struct Kernel {
   int lds_bytes = 0;
   int lane_sums = 0;
   int stages = 1;
-  int blocks_per_cu = 1;  // an estimate, for the cost model
-  int tile_cycles = 0;    // likewise: one K tile on a busy compute unit
+  int blocks_per_cu = 1;    // an estimate, for the cost model
+  int tile_cycles = 0;      // likewise: one K tile on a busy compute unit
+  bool tuned_only = false;  // built for a tuned entry, so it must change no other problem's kernel
 };
 
 // The kernel that `gemmsmith tune` found fastest for one problem, with a row-major D.
@@ -64,6 +70,8 @@ struct Tuned {
     Element a, b;
     Type output;
     bool a_k_major, b_k_major;
+    Scaling scaling;
+    bool swiglu;
 
     bool operator==(const Key&) const = default;
   };
@@ -72,6 +80,8 @@ struct Tuned {
   const Kernel* kernel;
   int splits, width;
 };
+
+constexpr i64 kTensorStrideLimit = i64{1} << 40;
 
 // What a tensor map describes; see hopper/tma.hpp.
 struct TensorShape {
@@ -101,11 +111,16 @@ struct Simulation {
 struct Table {
   int version;
   const char* architecture;
+  const char *architectures, *options;  // of the command that generated it, quoted for a shell
   Fp8 fp8;
   bool has_mx;
   int wave_size;
   int compute_units;
   int dies;
+  // What one compute unit holds. Registers are counted for each lane.
+  struct {
+    int registers_per_simd, register_granule, waves_per_simd, lds_bytes, lds_bytes_per_block;
+  } capacity;
   double gigahertz;
   double gigabytes_per_second;
   const Kernel* kernels;
@@ -128,9 +143,9 @@ const char* run(const Simulation& simulation);
 #define GEMMSMITH_SIMULATE nullptr
 #define GEMMSMITH_EMBED(name)                                                          \
   asm(".pushsection .rodata\n.balign 64\n" #name ": .incbin \"" #name GEMMSMITH_SUFFIX \
-      "\"\n.popsection");                                                              \
-  extern "C" __attribute__((visibility("hidden"))) const unsigned char name[];
-#define GEMMSMITH_CODE(name) {.image = name}
+      "\"\n" #name "_end:\n.popsection");                                              \
+  extern "C" __attribute__((visibility("hidden"))) const unsigned char name[], name##_end[];
+#define GEMMSMITH_CODE(name) {.image = name, .image_end = name##_end}
 #endif
 
 #define GEMMSMITH_EXPORT_TABLE(table)                                               \

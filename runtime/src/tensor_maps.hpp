@@ -64,7 +64,9 @@ inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel, 
   const int box_bytes = std::min(kernel.box_columns * size, kMostBoxBytes);
   // Other than plain boxes are evaluated in f32, which does not hold every int32.
   const bool is_exact = epilogue.plain || std::ranges::count(epilogue.types, Type::i32) == 0;
+  const Matrix& d = problem.operands[kD];
   tensors.stores_boxes = box_bytes >= kLeastBoxBytes && epilogue.aligned && is_exact &&
+                         std::max(d.row_stride, d.batch_stride) < kTensorStrideLimit &&
                          (problem.n / halves % 16 | width / halves) * size % 16 == 0;
   if (tensors.stores_boxes) tensors.d = map(kD, true, box_bytes, kStripRows);
   return tensors;

@@ -1,4 +1,6 @@
 // Runs kernels on the simulator inside a libgemmsmith_<arch>_simulator.so.
+#include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "backend.hpp"
@@ -27,6 +29,16 @@ std::vector<Region> regions_of(const Submission& submission) {
   return regions;
 }
 
+// The rules of cuTensorMapEncodeTiled.
+bool can_be_encoded(const TensorShape& shape) {
+  const u64 strides = shape.strides[0] | shape.strides[1];
+  const u32 row_bytes = shape.box[0] * shape.element_bytes;
+  return (std::bit_cast<u64>(shape.base) | strides) % 16 == 0 && strides >> 40 == 0 &&
+         std::ranges::all_of(shape.extents, [](u64 x) { return x >= 1 && x <= u64{1} << 32; }) &&
+         std::ranges::all_of(shape.box, [](u32 x) { return x >= 1 && x <= 256; }) &&
+         (row_bytes == 32 || row_bytes == 64 || row_bytes == 128);
+}
+
 class SimulatorBackend final : public Backend {
  public:
   explicit SimulatorBackend(std::string architecture) : architecture_(std::move(architecture)) {}
@@ -41,6 +53,13 @@ class SimulatorBackend final : public Backend {
               const void* arguments) override {
     const auto regions = regions_of(submission);
     const Table& table = submission.table;
+    if (kernel.grouped) {
+      // Every block walks all the groups: side by side on a GPU, but here one after another.
+      // Kernels are persistent, so fewer blocks give the same result.
+      constexpr u32 kMaxVisits = 1 << 17;
+      const u32 clusters = std::max(kMaxVisits / std::max(submission.call.groups, 1), 1U);
+      blocks = std::min(blocks, clusters * kernel.cluster[0] * kernel.cluster[1]);
+    }
     if (const char* fault =
             table.simulate({&table, &kernel, blocks, arguments, regions.data(), regions.size()})) {
       fail(GEMMSMITH_FAILED, "the simulator stopped ", kernel.name, ": ", fault);
@@ -52,6 +71,7 @@ class SimulatorBackend final : public Backend {
   }
 
   TensorMap tensor_map(const TensorShape& shape) override {
+    if (!can_be_encoded(shape)) fail(GEMMSMITH_FAILED, "a tensor map is past the limits of TMA");
     static_assert(sizeof shape <= sizeof(TensorMap));
     TensorMap map{};
     std::memcpy(map.words, &shape, sizeof shape);
