@@ -48,7 +48,8 @@ class Output {
         target_(at_tile(scheduler.matrix(kFinishes ? kD : kPartial, tile))) {
     if constexpr (Op == MemoryOp::partial) target_.data += tile.split * arguments.split_stride;
     if constexpr (kFinishes) {
-      if (plain()) factor_ = static_cast<float>(epilogue_.alpha) * scale(kScaleA) * scale(kScaleB);
+      if (plain() && has_product())
+        factor_ = static_cast<float>(epilogue_.alpha) * scale(kScaleA) * scale(kScaleB);
     }
   }
 
@@ -124,7 +125,10 @@ class Output {
     } else if (epilogue_.activation == Activation::silu) {
       change([](Real x) { return functions::silu(static_cast<float>(x)); });
     }
-    if (has(kScaleD)) change([factor = scale(kScaleD)](Real x) { return x * factor; });
+    if (!has(kScaleD)) return;
+    const float factor = scale(kScaleD);
+    const bool multiplies_zeros = has_product();
+    change([&](Real x) { return multiplies_zeros || x != 0 ? x * factor : x; });
   }
 
   // All that a plain call does to a sum; 1 in any other.
@@ -144,6 +148,8 @@ class Output {
 
  private:
   GS_DEVICE bool has(int operand) const { return (epilogue_.present >> operand & 1) != 0; }
+  // An empty product stays 0 under any scale: that of an idle expert is often NaN or infinite.
+  GS_DEVICE bool has_product() const { return scheduler_.has_product(work); }
 
   GS_DEVICE Matrix at_tile(const Matrix& matrix, int half = 0) const {
     return from_origin(matrix, work.row, work.column + (half ? scheduler_.columns(work) / 2 : 0));
@@ -164,7 +170,7 @@ class Output {
   }
 
   template <class Patch, class Real, int Rows, int Columns>
-  GS_DEVICE void apply_terms(const Patch& patch, int half, Real (&x)[Rows][Columns]) const {
+  GS_DEVICE void apply_scales(const Patch& patch, int half, Real (&x)[Rows][Columns]) const {
     const auto alpha = static_cast<Real>(epilogue_.alpha);
     Real factors[Rows][1];
     assign(factors, [&](int /*i*/, int /*j*/) { return alpha; });
@@ -183,6 +189,11 @@ class Output {
     if (alpha != 1 || has(kScaleA) || has(kScaleB)) {
       assign(x, [&](int i, int j) { return x[i][j] * factors[i][0]; });
     }
+  }
+
+  template <class Patch, class Real, int Rows, int Columns>
+  GS_DEVICE void apply_terms(const Patch& patch, int half, Real (&x)[Rows][Columns]) const {
+    if (has_product()) apply_scales(patch, half, x);
     with_input(kC, half, [&](const Matrix& matrix) {
       const auto beta = static_cast<Real>(epilogue_.beta);
       patch.template read_all<Real>(epilogue_.types[kC], matrix,

@@ -128,6 +128,7 @@ class BatchScheduler : public TileWalk<M, K, Cluster> {
     return this->strided(operand, work);
   }
   GS_DEVICE int columns(const Work& /*work*/) const { return this->arguments_.problem.n; }
+  GS_DEVICE bool has_product(const Work& /*work*/) const { return this->arguments_.problem.k > 0; }
 };
 
 // Groups whose sizes are known only on the device. Each lane sizes up one group, so a wave finds
@@ -139,7 +140,7 @@ class GroupScheduler : public TileWalk<M, K, Cluster> {
       : TileWalk<M, K, Cluster>(arguments, width) {}
 
   GS_DEVICE bool next(Work& work) {
-    // Rows past the last offset form one more group, with an empty product.
+    // Rows past the last offset have tiles of their own: the last group's, with an empty product.
     const int groups = this->arguments_.groups + (is(Grouping::ragged_m) ? 1 : 0);
     for (; first_group_ < groups; first_group_ += kWaveSize) {
       const Extent mine = extent_of(first_group_ + lane_id());
@@ -149,7 +150,8 @@ class GroupScheduler : public TileWalk<M, K, Cluster> {
       if (lane < kWaveSize) {
         const Extent extent{from(lane, mine.row), from(lane, mine.rows), from(lane, mine.columns),
                             from(lane, mine.k), from(lane, mine.depth)};
-        work = this->place(first_group_ + lane, this->tile_ - from(lane, end - tiles), extent);
+        const int group = least(first_group_ + lane, most(this->arguments_.groups - 1, 0));
+        work = this->place(group, this->tile_ - from(lane, end - tiles), extent);
         this->tile_ += this->workers_;
         return true;
       }
@@ -165,14 +167,13 @@ class GroupScheduler : public TileWalk<M, K, Cluster> {
       return {constant_load(&matrix.data), constant_load(&matrix.row_stride),
               constant_load(&matrix.column_stride), 0};
     }
-    const Matrix matrix = this->strided(operand, work);
-    const bool ungrouped = work.group == this->arguments_.groups && matrix.batch_stride != 0;
-    return ungrouped ? Matrix{} : matrix;
+    return this->strided(operand, work);
   }
   GS_DEVICE int columns(const Work& work) const {
     if (is(Grouping::list)) return constant_load(&this->arguments_.list[work.group].n);
     return this->arguments_.problem.n;
   }
+  GS_DEVICE static bool has_product(const Work& work) { return work.depth > 0; }
 
  private:
   GS_DEVICE bool is(Grouping grouping) const { return this->arguments_.grouping == grouping; }

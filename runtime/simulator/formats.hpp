@@ -1,6 +1,7 @@
 // The element formats of matrix instructions, and their product.
 #pragma once
 
+#include <cmath>
 #include <cstring>
 #include <string_view>
 
@@ -27,6 +28,8 @@ class Format {
     return read<float>(source);
   }
 
+  bool is_subnormal(float value) const { return std::fabs(value) < least_normal_; }
+
   // Adds a product to one element of an accumulator.
   void accumulate(void* sums, int index, float product) const {
     if (integer_) {
@@ -46,6 +49,7 @@ class Format {
 
   int bits_ = 8;
   bool integer_ = false;
+  float least_normal_ = 0;         // of a 16-bit format
   const float* values_ = nullptr;  // by bit pattern
 };
 

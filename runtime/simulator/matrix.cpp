@@ -27,6 +27,7 @@ struct Instruction {
   std::vector<int> constants;
   bool upper_half_repeats = false;
   bool has_scales = false;
+  bool flushes_subnormals = false;
   // By lane, then register: the element's offset in a[m][k], b[k][n] and d[m][n].
   std::vector<int> a_offsets{}, b_offsets{}, d_offsets{};
 
@@ -70,6 +71,7 @@ Instruction amd_instruction(const std::string& opcode, const std::vector<int>& g
                   machine->simulation.table->fp8);
   };
   Instruction found{size, size, depth, format(0), format(1), {}, gfx11, has_scales};
+  found.flushes_subnormals = std::string_view(machine->simulation.table->architecture) == "gfx90a";
   if (found.a.bits() != found.b.bits()) fault(opcode, " mixes widths, which is not modelled");
   if (has_scales && depth != 128) fault("the scales of ", opcode, " are not modelled");
 
@@ -146,6 +148,10 @@ void unpack(const Wave& wave, int operand, const Instruction& instruction, float
                     static_cast<size_t>(count) * format.bytes()) != 0) {
       fault("lanes 16 to 31 must repeat the WMMA operands of lanes 0 to 15");
     }
+  }
+  if (instruction.flushes_subnormals) {
+    std::ranges::replace_if(
+        std::span(matrix, offsets.size()), [&](float x) { return format.is_subnormal(x); }, 0);
   }
 }
 
