@@ -92,6 +92,65 @@ def test_rows_past_the_last_offset(device, split_k):
     assert (out[90:] == 4).all()
 
 
+@pytest.mark.parametrize("split_k", SPLITS)
+@pytest.mark.parametrize(
+    ("offsets", "bias", "last"),
+    [
+        ([1, 2], np.array([[3, 3], [5, 5]], np.float16), 5),
+        ([1, 2], np.broadcast_to(np.float16(5), (2, 2)), 5),
+        ([1, 2], np.full(2, 5, np.float16), 5),
+        ([2], np.full((1, 2), 5, np.float16), 5),
+        ([], np.full(2, 5, np.float16), 5),
+    ],
+)
+def test_rows_past_the_last_offset_take_the_last_bias(device, offsets, bias, last, split_k):
+    a, b, out, offsets = operands(device, 3, 2, 2, rows=offsets)
+    check(device, a, b, out, offsets, bias=bias, split_k=split_k)
+    assert out[-1].tolist() == [last, last]
+
+
+@pytest.mark.parametrize("split_k", SPLITS)
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("size", [3, 64])
+def test_an_empty_product_is_zero_under_any_scale(device, size, bad, split_k):
+    def result(problem, **options):
+        a, b, out, offsets = problem
+        return harness.run(device, a, b, offsets, out=out, split_k=split_k, **options)
+
+    def scales(*shape):
+        return np.full(shape, bad, np.float32)
+
+    by_rows = operands(device, size + 2, size, 16, "bf16", rows=[1, 2])
+    by_depth = operands(device, size, size, 16, "bf16", "crr", depths=[16, 16])
+    no_depth = operands(device, size, size, 0, "bf16")
+    for problem, empty in ((by_rows, slice(2, None)), (by_depth, 1), (no_depth, ...)):
+        m, groups = problem.out.shape[-2], () if problem is no_depth else (2,)
+        for options in (
+            {"alpha": bad},
+            {"scale_a": scales(1, 1)},
+            {"scale_a": scales(m, 1)},
+            {"scale_b": scales(*groups, 1, size)},
+            {"scale_out": scales(*groups, 1, 1)},
+        ):
+            assert not result(problem, **options)[empty].any()
+        assert (result(problem, alpha=bad, bias=np.ones(size, np.float32))[empty] == 1).all()
+
+
+def test_far_more_groups_than_rows(device):
+    ends = np.sort(np.random.default_rng(0).integers(0, 2001, 100_000))
+    check(device, *operands(device, 2000, 8, 8, rows=ends))
+
+
+@harness.needs("gfx90a", "gfx942")
+@pytest.mark.parametrize(("architecture", "kept"), [("gfx90a", 0), ("gfx942", 1)])
+def test_subnormal_inputs(architecture, kept):
+    device = harness.device(architecture)
+    a, b, out, _ = operands(device, 1, 1, 8, output="f32")
+    a[...], b[...] = 2.0**-20, 1
+    check(device, a, b, out)
+    assert out[0, 0] == kept * 2.0**-17
+
+
 @pytest.mark.parametrize("ends", [[70, 20, 90], [-5, -(2**31), 30], [50, 2**31 - 1, 4000]], ids=str)
 @pytest.mark.parametrize(("axis", "layout"), [("rows", "rcr"), ("depths", "crr")])
 def test_bad_device_offsets(device, axis, layout, ends):
@@ -186,7 +245,8 @@ def spread(array, axis, stride):
     strides = list(array.strides)
     strides[axis] = stride * array.itemsize
     size = sum((extent - 1) * step for extent, step in zip(array.shape, strides, strict=True))
-    memory = mmap.mmap(-1, size + array.itemsize, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    no_reserve = 0x4000  # MAP_NORESERVE
+    memory = mmap.mmap(-1, size + array.itemsize, mmap.MAP_PRIVATE | no_reserve)
     wide = np.ndarray(array.shape, array.dtype, np.frombuffer(memory, np.uint8), strides=strides)
     wide[...] = array
     return wide
@@ -214,6 +274,20 @@ def test_past_4_gib(device, size, layout, batch, operand, axis, stride):
     for split_k in (1, 2):
         out[...] = np.nan
         assert_exact(gemmsmith.gemm(a, b, out=out, split_k=split_k, device=device), exact)
+
+
+@harness.needs("sm_90")
+@pytest.mark.parametrize("operand", range(3))
+def test_strides_past_a_tensor_maps(operand):
+    """As between two allocations. On the simulator, since a GPU would need a copy of the gap."""
+    device = gemmsmith.Device("sm_90")
+    arrays = list(operands(device, 64, 64, 64, "bf16", batch=2)[:3])
+    exact = reference.expected(*arrays[:2])[0]
+    arrays[operand] = spread(arrays[operand], 0, 2**39)
+    a, b, out = arrays
+    for kernel in on_every_kernel(device, a, b, out)[:3]:
+        out[...] = np.nan
+        assert_exact(gemmsmith.gemm(a, b, out=out, kernel=kernel, device=device), exact)
 
 
 @pytest.mark.full

@@ -5,7 +5,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import harness
-from gemmsmith import reference
 from gemmsmith.generator import names
 
 sizes = st.integers(0, 20) | st.integers(0, 150) | st.integers(1, 12).map(lambda n: 16 * n)
@@ -35,9 +34,7 @@ def test_drawn_problem(device, data):
     random = np.random.default_rng(draw(st.integers(0, 2**32)))
 
     def values(shape, dtype):
-        if np.dtype(dtype).kind == "i":
-            return random.integers(-128, 128, shape).astype(dtype)
-        return random.normal(size=shape).astype(dtype)
+        return harness.reals(random, shape, dtype)
 
     a[...], b[...] = values(a.shape, a.dtype), values(b.shape, b.dtype)
     groups = (*b.shape[:-2], *out.shape[:-2])[:1]
@@ -54,10 +51,5 @@ def test_drawn_problem(device, data):
         options["c"] = harness.guarded(out.shape, out.dtype, draw(st.sampled_from("rc")))
         options["c"][...] = values(out.shape, out.dtype)
 
-    before = harness.snapshot(out)
-    split_k = draw(st.sampled_from([None, None, 1, 2, 5]))
-    harness.run(
-        device, a, b, offsets, out=out, split_k=split_k, atomic=draw(st.booleans()), **options
-    )
-    assert not reference.wrong_elements(out, *reference.expected(a, b, offsets, **options)).any()
-    harness.assert_written_only(out, before)
+    options["split_k"] = draw(st.sampled_from([None, None, 1, 2, 5]))
+    harness.check(device, a, b, out, offsets, exactly=False, atomic=draw(st.booleans()), **options)

@@ -1,35 +1,45 @@
 """The float64 result of a call, and how far a correct kernel may be from it."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmsmith.bounds import F32_ROUNDOFF, Bounded, evaluate, multiply
+from gemmsmith.generator import hardware
 from gemmsmith.generator.epilogues import SWIGLU, Epilogue
 from gemmsmith.generator.names import SCALE_BLOCKS
+from gemmsmith.verification.accumulation import Accumulator, Floats
+from gemmsmith.verification.bounds import F32_ROUNDOFF, Bounded, evaluate, multiply
 
-Floats = NDArray[np.float64]
-# Hopper's tensor cores keep about 14 bits while they add the fp8 products of one K tile.
-_FP8_TILE_ROUNDOFF = 2.0**-11
+if TYPE_CHECKING:
+    from gemmsmith.calls.device import Device
+
 _BLOCK, _MX_BLOCK = SCALE_BLOCKS["blocks"], SCALE_BLOCKS["mx"]
 
 
-def product(a: Floats, b: Floats, offsets: Any, by_rows: bool) -> Floats:
+def product(
+    a: Floats,
+    b: Floats,
+    offsets: Any,
+    by_rows: bool,
+    matmul: Callable[[Floats, Floats], Floats] = np.matmul,
+) -> Floats:
     """With offsets, either operand may have a leading axis for the groups."""
     if offsets is None:
-        return a @ b
+        return matmul(a, b)
     a, b = (np.broadcast_to(x, (len(offsets), *x.shape[-2:])) for x in (a, b))
     if not by_rows:
         ends = np.clip(offsets, 0, a.shape[2])
-        groups = [x[:, i:j] @ y[i:j] for x, y, i, j in zip(a, b, [0, *ends], ends, strict=False)]
+        ranges = zip(a, b, [0, *ends], ends, strict=False)
+        groups = [matmul(x[:, i:j], y[i:j]) for x, y, i, j in ranges]
         return np.array(groups).reshape(len(ends), a.shape[1], b.shape[2])
     result = np.zeros((a.shape[1], b.shape[2]))
     groups_of_rows = _groups_of_rows(offsets, a.shape[1])
     for group in np.unique(groups_of_rows[groups_of_rows < len(offsets)]):
         rows = groups_of_rows == group
-        result[rows] = a[group, rows] @ b[group]
+        result[rows] = matmul(a[group, rows], b[group])
     return result
 
 
@@ -40,7 +50,7 @@ def expected(
     *,
     c: Any = None,
     alpha: float = 1,
-    beta: float = 0,
+    beta: float | None = None,
     bias: Any = None,
     activation: str | None = None,
     scale_a: Any = None,
@@ -48,59 +58,53 @@ def expected(
     scale_out: Any = None,
     epilogue: Epilogue | None = None,
     inputs: dict[str, Any] | None = None,
+    device: "Device | None" = None,
 ) -> tuple[Floats, Floats]:
-    """The unrounded result, and a bound on the error of any order of f32 operations."""
+    """The unrounded result, and a bound on what f32 arithmetic loses of it.
+
+    A GPU's matrix instructions lose more than IEEE's sums do, so name the call's `device`.
+    """
     by_rows = offsets is not None and b.ndim == 3
 
     def term(array: Any, kind: str, absent: float) -> Floats:
         """As it broadcasts to the result."""
         values = np.asarray(absent if array is None else array, np.float64)
         values = values[:, None] if (kind, values.ndim) in (("column", 2), ("row", 1)) else values
-        if (
-            values.ndim < 3
-            or (offsets is not None and not by_rows)
-            or (offsets is None and max(a.ndim, b.ndim) == 3)
-        ):
+        if values.ndim < 3 or (not by_rows and (offsets is not None or max(a.ndim, b.ndim) == 3)):
             return values
-        if len(values) == 1:
-            return np.asarray(values[0])
-        rows = np.arange(a.shape[0])  # those of no group have no such term
-        values = np.concatenate([values, np.full_like(values[:1], absent)])
-        return np.asarray(values[_groups_of_rows(offsets, len(rows)), rows % values.shape[1]])
+        if len(values) <= 1:
+            return np.asarray(values[0] if len(values) else absent)
+        rows = np.arange(a.shape[0])  # those past the last offset count as the last group's
+        groups = np.minimum(_groups_of_rows(offsets, len(rows)), len(values) - 1)
+        return np.asarray(values[groups, rows % values.shape[1]])
 
-    left, right = (np.asarray(x, np.float64) if alpha else np.zeros(x.shape) for x in (a, b))
-    left = _scaled(left, scale_a[:, None] if np.ndim(scale_a) == 1 else scale_a)
+    architecture = hardware.architecture(device.architecture) if device else None
+    left, right = (_as_read(x, architecture) if alpha else np.zeros(x.shape) for x in (a, b))
+    left = alpha * _scaled(left, scale_a[:, None] if np.ndim(scale_a) == 1 else scale_a)
     right = _scaled(right, scale_b)
+    sums = product(left, right, offsets, by_rows)
     shift = term(bias, "column", 0)
+    beta = float(c is not None) if beta is None else beta
     addend = beta * np.asarray(c if beta else 0, np.float64)
-    exact = alpha * product(left, right, offsets, by_rows) + addend + shift
-    # Each addition may round once, or truncate, which is twice the unit roundoff.
-    additions = (
-        a.shape[-1] // _BLOCK * (np.size(scale_a) * np.size(scale_b) > 1)
-        if a.dtype == np.int8
-        else a.shape[-1]
-    )
-    roundoff = 2 * additions * F32_ROUNDOFF + (
-        _FP8_TILE_ROUNDOFF if "float8" in a.dtype.name else 0
-    )
-    magnitude = abs(alpha) * product(abs(left), abs(right), offsets, by_rows)
-    error = roundoff * magnitude + 8 * F32_ROUNDOFF * (magnitude + abs(addend) + abs(shift))
+    error = 8 * F32_ROUNDOFF * (abs(sums) + abs(addend) + abs(shift))
+    if a.dtype != np.int8 or scale_a is not None or scale_b is not None:  # else the sums are exact
+        accumulator = Accumulator.of(a.dtype, None if device and device.simulated else architecture)
+        error += product(left, right, offsets, by_rows, accumulator.error)
 
-    result = Bounded(exact, error)
+    result = Bounded(sums + addend + shift, error)
     if activation:
         epilogue = (
             SWIGLU if activation == SWIGLU.name else Epilogue("activation", f"{activation}(acc)")
         )
     if epilogue:
         halves = map(Bounded, *(np.split(x, epilogue.halves, -1) for x in result))
-        others = (
-            Bounded(term((inputs or {})[name], kind, 0), 0)
-            for name, kind in epilogue.inputs.items()
-        )
-        result = evaluate(epilogue.tree, [*halves, *others])
+        values = dict(zip(("gate", "up") if epilogue.halves > 1 else ("acc",), halves, strict=True))
+        for name, array in (inputs or {}).items():
+            values[name.lower()] = Bounded(term(array, epilogue.inputs[name.lower()], 0), 0)
+        result = evaluate(epilogue, values)
     if scale_out is not None:
         result = multiply(result, Bounded(term(scale_out, "scalar", 1), 0))
-    shape = (*exact.shape[:-1], exact.shape[-1] // (epilogue.halves if epilogue else 1))
+    shape = (*sums.shape[:-1], sums.shape[-1] // (epilogue.halves if epilogue else 1))
     return np.broadcast_to(result.value, shape), np.broadcast_to(result.error, shape)
 
 
@@ -135,6 +139,14 @@ def numpy_dtype(name: str, fp8: str | None) -> np.dtype[Any]:
         "fp4": ml_dtypes.float4_e2m1fn,
     }
     return np.dtype(types[name])
+
+
+def _as_read(operand: Any, architecture: hardware.Architecture | None) -> Floats:
+    """gfx90a's matrix instructions take subnormal 16-bit inputs as 0."""
+    values = np.asarray(operand, np.float64)
+    if architecture and architecture.family == "cdna2" and operand.itemsize == 2:
+        return np.where(abs(values) < float(ml_dtypes.finfo(operand.dtype).tiny), 0, values)
+    return values
 
 
 def _scaled(operand: Floats, scale: Any) -> Floats:
