@@ -1,0 +1,1 @@
+"""The cache's place on disk, and the folders in it."""
