@@ -1,6 +1,8 @@
 # Radeon RX 7900, PRO W7900 and W7800. On RDNA a "compute unit" is a WGP, as HIP counts them.
 family: rdna3
 vendor: amd
+kind: dgpu
+generic: gfx11-generic
 wave_size: 32
 features: [wmma_gfx11, fma]
 fp8: null

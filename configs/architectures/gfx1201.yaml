@@ -1,6 +1,7 @@
 # Radeon RX 9070 and AI PRO R9700.
 extends: gfx1100
 family: rdna4
+generic: gfx12-generic
 features: [wmma_gfx12, transposing_loads, fma]
 fp8: ocp
 lds:

@@ -1,6 +1,8 @@
 # MI455X. It has WMMA and no MFMA. The LDS phases are unconfirmed; they affect only speed.
 family: cdna5
 vendor: amd
+kind: dcgpu
+generic: gfx12-5-generic
 wave_size: 32
 features: [wmma_gfx1250, box_copies]  # the tensor data mover
 fp8: ocp

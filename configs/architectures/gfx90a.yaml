@@ -1,6 +1,7 @@
 # MI210, MI250, MI250X (one die of them).
 extends: gfx942
 family: cdna2
+generic: null
 features: [mfma, mfma_bf16, mfma_early]
 fp8: null
 model:

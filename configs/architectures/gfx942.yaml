@@ -1,6 +1,9 @@
-# MI300X, MI325X, MI300A. This file documents the keys.
+# MI300X, MI325X, MI300A, MI308X. This file documents the keys.
+# A file that `extends` another gives only what differs, also within `registers`, `lds` and `model`.
 family: cdna3
 vendor: amd
+kind: dcgpu  # as in TheRock's families: dcgpu for a data centre, dgpu for a card, igpu for an APU
+generic: gfx9-4-generic  # the generic target of LLVM that covers this chip
 wave_size: 64
 features: [mfma, mfma_bf16, mfma_8bit]  # see instructions.yaml
 fp8: fnuz

@@ -1,7 +1,6 @@
 """The facts: architecture files and the instruction catalogue."""
 
 import functools
-import re
 from typing import Any, Literal
 
 from gemmsmith.errors import ConfigError, unknown
@@ -52,6 +51,8 @@ class Architecture(Strict, frozen=True):
     lds: Lds
     model: Model
     buffer_flags: int | None = None
+    kind: Literal["dcgpu", "dgpu", "igpu"] | None = None
+    generic: str | None = None
 
 
 class LaneLayout(Strict, frozen=True):
@@ -155,10 +156,26 @@ def architecture_names() -> tuple[str, ...]:
     return tuple(sorted(names, key=lambda name: (name[0], len(name), name)))
 
 
+def base_name(full_name: str) -> str:
+    """Without the triple and the features that tools print around it."""
+    name = full_name.strip().lower().removeprefix("amdgcn-amd-amdhsa--").partition(":")[0]
+    return "sm_90" if name == "sm_90a" else name
+
+
+def no_architecture(name: str) -> ConfigError:
+    """The error for a name that has no architecture file."""
+    if name == "gfx1250-strict":
+        return ConfigError(
+            "there are no kernels for gfx1250-strict, which is not gfx1250 to the compiler or the "
+            "loader. With HSA_DISABLE_GFX12_STRICT=1, ROCm treats such a GPU as gfx1250"
+        )
+    return unknown("architecture", name, architecture_names())
+
+
 @functools.cache
 def architecture(full_name: str) -> Architecture:
     """Takes a name as tools print it, such as `gfx942:sramecc+:xnack-`."""
-    name = re.split("[:-]", full_name.strip().lower())[0].replace("sm_90a", "sm_90")
+    name = base_name(full_name)
     content = {"target": name, **_settings(name, ()), "name": name}
     try:
         return yaml_file.convert(content, Architecture)
@@ -168,10 +185,13 @@ def architecture(full_name: str) -> Architecture:
 
 def _settings(name: str, descendants: tuple[str, ...]) -> dict[str, Any]:
     if name not in architecture_names():
-        raise unknown("architecture", name, architecture_names())
+        raise no_architecture(name)
     path = CONFIGS / "architectures" / f"{name}.yaml"
     own = yaml_file.read(path)
     if name in descendants or not isinstance(own, dict):
         raise ConfigError(f"{path}: must be a mapping that does not extend itself")
     parent = own.pop("extends", None)
-    return {**_settings(parent, (*descendants, name)), **own} if parent else own
+    settings = _settings(parent, (*descendants, name)) if parent else {}
+    for key, value in own.items():
+        settings[key] = {**settings.get(key, {}), **value} if isinstance(value, dict) else value
+    return settings
