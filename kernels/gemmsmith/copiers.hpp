@@ -74,30 +74,59 @@ class TensorCopier {
   static constexpr int kBoxLines = least(kLines, Tile::kBandRows);
 
  public:
-  GS_DEVICE TensorCopier(const Matrix& matrix, int rows, int /*thread*/)
+  GS_DEVICE TensorCopier(const Matrix& matrix, int rows, int thread)
       : stride_(KMajor ? matrix.row_stride : matrix.column_stride),
         first_line_(wave_id() * kLines),
         rows_(rows),
+        lane_(thread % kWaveSize),
         data_(matrix.data + u64{stride_} * first_line_) {}
 
+  // AMD's manual says that a box reads zeros past the end of a line. One report (Primus-Turbo pull
+  // request 508) is that the mover still touches that memory. So lanes copy those of the last lines
+  // whose full width would reach another page, which might not be mapped.
   GS_DEVICE void copy(Tile target, u32 tile, int count) const {
-    const char* const origin = data_ + u64{tile} * (kK * (KMajor ? ElementBytes : stride_));
-    GS_UNROLL
-    for (int line = 0; line < kLines; line += kBoxLines) {
-      copy_box<kBoxLines, Tile::kRowBytes, Tile::kPadding>(
-          target.at(first_line_, 0, line), origin + u64{stride_} * line, stride_,
-          (KMajor ? rows_ : count) - first_line_ - line, (KMajor ? count : rows_) * ElementBytes);
+    constexpr u64 kPageBytes = 4096;
+    const int lines = lines_of(count);
+    const int bytes = bytes_of(count);
+    const u64 end = reinterpret_cast<u64>(line_at(tile, most(lines - 1, 0))) + bytes;
+    int boxed = lines;
+    for (u64 room = bytes + -end % kPageBytes; boxed > 0 && room < Tile::kRowBytes; --boxed) {
+      room += stride_;
+    }
+    copy_boxes(target, tile, boxed, bytes);
+    for (int line = boxed; line < least(lines, kLines); ++line) {
+      wait_for_copies<0>();  // the box's zeros land first
+      for (int byte = lane_ * kChunkBytes; byte < bytes; byte += kWaveSize * kChunkBytes) {
+        lds_store(target.at(first_line_ + line, byte),
+                  global_load<Chunk>(line_at(tile, line) + byte));
+      }
     }
   }
 
   GS_DEVICE void copy_whole(Tile target, int tile, bool live) const {
-    copy(target, tile, live ? kK : 0);
+    copy_boxes(target, tile, lines_of(live ? kK : 0), bytes_of(live ? kK : 0));
   }
 
  private:
+  // Lines are counted from this wave's first.
+  GS_DEVICE int lines_of(int count) const { return (KMajor ? rows_ : count) - first_line_; }
+  GS_DEVICE int bytes_of(int count) const { return (KMajor ? count : rows_) * ElementBytes; }
+  GS_DEVICE const char* line_at(u32 tile, int line) const {
+    return data_ + u64{tile} * (kK * (KMajor ? ElementBytes : stride_)) + u64{stride_} * line;
+  }
+
+  GS_DEVICE void copy_boxes(Tile target, u32 tile, int lines, int bytes) const {
+    GS_UNROLL
+    for (int line = 0; line < kLines; line += kBoxLines) {
+      copy_box<kBoxLines, Tile::kRowBytes, Tile::kPadding>(
+          target.at(first_line_, 0, line), line_at(tile, line), stride_, lines - line, bytes);
+    }
+  }
+
   u32 stride_;
   int first_line_;
   int rows_;
+  int lane_;
   const char* data_;
 };
 
