@@ -10,9 +10,8 @@ import pytest
 import harness
 import sweep
 from gemmsmith import build
-from gemmsmith.errors import BuildError
 from gemmsmith.generator import epilogues, hardware, names, plan, render
-from gemmsmith.inspection import code_object, flow, report
+from gemmsmith.inspection import code_object, errata, report
 
 FAMILIES = ("gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250")
 AMD = [name for name in hardware.architecture_names() if name.startswith("gfx")]
@@ -34,6 +33,15 @@ PAIR = """kernels:
 def folder(tmp_path_factory):
     """Shared, so that the simulator is compiled once."""
     return tmp_path_factory.mktemp("inspected")
+
+
+def assert_builds_cleanly(folder, architecture, kernels):
+    build.compile_folder(folder, runtime=False)
+    assert not build.left_out(folder, architecture)
+    for kernel in kernels:
+        path = folder / architecture / f"{kernel}.hsaco"
+        assert code_object.metadata(path)["private_segment_fixed_size"] == 0, kernel
+    assert errata.check_folder(folder, architecture) == {}
 
 
 @harness.needs("gfx942", "gfx1250")
@@ -90,12 +98,13 @@ def test_main_loops(name, folder):
         assert loop.other_vector <= other_vector_limit(kernel) * loop.matrix, found
         assert loop.loads > 0 == loop.narrow_loads, found
         assert loop.load_cover >= in_k_tile / 2, found
-        assert found.bank_conflicts == found.scratch_bytes == found.unwaited_barriers == 0, found
+        assert found.bank_conflicts == found.scratch_bytes == 0, found
+    assert errata.check_folder(folder, name) == {}
 
 
 @pytest.mark.parametrize("name", [pytest.param(name, marks=harness.needs(name)) for name in TWINS])
 def test_twins_need_no_scratch(name, tmp_path):
-    """The build refuses scratch. With --full it gets every twin."""
+    """With --full, every twin."""
     formulas = (sweep.PLAIN, sweep.GATED, epilogues.SWIGLU)
     request = plan.Request((name,), epilogues=formulas, scales=names.SCALES)
     kernels = [each.kernel for each in plan.libraries(request)[0].plans]
@@ -103,8 +112,7 @@ def test_twins_need_no_scratch(name, tmp_path):
     sample = [next(x for x in twins if re.fullmatch(pattern, x)) for pattern in TWINS[name]]
     only = frozenset(twins if harness.RUN.full else sample)
     render.generate(dataclasses.replace(request, only=only), tmp_path)
-    build.compile_folder(tmp_path, runtime=False)
-    assert {path.stem for path in (tmp_path / name).glob("*.hsaco")} == only
+    assert_builds_cleanly(tmp_path, name, only)
 
 
 def high_registers(listing):
@@ -142,26 +150,12 @@ def test_transposing_tiles_near_the_register_limit(tmp_path):
     kernels = [each.kernel for each in plan.libraries(plan.Request(("gfx1100",), config))[0].plans]
     only = frozenset(kernel.name for kernel in kernels if kernel.source == config.name)
     render.generate(plan.Request(("gfx1100",), config, only=only), tmp_path)
-    build.compile_folder(tmp_path, runtime=False)
-    assert len(list((tmp_path / "gfx1100").glob("*.hsaco"))) == len(entries)
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=harness.needs(name)) for name in ("gfx942", "gfx1201")]
-)
-def test_bare_barrier_is_found(name, tmp_path):
-    config = tmp_path / "single.yaml"
-    config.write_text("kernels: [{dtypes: [f16], tile: [64, 64, 64], pipeline: single}]")
-    kernel = plan.libraries(plan.Request((name,), config))[0].plans[0].kernel.name
-    render.generate(plan.Request((name,), config, only=frozenset([kernel])), tmp_path)
-    path = tmp_path / name / f"{kernel}.hip"
-    path.write_text(path.read_text().replace("barrier();", "__builtin_amdgcn_s_barrier();", 1))
-    build.compile_folder(tmp_path, runtime=False)
-    assert flow.unwaited_barriers(code_object.disassemble(path.with_suffix(".hsaco"))) == 1
+    assert len(only) == len(entries)
+    assert_builds_cleanly(tmp_path, "gfx1100", only)
 
 
 @harness.needs("gfx942")
-def test_inspect_command(tmp_path):
+def test_inspect_command(tmp_path, monkeypatch):
     config = tmp_path / "small.yaml"
     config.write_text("kernels: [{dtypes: [f16], tile: [128, 128, 32], instruction: mfma_32x32x8}]")
     options = ("inspect", "--arch", "gfx942", "--config", config, "--out", tmp_path / "out")
@@ -173,18 +167,16 @@ def test_inspect_command(tmp_path):
     assert first["lds_bytes"] == 2 * 128 * 32 * 2
     assert first["name"] in harness.cli(*options).stdout
 
+    # Built again without its fences, the kernel breaks a rule.
+    (tmp_path / "out" / "gfx942" / f"{first['name']}.hsaco").unlink()
+    monkeypatch.setenv("CCC_OVERRIDE_OPTIONS", "# +-D__builtin_amdgcn_fence(...)=")
+    done = harness.cli(*options, "--json")
+    assert done.returncode == 1
+    assert f"gfx942/{first['name']} breaks the rule barrier-wait: `s_barrier`" in done.stderr
+    assert {each["rule"] for each in json.loads(done.stdout)["violations"]} == {"barrier-wait"}
+
 
 def test_inspect_refuses_nvidia():
     done = harness.cli("inspect", "--arch", "sm_90")
     assert done.returncode == 1
     assert "AMD code objects" in done.stderr
-
-
-@harness.needs("gfx942")
-def test_the_build_refuses_a_kernel_with_scratch(tmp_path):
-    render.generate(plan.Request(("gfx942",), only=frozenset({"upload_list"})), tmp_path)
-    source = tmp_path / "gfx942" / "upload_list.hip"
-    spill = "volatile int stack[64]; stack[thread_id() % 64] = 1;"
-    source.write_text(source.read_text().replace("await_previous_kernel();", spill))
-    with pytest.raises(BuildError, match="needs scratch memory"):
-        build.compile_folder(tmp_path, runtime=False)

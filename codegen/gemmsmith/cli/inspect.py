@@ -10,7 +10,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from gemmsmith.cli import kernels
-from gemmsmith.inspection import report
+from gemmsmith.inspection import errata, report
 
 _LEGEND = """waves: on one SIMD. conflicts: LDS cycles that a block loses in one K tile.
 From matrix on: one wave's instructions in one trip of the main loop. other: VALU, accumulator
@@ -19,18 +19,25 @@ moves and scratch. cover: the fewest matrix instructions between a load and the 
 
 def run_inspect(arguments: Namespace) -> int:
     with tempfile.TemporaryDirectory() as temporary:
-        found = report.inspect(kernels.request(arguments), arguments.out or Path(temporary))
+        folder = arguments.out or Path(temporary)
+        found = report.inspect(kernels.request(arguments), folder)
+        violations = [
+            (f"{name}/{kernel}", each)
+            for name in found
+            for kernel, broken in errata.check_folder(folder, name).items()
+            for each in broken
+        ]
     if arguments.json:
         described = {name: list(map(asdict, reports)) for name, reports in found.items()}
-        print(json.dumps({"architectures": described}, indent=1))
+        broken = [{"kernel": kernel, **asdict(each)} for kernel, each in violations]
+        print(json.dumps({"architectures": described, "violations": broken}, indent=1))
     else:
         for name, reports in found.items():
             print(tabulate([_row(name, each) for each in reports], headers="keys"), end="\n\n")
         print(_LEGEND)
-    racy = [each.name for reports in found.values() for each in reports if each.unwaited_barriers]
-    for name in racy:
-        print(f"gemmsmith: {name} reaches a barrier with LDS writes in flight", file=sys.stderr)
-    return 1 if racy else 0
+    for kernel, each in violations:
+        print(f"gemmsmith: {kernel} breaks the rule {each}", file=sys.stderr)
+    return 1 if violations else 0
 
 
 def _row(architecture: str, each: report.Report) -> dict[str, object]:

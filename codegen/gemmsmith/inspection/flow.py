@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict, deque
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from gemmsmith.inspection.code_object import Instruction
@@ -47,27 +48,54 @@ def main_loop(code: list[Instruction]) -> MainLoop:
     )
 
 
-def unwaited_barriers(code: list[Instruction]) -> int:
+def following(
+    code: list[Instruction], start: int, reach: int, length: Callable[[Instruction], int]
+) -> dict[int, int]:
+    """What can run less than `reach` after `start`, and the least `length` that lies between."""
+    distances: dict[int, int] = {}
+    paths = [(index, 0) for index in code[start].successors]
+    while paths:
+        index, distance = paths.pop()
+        if distance < distances.get(index, reach):
+            distances[index] = distance
+            paths += [(i, distance + length(code[index])) for i in code[index].successors]
+    return distances
+
+
+def unwaited_barriers(code: list[Instruction]) -> list[int]:
     """Barriers that some path reaches with an LDS write still in flight."""
-    unwaited = set()
     # LDS operations end in order, so a write is done once no more than the later ones are left.
     fewest_later: dict[int, int] = {}
     paths = [(i, 0) for each in code if each.kind == "lds_write" for i in each.successors]
     while paths:
         index, later = paths.pop()
         each = code[index]
-        if later >= min(fewest_later.get(index, later + 1), each.waits.get("lds", later + 1)):
-            continue
-        fewest_later[index] = later
-        if each.kind == "barrier":
-            unwaited.add(index)
-        paths += [(i, later + each.opcode.startswith("ds_")) for i in each.successors]
-    return len(unwaited)
+        if later < min(fewest_later.get(index, later + 1), each.waits.get("lds", later + 1)):
+            fewest_later[index] = later
+            paths += [(i, later + each.opcode.startswith("ds_")) for i in each.successors]
+    return sorted(index for index in fewest_later if code[index].kind == "barrier")
+
+
+def tensor_copies_beyond(code: list[Instruction], limit: int) -> list[int]:
+    """Tensor copies that some path starts with `limit` others in flight."""
+    most: dict[int, int] = {}
+    paths = [(0, 0)]
+    while paths:
+        index, pending = paths.pop()
+        each = code[index]
+        if pending > most.get(index, -1):
+            most[index] = pending
+            pending += each.opcode.startswith("tensor_")
+            pending = min(pending, each.immediate if each.opcode == "s_wait_tensorcnt" else limit)
+            paths += [(i, pending) for i in each.successors]
+    return sorted(i for i, n in most.items() if n >= limit and code[i].opcode.startswith("tensor_"))
 
 
 def _innermost_loop(code: list[Instruction], member: int) -> list[Instruction]:
     """Peels the loops around an instruction, by cutting the edges back to where each is entered."""
     edges = {(i, j) for i, each in enumerate(code) for j in each.successors}
+    reachable = {0} | _reach(0, edges)  # padding before an aligned loop is not a way into it
+    edges = {(i, j) for i, j in edges if i in reachable}
     uncut, loop = edges, set()
     while inner := _reach(member, uncut) & _reach(member, {(j, i) for i, j in uncut}):
         loop = inner

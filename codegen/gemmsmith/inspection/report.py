@@ -23,7 +23,6 @@ class Report:
     lds_bytes: int
     waves_per_simd: float
     bank_conflicts: int  # cycles that a block loses in one K tile
-    unwaited_barriers: int
     loop: flow.MainLoop
 
 
@@ -38,10 +37,12 @@ def inspect(request: plan.Request, folder: Path) -> dict[str, list[Report]]:
     for library in plan.libraries(request):
         name = library.architecture.name
         simulator = gemmsmith.Device(name, folder)
+        left_out = build.left_out(folder, name)  # the build has said why
         reports[name] = [
             _report(each.kernel, folder / name / f"{each.kernel.name}.hsaco", simulator)
             for each in library.plans
-            if request.only is None or each.kernel.name in request.only
+            if each.kernel.name not in left_out
+            and (request.only is None or each.kernel.name in request.only)
         ]
     return reports
 
@@ -58,7 +59,6 @@ def _report(kernel: Kernel, path: Path, simulator: gemmsmith.Device) -> Report:
         lds_bytes=lds_bytes,
         waves_per_simd=_waves_per_simd(kernel, vgprs, lds_bytes),
         bank_conflicts=banks.conflicts_in_k_tile(simulator, kernel),
-        unwaited_barriers=flow.unwaited_barriers(code),
         loop=flow.main_loop(code),
     )
 
