@@ -21,8 +21,7 @@ elseif(log MATCHES "stack frame size \\(([0-9]+)\\)")
   if(essential)
     message(NOTICE "${cause}. It is kept, though slow, since some calls have no other kernel.")
   else()
-    message(NOTICE "${cause}, so it is left out, and other kernels take its calls. "
-      "A smaller tile or more waves would need less.")
+    message(NOTICE "${cause}, so it is left out.")
     file(WRITE "${output}.draft" "")  # selection passes over an empty code object
   endif()
 elseif(log)

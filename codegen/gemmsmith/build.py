@@ -1,6 +1,7 @@
 """Compiles a generated folder through the CMake project."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -101,5 +102,8 @@ def _cmake(arguments: list[str]) -> list[str]:
                 print(clear_line + line.rstrip()[:width], end="", file=sys.stderr, flush=True)
     print(clear_line, end="", file=sys.stderr, flush=True)
     if process.returncode:
-        raise BuildError(f"the build failed:\n{''.join(log[-40:])}")
+        text = re.sub(
+            r"(?m)^(CMake Error at .*\n|Call Stack .*\n(  .*\n)*)", "", "".join(log[-40:])
+        )
+        raise BuildError(f"the build failed:\n{text.rstrip()}")
     return log

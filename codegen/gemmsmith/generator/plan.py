@@ -21,6 +21,8 @@ __all__ = ["Library", "Request", "libraries"]
 _WAVE_GRIDS = ((2, 2), (4, 2), (1, 4), (4, 1), (1, 2), (2, 1), (1, 1))
 _WARPGROUP_GRIDS = ((8, 1), (12, 1), (4, 1))
 
+Spilled = frozenset[tuple[str, str]]  # (architecture, kernel) that a build found to need scratch
+
 
 @dataclass(frozen=True)
 class Pruned:
@@ -28,6 +30,12 @@ class Pruned:
     entry: int
     description: str
     reason: str
+
+    @classmethod
+    def of(cls, variant: Variant, reason: str) -> "Pruned":
+        tile = "x".join(map(str, variant.entry.tile))
+        description = f"{variant.op} {variant.dtype.name} {variant.layout} {tile}"
+        return cls(variant.source, variant.number, description, reason)
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,7 @@ class Library:
         return [plan.kernel.name for plan in self.plans] + [each.name for each in self.helpers]
 
 
-def libraries(request: Request) -> list[Library]:
+def libraries(request: Request, spilled: Spilled = frozenset()) -> list[Library]:
     configs = config.load_all(request.configs)
     named = {entry.epilogue for each in configs for entry in each.entries}
     twinned = (x for each in configs for name, x in each.epilogues.items() if name not in named)
@@ -56,8 +64,8 @@ def libraries(request: Request) -> list[Library]:
     if request.with_defaults or not own:
         variants += _default_variants(request)
     targets = {found.name: found for found in map(hardware.architecture, request.architectures)}
-    planned = [_library(architecture, variants, request) for architecture in targets.values()]
-    if request.only is None:
+    planned = [_library(each, variants, request, spilled) for each in targets.values()]
+    if request.only is None and not spilled:
         for path, each in own.items():
             _warn_of_unusable_entries(list(targets.values()), each, path)
         warn_of_unused_tuning(planned)
@@ -88,16 +96,18 @@ def warn_of_unused_tuning(planned: list[Library]) -> None:
             print(f"gemmsmith: {message}", file=sys.stderr)
 
 
-def _library(architecture: Architecture, variants: list[Variant], request: Request) -> Library:
+def _library(
+    architecture: Architecture, variants: list[Variant], request: Request, spilled: Spilled
+) -> Library:
     plans: dict[str, Plan] = {}
+    origins: dict[str, Variant] = {}
     pruned, general = [], set()
     for variant in variants:
         plan = _choose(architecture, variant)
         if isinstance(plan, str):
-            tile = "x".join(map(str, variant.entry.tile))
-            description = f"{variant.op} {variant.dtype.name} {variant.layout} {tile}"
-            pruned.append(Pruned(variant.source, variant.number, description, plan))
+            pruned.append(Pruned.of(variant, plan))
         else:
+            origins.setdefault(plan.kernel.name, variant)
             plans.setdefault(plan.kernel.name, plan)
             if is_general(variant.entry):
                 general.add(plan.kernel.name)
@@ -128,6 +138,15 @@ def _library(architecture: Architecture, variants: list[Variant], request: Reque
                 general.add(plan.kernel.name)
                 if plans[plan.kernel.name].kernel.source == tuned_kernels.SOURCE:
                     plans[plan.kernel.name] = plan  # it serves other problems too
+    for name in [name for name in plans if (architecture.name, name) in spilled]:
+        failed = plans.pop(name)
+        if name not in origins:  # a tuned entry named it, with every choice made
+            continue
+        if lighter := _next_lighter(failed, origins[name], spilled):
+            plans.setdefault(lighter.kernel.name, lighter)
+        else:
+            reason = "needs scratch memory; use a smaller tile or more waves"
+            pruned.append(Pruned.of(origins[name], reason))
     kernels = [plan.kernel for plan in plans.values()]
     formulas = tuple(dict.fromkeys((SWIGLU, *formulas)))  # the reduction alone can apply one
     helpers = helpers_for(kernels, formulas)
@@ -191,6 +210,21 @@ def _choose(architecture: Architecture, variant: Variant) -> Plan | str:
         reasons.append(plan)
     # A shortage of resources is found last, so it comes from the candidate that got furthest.
     return next((reason for reason in reasons if reason.startswith("needs")), reasons[0])
+
+
+def _next_lighter(failed: Plan, variant: Variant, spilled: Spilled) -> Plan | None:
+    """The best other kernel that the entry allows, among those no nearer to the register limit."""
+    architecture = failed.kernel.architecture
+    pressure = failed.registers / failed.register_limit
+    instructions = _instructions(architecture, variant)
+    assert not isinstance(instructions, str)
+    for plan in map(rules.plan_or_reason, _candidates(architecture, variant, instructions)):
+        if isinstance(plan, str) or plan.registers / plan.register_limit > pressure:
+            continue
+        if (architecture.name, plan.kernel.name) not in spilled:
+            return plan
+        pressure = plan.registers / plan.register_limit
+    return None
 
 
 def _candidates(

@@ -16,7 +16,7 @@ import jinja2
 from gemmsmith.errors import ConfigError, unknown
 from gemmsmith.generator import hardware, names, tuned
 from gemmsmith.generator.kernel import Kernel
-from gemmsmith.generator.plan import Library, Request, libraries
+from gemmsmith.generator.plan import Library, Request, Spilled, libraries
 from gemmsmith.generator.rules import Plan
 from gemmsmith.generator.tuned_kernels import SOURCE
 from gemmsmith.paths import TEMPLATES
@@ -27,9 +27,9 @@ _FORMATS = {"fp8": 0, "bf8": 1, "fp4": 4}  # of the f8f6f4 instructions
 _PTX_TYPES = {"fp8": "e4m3", "bf8": "e5m2"}
 
 
-def generate(request: Request, folder: Path) -> dict[str, Any]:
+def generate(request: Request, folder: Path, spilled: Spilled = frozenset()) -> dict[str, Any]:
     """Writes only what changed, so that a build redoes only that. Returns the manifest."""
-    planned = libraries(request)
+    planned = libraries(request, spilled)
     known = [name for library in planned for name in library.names]
     for name in sorted((request.only or set()) - set(known)):
         raise unknown("kernel", name, known)

@@ -5,6 +5,7 @@ from gemmsmith.generator.kernel import Kernel
 
 Plan = tiled.TiledPlan | hopper.HopperPlan
 _MAX_THREADS = 1024
+_MAX_PERMUTES = 512  # measured: with more, even 1,024 registers overflow
 
 
 def plan_or_reason(kernel: Kernel) -> Plan | str:
@@ -19,7 +20,7 @@ def plan_or_reason(kernel: Kernel) -> Plan | str:
     for rule in (*common, *own_rules):
         if reason := rule(kernel):
             return reason
-    return threads_fit(plan) or lds_fits(plan) or registers_fit(plan) or plan
+    return threads_fit(plan) or lds_fits(plan) or registers_fit(plan) or permutes_fit(plan) or plan
 
 
 def pipeline_takes_instruction(kernel: Kernel) -> str | None:
@@ -74,6 +75,18 @@ def registers_fit(plan: Plan) -> str | None:
     if plan.registers > plan.register_limit:
         return (
             f"needs about {plan.registers} registers a lane of {plan.register_limit}; "
+            "use a smaller tile or more waves"
+        )
+    return None
+
+
+def permutes_fit(plan: Plan) -> str | None:
+    if not isinstance(plan, staged.StagedPlan) or plan.loader != "vector":
+        return None
+    permutes = plan.a.permutes + plan.kernel.halves * plan.b.permutes
+    if permutes > _MAX_PERMUTES:
+        return (
+            f"needs {permutes} permutes a lane of {_MAX_PERMUTES} to transpose a K tile; "
             "use a smaller tile or more waves"
         )
     return None

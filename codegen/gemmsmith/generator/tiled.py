@@ -16,6 +16,9 @@ _BOOKKEEPING_REGISTERS = {"gemm": 20, "grouped": 26}  # LDS addresses, the sched
 _SCALING_REGISTERS = 24  # measured: temporaries
 _MAX_TOTALS = 128
 _MAX_ROUNDS = 16  # of interleaving in one stretch; more only slows the compiler
+# Of one wave in one K tile. With more, clang takes minutes to interleave them, and is not asked to.
+_MAX_INTERLEAVED_REFILL = 128
+_MAX_INTERLEAVED_MULTIPLIES = 512
 
 Issues = tuple[tuple[str, int], ...]  # how many instructions of each Unit of wave_tile.hpp
 
@@ -166,6 +169,11 @@ class TiledPlan(ABC):
 
     def phase(self, multiplies: int, steps_read: int = 0, refills: bool = False) -> list[Stretch]:
         """Shares out the multiplications in proportion to the memory work that they hide."""
+        if (
+            sum(count for part in self._refill for _, count in part) > _MAX_INTERLEAVED_REFILL
+            or self.step_instructions * self.kernel.steps > _MAX_INTERLEAVED_MULTIPLIES
+        ):
+            return []
         parts: list[Issues] = [(("kLdsRead", steps_read * self.step_reads),)] if steps_read else []
         parts += self._refill if refills else []
         ends = [0, *accumulate(part[-1][1] for part in parts)]
