@@ -50,6 +50,8 @@ DISTANCES = [
     ("mfma-operand", "cdna3", "v_mov_b32_e32 v5, 0", F16, 2),
     ("mfma-operand", "cdna3", "v_cmpx_gt_i32_e32 vcc, 0, v40", F16, 4),
     ("mfma-operand", "cdna1", "v_accvgpr_write_b32 a16, v0", CDNA1, 1),
+    ("mfma-operand", "cdna1", "v_accvgpr_write_b32 a1, v0", "v_accvgpr_read_b32 v1, a1", 3),
+    ("mfma-operand", "cdna1", "v_accvgpr_read_b32 v1, a1", "ds_write_b32 v0, v1", 2),
     ("wide-store", "cdna2", "global_store_dwordx4 v[8:9], v[0:3], off", "v_mov_b32 v3, 0", 1),
     ("wide-store", "cdna3", STORE.format(0), "v_mov_b32 v3, 0", 2),
     ("wide-store", "cdna4", STORE.format("s8"), "v_mov_b32 v3, 0", 1),

@@ -138,7 +138,7 @@ RULES = (
     ),
     # Clang looks back only 19 states (222040), and along only one path to each block.
     Rule("mfma-result", _MFMA, _keep_apart("v_mfma", hazards.after_mfma, 20)),
-    Rule("mfma-operand", _MFMA, _keep_apart("v_(?!mfma)", hazards.before_mfma, 4)),
+    Rule("mfma-operand", _MFMA, _keep_apart("v_(?!mfma)", hazards.after_valu, 4)),
     # 197267, 203770
     Rule("wide-store", _MFMA, _keep_apart(r"\w+_store_dwordx[34]", hazards.after_wide_store, 2)),
     # ROCm/rocMLIR 2459

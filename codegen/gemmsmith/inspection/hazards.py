@@ -51,16 +51,21 @@ def _passes(mfma: Instruction, family: str) -> int:
     return passes if "f8f6f4" in mfma.opcode and has_8_bits else passes // 2
 
 
-def before_mfma(first: Instruction, second: Instruction, family: str) -> int:
-    """`first` is a VALU instruction. On CDNA1, moves to AGPRs run in the matrix unit too."""
-    in_matrix_unit = "v_(mfma|accvgpr_write)" if family == "cdna1" else "v_mfma"
-    if not re.match(in_matrix_unit, second.opcode):
+def after_valu(first: Instruction, second: Instruction, family: str) -> int:
+    """For an MFMA's inputs. On CDNA1, moves to and from AGPRs run in the matrix unit too."""
+    is_cdna1 = family == "cdna1"
+    if is_cdna1 and re.match("ds_|buffer_|global_|flat_|scratch_", second.opcode):
+        sources = second.operands[bool(second.writes) :]
+        is_read = any(first.writes & source for source in sources)
+        return 2 if is_read and first.opcode.startswith("v_accvgpr_read") else 0
+    if not second.opcode.startswith(("v_mfma", "v_accvgpr") if is_cdna1 else "v_mfma"):
         return 0
     if first.opcode.startswith("v_cmpx"):
-        return 4
-    if not any(first.writes & source for source in second.operands[1:]):
-        return 0
-    return 1 if family == "cdna1" and first.opcode.startswith("v_accvgpr_write") else 2
+        return 0 if second.opcode.startswith("v_accvgpr_read") else 4
+    slots = [slot for slot, source in enumerate(second.operands) if slot and first.writes & source]
+    if slots and is_cdna1 and first.opcode.startswith("v_accvgpr_write"):
+        return 1 if slots == [3] else 3  # 3 is C
+    return 2 if slots else 0
 
 
 def after_wide_store(first: Instruction, second: Instruction, family: str) -> int:
