@@ -36,6 +36,16 @@ std::vector<fs::path> folders_to_search(const char* folder) {
   return folders;
 }
 
+std::string command_for(const std::string& architectures, bool simulated,
+                        const std::string& options, const fs::path& folder) {
+  std::string command = "gemmsmith build --arch " + architectures;
+  if (simulated) command += " --simulator";
+  if (!options.empty()) command += " " + options;
+  command += " --out '";
+  for (const char c : folder.string()) command += c == '\'' ? "'\\''" : std::string(1, c);
+  return command + "'";
+}
+
 // dlopen maps a truncated library and then dies of a bus error. Section headers come last.
 bool is_whole(const fs::path& path) {
   Elf64_Ehdr header{};
@@ -64,10 +74,11 @@ const Table* load(const fs::path& path, const std::string& architecture,
 }  // namespace
 
 std::string base_architecture(std::string_view full_name) {
-  std::string name(full_name.substr(0, full_name.find_first_of(":-")));
+  std::string name(full_name.substr(0, full_name.find(':')));
   std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  require(!name.empty() && std::ranges::all_of(
-                               name, [](unsigned char c) { return std::isalnum(c) || c == '_'; }),
+  require(!name.empty() &&
+              std::ranges::all_of(
+                  name, [](unsigned char c) { return std::isalnum(c) || c == '_' || c == '-'; }),
           "'", full_name, "' is not the name of an architecture");
   return name;
 }
@@ -78,13 +89,13 @@ Library::Library(const std::string& architecture, bool simulated, const char* fo
   const auto found =
       std::ranges::find_if(folders, [&](const fs::path& each) { return fs::exists(each / file); });
   const fs::path home = found != folders.end() ? *found : folders.empty() ? "DIR" : folders.front();
-  build_command_ = "gemmsmith build --arch " + architecture + (simulated ? " --simulator" : "") +
-                   " --out '" + home.string() + "'";
+  build_command_ = command_for(architecture, simulated, "", home);
   if (found == folders.end()) {
     fail(GEMMSMITH_NOT_BUILT, architecture, " was not built: there is no ", file, " in ",
          home.string(), ". Run: ", build_command_);
   }
   table_ = load(home / file, architecture, build_command_);
+  build_command_ = command_for(table_->architectures, simulated, table_->options, home);
   for (const Kernel& kernel : std::span(table_->kernels, table_->kernel_count)) {
     auto& shelf = gemms_[kernel.grouped][static_cast<int>(kernel.a)][static_cast<int>(kernel.b)];
     (kernel.role == Role::gemm ? shelf : helpers_).push_back(&kernel);

@@ -10,7 +10,7 @@
 
 namespace gemmsmith {
 
-// "GFX942:sramecc+:xnack-" and "gfx1250-strict" name gfx942 and gfx1250.
+// "GFX942:sramecc+:xnack-" names gfx942. "gfx1250-strict" is a target of its own.
 std::string base_architecture(std::string_view full_name);
 
 class Library {
