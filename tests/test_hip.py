@@ -15,6 +15,7 @@ LAUNCHER = """
 import ctypes, sys, ml_dtypes, numpy, gemmsmith
 from gemmsmith.calls.prepared import Options, Prepared
 
+ctypes.CDLL("libamdhip64.so.7")  # rather than PyTorch's
 a = numpy.ones((512, 64), ml_dtypes.bfloat16)
 for ordinal in map(int, sys.argv[2:]):
     device = gemmsmith.Device(ordinal, sys.argv[1])
@@ -22,6 +23,13 @@ for ordinal in map(int, sys.argv[2:]):
     device.native.run(prepared.call, 0, 0, 1000 + ordinal)
     ctypes.CDLL("libamdhip64.so.7").hipGetDevice(ctypes.byref(current := ctypes.c_int()))
     assert current.value == 0, "the caller's device was not restored"
+"""
+ON_DEMAND = """
+import ctypes, numpy, gemmsmith
+
+ctypes.CDLL("libamdhip64.so.7")  # rather than PyTorch's
+a = numpy.ones((2048, 64), "float16")
+gemmsmith.gemm(a, a[::-1, ::-1].T, device=gemmsmith.Device(0), {})
 """
 
 
@@ -83,14 +91,62 @@ def test_no_device(example, hip):
     assert "use the simulator" in error
 
 
-def test_no_runtime(example):
-    if harness.gpu() or re.search(
-        r"libamdhip64|libcuda\.so\.1", builds.run("/sbin/ldconfig", "-p")
-    ):
+def skip_if_there_is_a_runtime():
+    known = builds.run("/sbin/ldconfig", "-p")
+    if harness.gpu() or re.search(r"libamdhip64|libcuda\.so\.1", known):
         pytest.skip("this machine has a GPU runtime")
+
+
+def test_no_runtime(example):
+    skip_if_there_is_a_runtime()
     assert "Install ROCm (apt install rocm-hip-runtime)" in builds.attempt(example).stderr
 
 
 def test_a_failed_launch_is_reported(example, hip):
     error = builds.attempt(example, FAKE_HIP_DEVICES="gfx942", FAKE_HIP_FAULT=1, **hip).stderr
     assert "hipModuleLaunchKernel failed: fake fault" in error
+
+
+def multiply(hip, target, options="", **settings):
+    """One call of GPU 0, with kernels that are built on demand."""
+    variables = {f"FAKE_HIP_{name.upper()}": value for name, value in settings.items()}
+    code = ON_DEMAND.format(options)
+    return builds.attempt(sys.executable, "-c", code, FAKE_HIP_DEVICES=target, **hip, **variables)
+
+
+def last_launch(result):
+    assert result.returncode == 0, result.stderr
+    return launches(result.stdout)[-1]
+
+
+# What a WGP holds: 128 KiB of LDS, and on each of four SIMDs 1536 registers in blocks of 24, or 16
+# waves. The fake's own occupancy call always says 2.
+@pytest.mark.parametrize(
+    ("lds", "registers", "by_lds", "waves"),
+    [(40000, 24, 3, 64), (65536, 24, 2, 64), (0, 241, 128, 20), (1024, 240, 128, 24)],
+)
+def test_the_grid_fills_whole_wgps(hip, lds, registers, by_lds, waves):
+    launch = last_launch(multiply(hip, "gfx1100", lds=lds, registers=registers, units=2))
+    assert launch["blocks"] == 2 * min(by_lds, waves // (launch["threads"] // 32))
+
+
+# The words of hipPointerAttribute_t: its type, hostPointer, isManaged and allocationFlags.
+@pytest.mark.parametrize("word", [0, 4, 6, 7])
+def test_atomics_on_an_mi200_need_coarse_grained_memory(hip, word):
+    result = multiply(hip, "gfx90a", "atomic=True, split_k=2", memory=word)
+    assert ("gfx90a cannot add atomically" in result.stderr) == bool(word)
+    assert ("_atomic" in result.stdout) == (not word)
+
+
+def test_gfx1250_strict_is_not_given_gfx1250s_code(example, hip):
+    result = builds.attempt(example, FAKE_HIP_DEVICES="gfx1250-strict:xnack-", **hip)
+    assert "gfx1250-strict was not built" in result.stderr
+    assert "HSA_DISABLE_GFX12_STRICT=1" in multiply(hip, "gfx1250-strict").stderr
+
+
+def test_a_hip_that_cannot_be_loaded_is_named(example, tmp_path):
+    skip_if_there_is_a_runtime()
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/libamdhip64.so").write_text("broken")
+    error = builds.attempt(example, ROCM_PATH=tmp_path).stderr
+    assert f"{tmp_path}/lib/libamdhip64.so cannot be loaded (" in error

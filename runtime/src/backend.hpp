@@ -1,6 +1,7 @@
 // What runs kernels: the HIP runtime, the CUDA driver or the simulator.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <span>
 #include <string>
@@ -23,7 +24,16 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::string architecture() const = 0;
+  // The product, and the version and path of the vendor's library, in one line for people.
+  virtual std::string description() const { return "the " + architecture() + " simulator"; }
+
   virtual int compute_units(const Table& table) const = 0;
+  // A partitioned GPU has fewer dies, of the same size.
+  virtual int dies(const Table& table) const {
+    return std::clamp(compute_units(table) * table.dies / table.compute_units, 1, table.dies);
+  }
+  // Called once, before any of the rest.
+  virtual void attach(const Table& /*table*/) {}
 
   // Makes this device the thread's current one, if it is not. Returns what `leave` must restore.
   virtual std::intptr_t enter() = 0;

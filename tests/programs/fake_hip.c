@@ -1,12 +1,18 @@
 /* A stand-in for libamdhip64 that runs nothing, and prints each launch as a line of JSON.
- * FAKE_HIP_DEVICES holds the devices' full names, separated by spaces. */
+ * FAKE_HIP_DEVICES holds the devices' full names, separated by spaces; `setting` reads the rest.
+ * It shows what the back end does with HIP's answers. test_hip_declarations.py shows that the back
+ * end's offsets and constants, which this file repeats, are AMD's. */
 #include <elf.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { kOk = 0, kInvalidValue = 1, kNoDevice = 100, kInvalidDevice = 101, kNotFound = 500 };
-enum { kNameOffset = 1160, kNameBytes = 256, kMultiprocessorCount = 63, kMaxDevices = 2 };
+enum { kNameBytes = 256, kMultiprocessorCount = 63, kNumberOfXccs = 10018, kMaxDevices = 2 };
+
+#ifndef MAJOR
+#define MAJOR 7
+#endif
 
 typedef struct {
   const Elf64_Ehdr* image;
@@ -15,6 +21,11 @@ typedef struct {
 } Module;
 
 static _Thread_local int current;
+
+static int setting(const char* name, int otherwise) {
+  const char* text = getenv(name);
+  return text ? (int)strtol(text, NULL, 10) : otherwise;
+}
 
 static int names(char result[kMaxDevices][kNameBytes]) {
   const char* text = getenv("FAKE_HIP_DEVICES");
@@ -30,16 +41,33 @@ int hipGetDeviceCount(int* count) {
   return *count > 0 ? kOk : kNoDevice;
 }
 
-int hipGetDevicePropertiesR0600(char* properties, int device) {
-  char all[kMaxDevices][kNameBytes] = {0};
-  if (device >= names(all)) return kInvalidDevice;
-  memcpy(properties + kNameOffset, all[device], kNameBytes);
+int hipRuntimeGetVersion(int* version) {
+  *version = MAJOR * 10000000 + 2 * 100000 + 345;
   return kOk;
 }
 
+static int describe(char* properties, int device, int target_offset) {
+  char all[kMaxDevices][kNameBytes] = {0};
+  if (device >= names(all)) return kInvalidDevice;
+  memcpy(properties, "Fake GPU", sizeof "Fake GPU");
+  memcpy(properties + target_offset, all[device], kNameBytes);
+  return kOk;
+}
+
+#if MAJOR >= 6
+int hipGetDevicePropertiesR0600(char* result, int device) { return describe(result, device, 1160); }
+#endif
+int hipGetDeviceProperties(char* result, int device) { return describe(result, device, 396); }
+
 int hipDeviceGetAttribute(int* value, int attribute, int device) {
-  *value = 3 + device;
-  return attribute == kMultiprocessorCount ? kOk : kInvalidValue;
+  if (attribute == kMultiprocessorCount) {
+    *value = setting("FAKE_HIP_UNITS", 3 + device);
+  } else if (attribute == kNumberOfXccs && MAJOR >= 7) {
+    *value = setting("FAKE_HIP_XCDS", 1);
+  } else {
+    return kInvalidValue;
+  }
+  return kOk;
 }
 
 int hipGetDevice(int* device) {
@@ -83,6 +111,11 @@ int hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Module* func
   return function && threads > 0 && lds == 0 ? kOk : kInvalidValue;
 }
 
+int hipFuncGetAttribute(int* value, int attribute, Module* function) {
+  *value = setting(attribute == 1 ? "FAKE_HIP_LDS" : "FAKE_HIP_REGISTERS", 0);
+  return function && (attribute == 1 || attribute == 4) ? kOk : kInvalidValue;
+}
+
 int hipModuleLaunchKernel(Module* function, unsigned blocks, unsigned grid_y, unsigned grid_z,
                           unsigned threads, unsigned block_y, unsigned block_z, unsigned lds,
                           void* stream, void** arguments, void** extra) {
@@ -91,9 +124,9 @@ int hipModuleLaunchKernel(Module* function, unsigned blocks, unsigned grid_y, un
   if (function->device != current || getenv("FAKE_HIP_FAULT")) return kInvalidDevice;
   printf(
       "{\"kernel\": \"%s\", \"machine\": %u, \"device\": %d, \"stream\": %zu, \"blocks\": %u, "
-      "\"threads\": %u}\n",
-      function->function, function->image->e_flags & 0xff, current, (size_t)stream, blocks,
-      threads);
+      "\"threads\": %u, \"word\": %d}\n",
+      function->function, function->image->e_flags & 0xff, current, (size_t)stream, blocks, threads,
+      ((const int*)arguments[0])[setting("FAKE_HIP_WORD", 0)]);
   return kOk;
 }
 
@@ -105,6 +138,12 @@ int hipMalloc(void** memory, size_t bytes) {
 int hipFree(void* memory) {
   free(memory);
   return kOk;
+}
+
+/* FAKE_HIP_MEMORY is the word of hipPointerAttribute_t that is not zero. */
+int hipPointerGetAttributes(int* attributes, const void* pointer) {
+  attributes[setting("FAKE_HIP_MEMORY", 0)] = 1;
+  return pointer ? kOk : kInvalidValue;
 }
 
 int hipMemcpy(void* target, const void* source, size_t bytes, int kind) {

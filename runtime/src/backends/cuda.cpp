@@ -11,32 +11,38 @@ namespace {
 class CudaBackend final : public GpuBackend {
  public:
   CudaBackend(const VendorLibrary& driver, int ordinal)
-      : GpuBackend(driver, {"cuModuleLoadData", "cuModuleUnload", "cuModuleGetFunction",
-                            "cuOccupancyMaxActiveBlocksPerMultiprocessor", "cuMemsetD8Async",
-                            "cuMemAlloc_v2", "cuMemFree_v2", "cuCtxSynchronize"}),
-        error_string_(driver, "cuGetErrorString"),
-        get_context_(driver, "cuCtxGetCurrent"),
-        set_context_(driver, "cuCtxSetCurrent"),
-        set_attribute_(driver, "cuFuncSetAttribute"),
-        launch_(driver, "cuLaunchKernelEx"),
-        encode_(driver, "cuTensorMapEncodeTiled"),
-        copy_(driver, "cuMemcpy") {
-    int device = 0;
-    if (VendorFunction<u32>(driver, "cuInit").call(0) != 0 ||
-        VendorFunction<int*, int>(driver, "cuDeviceGet").call(&device, ordinal) != 0) {
+      : GpuBackend(driver, {{"cuModuleLoadData"},
+                            {"cuModuleUnload"},
+                            {"cuModuleGetFunction"},
+                            {"cuOccupancyMaxActiveBlocksPerMultiprocessor"},
+                            {"cuMemsetD8Async"},
+                            {"cuMemAlloc_v2"},
+                            {"cuMemFree_v2"},
+                            {"cuCtxSynchronize"}}),
+        error_string_(driver, {"cuGetErrorString"}),
+        get_context_(driver, {"cuCtxGetCurrent"}),
+        set_context_(driver, {"cuCtxSetCurrent"}),
+        set_attribute_(driver, {"cuFuncSetAttribute"}),
+        launch_(driver, {"cuLaunchKernelEx"}),
+        encode_(driver, {"cuTensorMapEncodeTiled"}),
+        copy_(driver, {"cuMemcpy"}) {
+    if (VendorFunction<int(u32)>(driver, {"cuInit"}).call(0) != 0 ||
+        VendorFunction<int(int*, int)>(driver, {"cuDeviceGet"}).call(&device_, ordinal) != 0) {
       fail(GEMMSMITH_NO_DEVICE, "CUDA has no device ", ordinal,
            "; check nvidia-smi and CUDA_VISIBLE_DEVICES");
     }
     const auto attribute = [&](int which) {
       int value = 0;
-      invoke(VendorFunction<int*, int, int>(driver, "cuDeviceGetAttribute"), &value, which, device);
+      invoke(VendorFunction<int(int*, int, int)>(driver, {"cuDeviceGetAttribute"}), &value, which,
+             device_);
       return value;
     };
     architecture_ = "sm_" + std::to_string(attribute(cuda::kCapabilityMajor)) +
                     std::to_string(attribute(cuda::kCapabilityMinor));
     compute_units_ = attribute(cuda::kMultiprocessorCount);
     // Never released: memory from `allocate` must outlive this object.
-    invoke(VendorFunction<void**, int>(driver, "cuDevicePrimaryCtxRetain"), &context_, device);
+    invoke(VendorFunction<int(void**, int)>(driver, {"cuDevicePrimaryCtxRetain"}), &context_,
+           device_);
   }
   ~CudaBackend() override { unload_all(); }
 
@@ -92,6 +98,16 @@ class CudaBackend final : public GpuBackend {
     return map;
   }
 
+  std::string description() const override {
+    char name[256] = "";
+    int version = 0;
+    invoke(VendorFunction<int(char*, int, int)>(library_, {"cuDeviceGetName"}), name, sizeof name,
+           device_);
+    invoke(VendorFunction<int(int*)>(library_, {"cuDriverGetVersion"}), &version);
+    return name + (" (" + architecture_) + "), CUDA " + std::to_string(version / 1000) + "." +
+           std::to_string(version % 1000 / 10) + ", " + library_.path();
+  }
+
   std::string describe(int error) const override {
     const char* text = nullptr;
     error_string_.call(error, &text);
@@ -100,25 +116,28 @@ class CudaBackend final : public GpuBackend {
 
   int prepare(void* function, const Kernel& kernel) override {
     invoke(set_attribute_, function, cuda::kMaxDynamicSharedBytes, kernel.lds_bytes);
-    return kernel.lds_bytes;
+    return occupancy(function, kernel, kernel.lds_bytes);
   }
 
+  int device_ = 0;
   void* context_ = nullptr;
-  VendorFunction<int, const char**> error_string_;
-  VendorFunction<void**> get_context_;
-  VendorFunction<void*> set_context_;
-  VendorFunction<void*, int, int> set_attribute_;
-  VendorFunction<const cuda::LaunchConfig*, void*, const void**, void**> launch_;
-  VendorFunction<TensorMap*, int, u32, void*, const u64*, const u64*, const u32*, const u32*, int,
-                 int, int, int>
+  VendorFunction<int(int, const char**)> error_string_;
+  VendorFunction<int(void**)> get_context_;
+  VendorFunction<int(void*)> set_context_;
+  VendorFunction<int(void*, int, int)> set_attribute_;
+  VendorFunction<int(const cuda::LaunchConfig*, void*, const void**, void**)> launch_;
+  VendorFunction<int(TensorMap*, int, u32, void*, const u64*, const u64*, const u32*, const u32*,
+                     int, int, int, int)>
       encode_;
-  VendorFunction<void*, const void*, size_t> copy_;
+  VendorFunction<int(void*, const void*, size_t)> copy_;
 };
 
 }  // namespace
 
 std::unique_ptr<Backend> open_cuda(int ordinal, bool only_if_loaded) {
-  const VendorLibrary driver({"libcuda.so.1"}, only_if_loaded);
+  const std::string names[] = {"libcuda.so.1"};
+  const auto driver =
+      only_if_loaded ? VendorLibrary::loaded("libcuda.so", "cuInit") : VendorLibrary::load(names);
   return driver ? std::make_unique<CudaBackend>(driver, ordinal) : nullptr;
 }
 

@@ -4,27 +4,16 @@
 
 namespace gemmsmith {
 
-VendorLibrary::VendorLibrary(std::initializer_list<const char*> names, bool only_if_loaded) {
-  for (const char* name : names) {
-    if (handle_ == nullptr) handle_ = dlopen(name, RTLD_NOW | (only_if_loaded ? RTLD_NOLOAD : 0));
-  }
-}
-
-void* VendorLibrary::symbol(const char* name) const {
-  void* found = dlsym(handle_, name);
-  if (found == nullptr) fail(GEMMSMITH_NO_DEVICE, "the GPU runtime is too old: it has no ", name);
-  return found;
-}
-
-GpuBackend::GpuBackend(const VendorLibrary& library, const Names& names)
-    : load_(library, names.load),
-      unload_(library, names.unload),
-      function_(library, names.function),
-      occupancy_(library, names.occupancy),
-      memset_(library, names.memset),
-      allocate_(library, names.allocate),
-      free_(library, names.free),
-      synchronize_(library, names.synchronize) {}
+GpuBackend::GpuBackend(const VendorLibrary& library, const Symbols& symbols)
+    : library_(library),
+      load_(library, symbols.load),
+      unload_(library, symbols.unload),
+      function_(library, symbols.function),
+      occupancy_(library, symbols.occupancy),
+      memset_(library, symbols.memset),
+      allocate_(library, symbols.allocate),
+      free_(library, symbols.free),
+      synchronize_(library, symbols.synchronize) {}
 
 void GpuBackend::clear(const Submission& submission, std::span<char> memory) {
   invoke(memset_, memory.data(), 0, memory.size(), submission.stream);
@@ -55,10 +44,14 @@ const GpuBackend::Modules::value_type& GpuBackend::find_or_load(const Kernel& ke
   Loaded entry{};
   invoke(load_, &entry.module, kernel.code.image);
   invoke(function_, &entry.function, entry.module, kernel.name);
-  const int lds_bytes = prepare(entry.function, kernel);
-  invoke(occupancy_, &entry.blocks_per_cu, entry.function, kernel.threads, lds_bytes);
-  entry.blocks_per_cu = std::max(entry.blocks_per_cu, 1);
+  entry.blocks_per_cu = std::max(prepare(entry.function, kernel), 1);
   return *loaded_.emplace(&kernel, entry).first;
+}
+
+int GpuBackend::occupancy(void* function, const Kernel& kernel, size_t dynamic_lds_bytes) const {
+  int blocks = 0;
+  invoke(occupancy_, &blocks, function, kernel.threads, dynamic_lds_bytes);
+  return blocks;
 }
 
 void GpuBackend::unload_all() noexcept {
@@ -80,8 +73,9 @@ std::unique_ptr<Backend> open_gpu(int ordinal) {
   }
   if (causes.empty()) {
     causes =
-        "no GPU runtime: neither libamdhip64.so nor libcuda.so.1 could be loaded. Install "
-        "ROCm (apt install rocm-hip-runtime) or the NVIDIA driver. ";
+        "no GPU runtime: there is no libamdhip64.so in ROCM_PATH, on the library path or in "
+        "/opt/rocm, and no libcuda.so.1. Install ROCm (apt install rocm-hip-runtime) or the NVIDIA "
+        "driver. ";
   }
   fail(GEMMSMITH_NO_DEVICE, causes,
        "Without a GPU, use the simulator: gemmsmith profile --arch gfx942 -m 256 -n 256 -k 256");

@@ -1,39 +1,14 @@
 // What the HIP runtime and the CUDA driver share: the same module API under two sets of names.
 #pragma once
 
-#include <dlfcn.h>
-
 #include <atomic>
-#include <initializer_list>
 #include <shared_mutex>
 #include <unordered_map>
 
 #include "backend.hpp"
-#include "error.hpp"
+#include "backends/vendor_library.hpp"
 
 namespace gemmsmith {
-
-// A vendor's library, opened at run time so that gemmsmith loads where there is none.
-class VendorLibrary {
- public:
-  // Prefers a copy that the process already has: PyTorch ships its own.
-  VendorLibrary(std::initializer_list<const char*> names, bool only_if_loaded);
-
-  explicit operator bool() const { return handle_ != nullptr; }
-  bool has(const char* name) const { return dlsym(handle_, name) != nullptr; }
-  void* symbol(const char* name) const;
-
- private:
-  void* handle_ = nullptr;
-};
-
-template <class... Parameters>
-struct VendorFunction {
-  VendorFunction(const VendorLibrary& library, const char* symbol)
-      : name(symbol), call(reinterpret_cast<int (*)(Parameters...)>(library.symbol(symbol))) {}
-  const char* name;
-  int (*call)(Parameters...);
-};
 
 class GpuBackend : public Backend {
  public:
@@ -46,8 +21,15 @@ class GpuBackend : public Backend {
   void synchronize() override { invoke(synchronize_); }
 
  protected:
-  struct Names {
-    const char *load, *unload, *function, *occupancy, *memset, *allocate, *free, *synchronize;
+  struct Symbols {
+    Symbol<int(void**, const void*)> load;
+    Symbol<int(void*)> unload;
+    Symbol<int(void**, void*, const char*)> function;
+    Symbol<int(int*, void*, int, size_t)> occupancy;
+    Symbol<int(void*, unsigned char, size_t, void*)> memset;
+    Symbol<int(void**, size_t)> allocate;
+    Symbol<int(void*)> free;
+    Symbol<int()> synchronize;
   };
   struct Loaded {
     void* module;
@@ -55,14 +37,15 @@ class GpuBackend : public Backend {
     int blocks_per_cu;
   };
 
-  GpuBackend(const VendorLibrary& library, const Names& names);
+  GpuBackend(const VendorLibrary& library, const Symbols& symbols);
 
   virtual std::string describe(int error) const = 0;
-  // Readies a function for launch; returns the LDS that a launch must ask for.
+  // Readies a function for launch; returns how many of its blocks a compute unit holds.
   virtual int prepare(void* function, const Kernel& kernel) = 0;
+  int occupancy(void* function, const Kernel& kernel, size_t dynamic_lds_bytes) const;
 
   template <class... Parameters>
-  void invoke(const VendorFunction<Parameters...>& function,
+  void invoke(const VendorFunction<int(Parameters...)>& function,
               std::type_identity_t<Parameters>... arguments) const {
     if (const int error = function.call(arguments...)) {
       fail(GEMMSMITH_FAILED, function.name, " failed: ", describe(error));
@@ -73,6 +56,7 @@ class GpuBackend : public Backend {
   const Loaded& loaded(const Kernel& kernel);
   void unload_all() noexcept;
 
+  VendorLibrary library_;
   std::string architecture_;
   int compute_units_ = 0;
 
@@ -80,14 +64,14 @@ class GpuBackend : public Backend {
   using Modules = std::unordered_map<const Kernel*, Loaded>;
   const Modules::value_type& find_or_load(const Kernel& kernel);
 
-  VendorFunction<void**, const void*> load_;
-  VendorFunction<void*> unload_;
-  VendorFunction<void**, void*, const char*> function_;
-  VendorFunction<int*, void*, int, size_t> occupancy_;
-  VendorFunction<void*, unsigned char, size_t, void*> memset_;
-  VendorFunction<void**, size_t> allocate_;
-  VendorFunction<void*> free_;
-  VendorFunction<> synchronize_;
+  VendorFunction<int(void**, const void*)> load_;
+  VendorFunction<int(void*)> unload_;
+  VendorFunction<int(void**, void*, const char*)> function_;
+  VendorFunction<int(int*, void*, int, size_t)> occupancy_;
+  VendorFunction<int(void*, unsigned char, size_t, void*)> memset_;
+  VendorFunction<int(void**, size_t)> allocate_;
+  VendorFunction<int(void*)> free_;
+  VendorFunction<int()> synchronize_;
   std::shared_mutex mutex_;
   Modules loaded_;
   std::atomic<const Modules::value_type*> latest_ = nullptr;  // a call asks twice; spares the lock
