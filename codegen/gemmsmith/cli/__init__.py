@@ -31,14 +31,14 @@ def _count(text: str) -> int:
 
 
 def _add_selection(parser: argparse.ArgumentParser) -> None:
+    text = "architectures, such as gfx942,gfx1250"
+    parser.add_argument("--arch", action="append", required=True, help=text)
     for option, text in (
-        ("--arch", "architectures, such as gfx942,gfx1250"),
         ("--op", "only these operations: gemm, batched, grouped"),
         ("--dtype", "only these input types: f16, bf16, f32, i8, fp8, bf8, fp8_bf8, bf8_fp8, fp4"),
         ("--layout", "only these layouts of A, B and D, such as rcr"),
     ):
-        required = option == "--arch"
-        parser.add_argument(option, type=_names, action="extend", required=required, help=text)
+        parser.add_argument(option, type=_names, action="extend", help=text)
     for option, text in (
         ("--config", "a YAML file to use instead of the defaults"),
         ("--shapes", "only the kernels that this file's problems select"),
@@ -108,6 +108,8 @@ def _parser() -> argparse.ArgumentParser:
     build = command("build", "kernels", "generate, and compile the libraries")
     for writer in (generate, build):
         writer.add_argument("--out", type=Path, default=Path("build"), help="default: build")
+    text = "--arch is another project's list: skip whatever is not known"
+    generate.add_argument("--inherited", action="store_true", help=text)
     build.add_argument("--simulator", action="store_true", help="also build for the simulator")
     command("list", "kernels", "show the kernels kept, and those pruned with the reason")
     inspect = command("inspect", "inspect", "show each AMD kernel's resources and main loop")

@@ -1,33 +1,37 @@
 """The commands that work on sets of kernels: generate, build, list and schema."""
 
 import json
+import shutil
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from gemmsmith import build
-from gemmsmith.errors import ConfigError
-from gemmsmith.generator import config, epilogues, names, plan, render, tuned
+from gemmsmith import replan
+from gemmsmith.generator import config, epilogues, names, plan, render, targets, tuned
+from gemmsmith.paths import PROJECT
 
 
 def request(arguments: Namespace) -> plan.Request:
-    if not arguments.arch:
-        raise ConfigError("--arch names no architecture")
+    found = targets.resolve(arguments.arch, getattr(arguments, "inherited", False))
+    for warning in found.warnings:
+        print(f"gemmsmith: {warning}", file=sys.stderr)
+    scales = [names.spelled("scales", x, ("rows", *names.SCALES)) for x in arguments.scales or ()]
     wanted = plan.Request(
-        architectures=tuple(arguments.arch),
+        architectures=found.names,
         config=tuple(arguments.config or ()),
         ops=tuple(arguments.op or ()),
         dtypes=tuple(arguments.dtype or ()),
         layouts=tuple(arguments.layout or ()),
         atomic=arguments.atomic,
         epilogues=(epilogues.SWIGLU,) if arguments.swiglu else (),
-        scales=tuple(names.spelled("scales", x, names.SCALES) for x in arguments.scales or ()),
+        scales=tuple(x for x in scales if x in names.SCALES),  # every kernel takes those of rows
         with_defaults=arguments.with_defaults,
         tuned=tuned.load_all(arguments.tuned or filter(None, [tuned.default_if_present()])),
         options=tuple(_options(arguments)),
     )
-    if arguments.shapes is None:
+    if arguments.shapes is None or not found.names:
         return wanted
     from gemmsmith.cli import shapes  # only this option needs NumPy and the compiled module
 
@@ -52,8 +56,16 @@ def run_generate(arguments: Namespace) -> None:
 
 
 def run_build(arguments: Namespace) -> None:
-    manifest = render.generate(request(arguments), arguments.out)
-    build.compile_folder(arguments.out, simulator=arguments.simulator)
+    manifest = replan.build_without_spills(
+        request(arguments), arguments.out, simulator=arguments.simulator
+    )
+    # Programs include <gemmsmith/gemmsmith.h>, and loaders of other languages look beside the .so.
+    header = PROJECT / "runtime" / "include" / "gemmsmith" / "gemmsmith.h"
+    for folder in (arguments.out, arguments.out / "gemmsmith"):
+        folder.mkdir(exist_ok=True)
+        copy = folder / header.name
+        if not copy.exists() or copy.read_bytes() != header.read_bytes():
+            shutil.copyfile(header, copy)
     _summarise(manifest, arguments, "built")
 
 
