@@ -34,8 +34,8 @@ def ragged_m(a, b, ends, bias=None):
     """In plain PyTorch."""
     bounds = [0, *ends.tolist()]
     parts = [a[bounds[g] : bounds[g + 1]] @ b[g] for g in range(len(b))]
-    parts = parts if bias is None else [part + row for part, row in zip(parts, bias, strict=True)]
-    return torch.cat([*parts, a.new_zeros(len(a) - bounds[-1], b.shape[2])])
+    parts[-1] = torch.cat([parts[-1], a.new_zeros(len(a) - bounds[-1], b.shape[2])])
+    return torch.cat(parts if bias is None else [x + y for x, y in zip(parts, bias, strict=True)])
 
 
 def ragged_k(a, b):
@@ -79,6 +79,11 @@ FORMS = {
         [(20, 12), (3, 9, 12), (3, 9)],
         lambda a, w, bias: gemmsmith.grouped_gemm(a, w.mT, offsets(), bias=bias),
         lambda a, w, bias: ragged_m(a, w.mT, offsets(), bias),
+    ),
+    "factors": (
+        [(6, 5), (5, 4), (6, 4), (), (1,)],
+        lambda a, b, c, x, y: gemmsmith.gemm(a, b, c, alpha=x, beta=y, scale_a=3),
+        lambda a, b, c, x, y: 3 * x * a @ b + y * c,
     ),
     "ragged_k": (
         [(7, 20), (20, 9)],
@@ -149,7 +154,7 @@ def test_repeats_skip_python_and_follow_every_argument(monkeypatch):
 
     checked = []
     monkeypatch.setattr(
-        eager, "run", lambda *given, run=eager.run: checked.append(1) or run(*given)
+        eager, "_run_first", lambda *given, run=eager._run_first: checked.append(1) or run(*given)
     )
     for alpha in (0.25, 0.75, 0.25, 0.75):
         a, b, c, bias = tensor(21, 64), tensor(3, 64, 10), tensor(21, 10), tensor(10)

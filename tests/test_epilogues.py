@@ -41,7 +41,7 @@ def group_axis(placement):
 
 
 def check_close(device, a, b, out, offsets, **options):
-    exact, error = harness.expected(a, b, offsets, options)
+    exact, error = harness.expected(a, b, offsets, options | {"device": device})
     before = harness.snapshot(out)
     harness.run(device, a, b, offsets, out=out, **options)
     assert not reference.wrong_elements(out, exact, error).any()

@@ -61,7 +61,7 @@ def test_every_value_and_scale(mx_device, dtype):
         ("gfx942", "fp4", None, TypeError, "gfx942 has no hardware support for MX"),
         ("gfx950", "i8", ((16, 8), E8M0), TypeError, "E8M0 scales need fp8, bf8 or fp4"),
         ("gfx950", "fp4", ((16, 2), np.float32), TypeError, "nor fp4 inputs"),
-        ("gfx950", "fp4", ((16, 4), E8M0), ValueError, r"does not broadcast to \[1, 16, 8\]"),
+        ("gfx950", "fp4", ((16, 4), E8M0), ValueError, r"or \[16, 8\] in E8M0 for MX"),
     ],
 )
 @harness.needs("gfx942", "gfx950")

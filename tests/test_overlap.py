@@ -7,6 +7,7 @@ import pytest
 
 import gemmsmith
 import harness
+from gemmsmith.calls.arrays import MirroredArrays
 from gemmsmith.calls.prepared import Options, Prepared
 
 pytestmark = harness.needs("gfx942")
@@ -57,3 +58,42 @@ def test_just_the_lists_that_share_a_written_byte_are_refused(simulator):
         assert refused == any(np.shares_memory(*pair) for pair in pairs)
         outcomes.add((refused, any(np.may_share_memory(*pair) for pair in pairs)))
     assert outcomes == {(False, False), (False, True), (True, True)}
+
+
+def test_just_the_same_calls_are_refused_where_kernels_see_copies(simulator):
+    random, buffer = np.random.default_rng(0), np.ones(300, np.float16)
+
+    def view(*shape):
+        strides = (2 * random.choice([-3, 2, 3, 4, 8], 2)).tolist()
+        return np.ndarray(shape, np.float16, buffer, 2 * random.integers(20, 250), strides)
+
+    def overlaps_itself(x):
+        return len({int(np.dot(i, x.strides)) for i in np.ndindex(x.shape)}) < x.size
+
+    outcomes = set()
+    for _ in range(500):
+        a, b, outs = ([view(*shape) for _ in range(2)] for shape in ((3, 2), (2, 3), (3, 3)))
+        try:
+            Prepared(a, b, outs, None, Options(out=outs, device=simulator))
+            refused = False
+        except ValueError as error:
+            refused = "overlap" in str(error)
+        shared = any(np.shares_memory(*x) for x in [*itertools.product(outs, a + b), outs])
+        assert refused == (shared or any(map(overlaps_itself, outs)))
+        outcomes.add((refused, shared))
+    assert outcomes == {(False, False), (True, False), (True, True)}
+
+
+def test_two_outputs_that_are_one_strided_view_are_refused_before_any_write(simulator):
+    a, buffer = np.ones((4, 4), np.float16), np.zeros((8, 8), np.float16)
+    with pytest.raises(ValueError, match="problem 0 overlaps an operand of problem 1"):
+        gemmsmith.grouped_gemm([a, a], [a, 2 * a], out=2 * [buffer[::2, ::2]], device=simulator)
+    assert not buffer.any()
+
+
+def test_interleaved_outputs_come_back_from_a_gpus_memory(simulator):
+    a, buffer = np.ones((4, 4), np.float16), np.zeros((4, 8), np.float16)
+    outs = [np.lib.stride_tricks.as_strided(half) for half in np.split(buffer, 2, axis=1)]
+    options = Options(out=outs, device=simulator)
+    Prepared([a, a], [a, 2 * a], None, None, options, MirroredArrays(simulator)).run()
+    np.testing.assert_array_equal(buffer, np.hstack([4 * a, 8 * a]))

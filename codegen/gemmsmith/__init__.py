@@ -3,10 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from gemmsmith import registration
+
 if TYPE_CHECKING:
     from gemmsmith.calls.api import Device, Epilogue, gemm, grouped_gemm, load_epilogues
 
 __all__ = ["Device", "Epilogue", "gemm", "grouped_gemm", "load_epilogues"]
+
+registration.register_with_pytorch()
 
 
 def __getattr__(name: str) -> Any:

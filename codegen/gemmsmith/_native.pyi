@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 Matrix = tuple[int, int, int, int, int]
@@ -51,6 +52,8 @@ class Replays:
         parameter: type,
         is_grad_enabled: Callable[[], bool],
         increment_version: Callable[[Any], None],
+        watchers: tuple[Callable[[], Any], ...],
+        forward_ad: ModuleType,
         /,
     ) -> None: ...
     def remember(
@@ -68,3 +71,6 @@ class Replays:
         /,
     ) -> None: ...
     def run(self, a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any], /) -> Any: ...
+    def run_unless_watched(
+        self, a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any], /
+    ) -> Any: ...

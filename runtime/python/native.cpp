@@ -4,6 +4,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "handles.hpp"
 
 namespace gemmsmith::python {
@@ -26,7 +28,8 @@ gemmsmith_matrix convert(const Matrix& matrix) {
 
 gemmsmith_array convert(const Array& array) {
   const auto& [data, dtype, row_stride, column_stride, batch_stride] = array;
-  return {pointer(data), static_cast<gemmsmith_dtype>(dtype), row_stride, column_stride,
+  const auto step = [](int64_t stride) { return stride == 0 ? GEMMSMITH_REPEAT : stride; };
+  return {pointer(data), static_cast<gemmsmith_dtype>(dtype), step(row_stride), step(column_stride),
           batch_stride};
 }
 
@@ -37,7 +40,7 @@ gemmsmith_problem convert(const Problem& given) {
   };
   const auto vector = [&](size_t i) {
     const gemmsmith_array all = array(i);
-    return gemmsmith_vector{all.data, all.dtype, all.row_stride + all.column_stride,
+    return gemmsmith_vector{all.data, all.dtype, std::max(all.row_stride, all.column_stride),
                             all.batch_stride};
   };
   return {m,          n,

@@ -31,19 +31,23 @@ nb::str interned(const char* text) { return nb::steal<nb::str>(PyUnicode_InternF
 // Takes over the result of a call of Python's C API.
 bool is_true(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
-  return nb::steal(result).is(nb::handle(Py_True));
+  return PyObject_IsTrue(nb::steal(result).ptr()) == 1;
 }
 
 class Replays {
  public:
-  // Only tensors of exactly these types are read; a subclass may mean anything.
+  // Only tensors of exactly these types are read; a subclass may mean anything. Each of `watchers`
+  // tells whether a tracer, a mode or a profiler is active.
   Replays(const nb::capsule& exchange, nb::object tensor, nb::object parameter,
-          nb::object is_grad_enabled, nb::object increment_version)
+          nb::object is_grad_enabled, nb::object increment_version, nb::tuple watchers,
+          nb::object forward_ad)
       : exchange_(*static_cast<const Exchange*>(exchange.data())),
         tensor_(std::move(tensor)),
         parameter_(std::move(parameter)),
         is_grad_enabled_(std::move(is_grad_enabled)),
         increment_version_(std::move(increment_version)),
+        watchers_(std::move(watchers)),
+        forward_ad_(std::move(forward_ad)),
         is_neg_(tensor_.attr("is_neg")),
         requires_grad_(tensor_.attr("requires_grad")) {
     if (exchange_.major != 1) throw nb::import_error("PyTorch has an unknown version of DLPack");
@@ -103,6 +107,16 @@ class Replays {
     }
     if (arguments.out) increment_version_(out);
     return out;
+  }
+
+  // None also if the call must go through PyTorch's dispatcher, for something there to see it.
+  nb::object run_unless_watched(nb::handle a, nb::handle b, nb::handle c, nb::handle offsets,
+                                const nb::dict& options) const {
+    for (const nb::handle is_active : watchers_) {
+      if (is_true(PyObject_CallNoArgs(is_active.ptr()))) return nb::none();
+    }
+    const bool may_have_tangents = nb::cast<int>(nb::getattr(forward_ad_, level_)) >= 0;
+    return may_have_tangents ? nb::none() : run(a, b, c, offsets, options);
   }
 
  private:
@@ -251,10 +265,12 @@ class Replays {
   }
 
   const Exchange& exchange_;
-  nb::object tensor_, parameter_, is_grad_enabled_, increment_version_, is_neg_, requires_grad_;
+  nb::object tensor_, parameter_, is_grad_enabled_, increment_version_;
+  nb::tuple watchers_;
+  nb::object forward_ad_, is_neg_, requires_grad_;
   nb::str out_ = interned("out"), bias_ = interned("bias"), scale_a_ = interned("scale_a"),
           scale_b_ = interned("scale_b"), scale_out_ = interned("scale_out"),
-          inputs_ = interned("inputs");
+          inputs_ = interned("inputs"), level_ = interned("_current_level");
   std::unordered_map<std::string, std::shared_ptr<const Entry>, Hash, std::equal_to<>> entries_;
 };
 
@@ -264,10 +280,12 @@ void bind_replays(nb::module_& module) {
   const auto any = nb::arg().none();
   const auto given = nb::arg();
   nb::class_<Replays>(module, "Replays")
-      .def(nb::init<const nb::capsule&, nb::object, nb::object, nb::object, nb::object>())
+      .def(nb::init<const nb::capsule&, nb::object, nb::object, nb::object, nb::object, nb::tuple,
+                    nb::object>())
       .def("remember", &Replays::remember, any, any, any, any, given, given, given, given, given,
            given)
-      .def("run", &Replays::run, any, any, any, any, given);
+      .def("run", &Replays::run, any, any, any, any, given)
+      .def("run_unless_watched", &Replays::run_unless_watched, any, any, any, any, given);
 }
 
 }  // namespace gemmsmith::python

@@ -33,7 +33,7 @@ def gemm(a: Any, b: Any, c: Any = None, **options: Any) -> Any:
 def grouped_gemm(a: Any, b: Any, offsets: Any = None, *, c: Any = None, **options: Any) -> Any:
     """Many GEMMs in one launch, with the keywords of `gemm`.
 
-    Either two lists of matrices, which give a list, or `offsets`, the int32 ends of the groups:
+    Either two lists of matrices, which give a list, or `offsets`, the ends of the groups:
     [T, K] x [G, K, N] -> [T, N] (ragged M), or [M, T] x [T, N] -> [G, M, N] (ragged K).
     """
     if isinstance(a, list | tuple) != (offsets is None):

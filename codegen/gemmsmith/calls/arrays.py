@@ -1,13 +1,11 @@
 """What a call needs from an array library: NumPy's side of it, and the shared vocabulary."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import ml_dtypes  # noqa: F401  # gives NumPy the names of bfloat16 and the fp8 types
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from gemmsmith.calls import fp4
 from gemmsmith.calls.device import Device
 
 Array = Any  # a NumPy array or a PyTorch tensor
@@ -18,7 +16,7 @@ DTYPES = (
     *("float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"),
     *("float4_e2m1fn_x2", "float8_e8m0fnu"),
 )
-FP4_PAIRS, MX_SCALES = DTYPES[-2:]
+FP4_PAIRS, E8M0 = DTYPES[-2:]
 DTYPE_CODES = {name: code for code, name in enumerate(DTYPES)}
 
 
@@ -31,6 +29,11 @@ class View(NamedTuple):
     strides: tuple[int, ...]
 
 
+def dtype_name(array: Array) -> str:
+    name = str(array.dtype).removeprefix("torch.")
+    return FP4_PAIRS if FP4_PAIRS in name else name  # in NumPy, that is the name of a field
+
+
 def code_of(view: View, name: str) -> int:
     if view.dtype not in DTYPE_CODES:
         raise TypeError(f"{name} is {view.dtype}, but must be one of {', '.join(DTYPES)}")
@@ -40,14 +43,21 @@ def code_of(view: View, name: str) -> int:
 class Arrays(Protocol):
     """The arrays of one call."""
 
-    copies: int  # made by `dense` and `scalar`
+    copies: int  # arrays that kernels use in place of the caller's
 
     def view(self, array: Array, name: str, written: bool = False) -> View: ...
     def empty(self, shape: tuple[int, ...], dtype: str) -> Array: ...
     def dense(self, array: Array, shape: tuple[int, ...]) -> Array:
         """A row-major copy, broadcast to `shape`."""
 
+    def convert(self, array: Array, dtype: str) -> Array:
+        """A copy with its axes in the same order in memory."""
+
+    def reinterpret(self, array: Array, dtype: str) -> Array: ...
     def scalar(self, value: float) -> Array: ...
+    def locate(self, array: Array) -> Any:
+        """A NumPy array that takes up the same bytes."""
+
     def workspace(self, size: int) -> int: ...
     def stream(self) -> int: ...
     def finish(self) -> None: ...
@@ -70,8 +80,7 @@ class HostArrays:
         self._kept.append(array)
         size = array.itemsize
         strides = (stride // size if array.flags.aligned else -1 for stride in array.strides)
-        dtype = FP4_PAIRS if array.dtype == fp4.PAIRS else array.dtype.name
-        return View(array.ctypes.data, dtype, array.shape, tuple(strides))
+        return View(array.ctypes.data, dtype_name(array), array.shape, tuple(strides))
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
         return np.empty(shape, dtype)
@@ -80,9 +89,19 @@ class HostArrays:
         self.copies += 1
         return np.broadcast_to(array, shape).copy()
 
+    def convert(self, array: Array, dtype: str) -> Array:
+        self.copies += 1
+        return array.astype(dtype)
+
+    def reinterpret(self, array: Array, dtype: str) -> Array:
+        return array.view(dtype)
+
     def scalar(self, value: float) -> Array:
         self.copies += 1
         return np.array(value, np.float32)
+
+    def locate(self, array: Array) -> Any:
+        return np.asarray(array)
 
     def workspace(self, size: int) -> int:
         """Dirty on purpose: no kernel may rely on what it holds."""
@@ -96,14 +115,14 @@ class HostArrays:
 
 
 class MirroredArrays(HostArrays):
-    """NumPy arrays on a GPU: each one's buffer is copied there, and back if it is written."""
+    """NumPy arrays on a GPU: each one's buffer is copied there, and outputs are copied back."""
 
     def __init__(self, device: Device) -> None:
         super().__init__()
         self._native = device.native
         self._shifts: dict[tuple[int, int], int] = {}
         self._allocations: list[int] = []
-        self._downloads: list[Callable[[], None]] = []
+        self._written: list[tuple[Array, int]] = []
 
     def __del__(self) -> None:
         for allocation in self._allocations:
@@ -116,16 +135,22 @@ class MirroredArrays(HostArrays):
             owner = owner.base
         low, high = bounds = byte_bounds(owner)
         if bounds not in self._shifts:
+            self.copies += 1
             # The same alignment as on the host leads to the same kernel.
             self._allocations.append(self._native.allocate(low % 256 + high - low))
             self._shifts[bounds] = self._allocations[-1] - (low - low % 256)
             self._native.copy(low + self._shifts[bounds], low, high - low)
         shift = self._shifts[bounds]
-        if written:
-            self._downloads.append(lambda: self._native.copy(low, low + shift, high - low))
+        if written and array.size:
+            self._written.append((array, shift))
         return view._replace(address=view.address + shift)
 
     def finish(self) -> None:
         self._native.synchronize()
-        for download in self._downloads:
-            download()
+        for array, shift in self._written:
+            # Only its own elements: another output may lie between them, in another allocation.
+            low, high = byte_bounds(array)
+            span = np.empty(high - low, np.uint8)
+            self._native.copy(span.ctypes.data, low + shift, span.size)
+            start = array.ctypes.data - low
+            array[...] = np.ndarray(array.shape, array.dtype, span, start, array.strides)

@@ -38,8 +38,8 @@ class Device:
     def __init__(self, which: int | str, library: str | os.PathLike[str] | None = None) -> None:
         self.simulated = isinstance(which, str)
         self.ordinal = None if isinstance(which, str) else which
-        full_name = which if isinstance(which, str) else _native.gpu_architecture(which)
-        self.architecture = hardware.architecture(full_name).name
+        self.architecture = architecture_of(which).name
+        self.which = self.architecture if self.ordinal is None else self.ordinal
         self.library = None if library is None else str(Path(library).resolve())
         self._folder: Path | None = None
         self._fusion = cache.UNFUSED
@@ -69,18 +69,46 @@ class Device:
         if self.library is None:
             self._open(cache.library(self.architecture, self.simulated, kernels, self._fusion))
 
-    def run(self, call: _native.Call, workspace: int, size: int, stream: int) -> None:
-        try:
-            self.native.run(call, workspace, size, stream)
-        except _native.NotBuiltError:
-            self.build(self.explain(call)[0].launched)
-            self.native.run(call, workspace, size, stream)
+    def build_for(self, call: _native.Call) -> None:
+        """A kernel that needs scratch memory is left out by the build, which changes the choice."""
+        built = None
+        while (wanted := self.explain(call)[0].launched) != built:
+            self.build(built := wanted)
 
     def _open(self, folder: Path) -> None:
         if folder != self._folder:
-            which = self.architecture if self.ordinal is None else self.ordinal
-            self.native = _native.Device(which, str(folder))
+            self.native = _native.Device(self.which, str(folder))
             self._folder = folder
 
 
-shared = functools.cache(Device)  # for calls that are given no device
+shared = functools.cache(Device)  # for calls that are given no Device
+
+
+@functools.cache
+def architecture_of(which: int | str) -> hardware.Architecture:
+    """Of a GPU or a simulator, without building anything for it."""
+    name = which if isinstance(which, str) else _native.gpu_architecture(which)
+    return hardware.architecture(name)
+
+
+def choose(place: int | str | None, dtype: str, given: object, arch: str | None) -> int | str:
+    """The GPU or the simulator that runs a call.
+
+    `place` is where its tensors are, a GPU's number or "cpu", and None for NumPy arrays. `dtype`
+    is that of A, and `given` the number or architecture in the caller's `device`.
+    """
+    if given is None:
+        is_ocp = dtype.startswith(("float8", "float4")) and "fnuz" not in dtype
+        given = place if isinstance(place, int) else arch or ("gfx950" if is_ocp else "gfx942")
+    if not isinstance(given, int | str):
+        raise TypeError(
+            "device must be a GPU's number, an architecture or a gemmsmith.Device, "
+            f"not {type(given).__module__}.{type(given).__name__}"
+        )
+    label = f"GPU {given}" if isinstance(given, int) else f"the {given} simulator"
+    if place not in (None, given if isinstance(given, int) else "cpu"):
+        where = "the CPU" if place == "cpu" else f"GPU {place}"
+        raise ValueError(f"a is on {where}, but the device is {label}")
+    if arch and hardware.architecture(arch).name != architecture_of(given).name:
+        raise ValueError(f"arch is {arch}, but this call runs on {label}")
+    return given

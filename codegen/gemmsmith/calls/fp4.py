@@ -14,7 +14,7 @@ def paired(a: Any, b: Any, offsets: Any) -> tuple[Any, Any, Any]:
         return a, b, offsets
     if a.shape[-1] != b.shape[-2]:
         raise ValueError(f"a is {list(a.shape)} and b is {list(b.shape)}, so their K differs")
-    if isinstance(offsets, np.ndarray) and offsets.dtype == np.int32 and b.ndim == 2:
+    if isinstance(offsets, np.ndarray) and offsets.dtype in (np.int32, np.int64) and b.ndim == 2:
         ends = np.clip(offsets, 0, a.shape[-1])
         if (ends[ends < a.shape[-1]] % 2).any():
             raise ValueError("offsets along K must be even, since fp4 values are stored in pairs")

@@ -1,17 +1,22 @@
-"""torch.ops.gemmsmith.gemm: the form of a call that autograd and torch.compile can see."""
+"""torch.ops.gemmsmith.gemm: the form of a call that autograd, tracers and modes can see."""
 
+import numbers
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gemmsmith.calls import device, eager, problem
-from gemmsmith.calls.prepared import Options, fold_scales
+from gemmsmith.calls import device, eager, overlaps, problem
+from gemmsmith.calls.arrays import dtype_name
+from gemmsmith.calls.options import Options, fp8_name, place_of
+from gemmsmith.calls.problem import Operands
 from gemmsmith.generator import epilogues
 
 NAME = "gemmsmith::gemm"
-_INPUTS = tuple(f"input_{i}" for i in range(epilogues.MAX_INPUTS))
+INPUTS = tuple(f"input_{i}" for i in range(epilogues.MAX_INPUTS))
+# Saved programs name this operator, so a new parameter goes at the end.
 PARAMETERS = {
     "a": "Tensor",
     "b": "Tensor",
@@ -32,50 +37,108 @@ PARAMETERS = {
     "library": "str?",  # with arch, it stands for a Device
     "scale_out": "Tensor?",
     "epilogue": "str?",  # its definition
-    **dict.fromkeys(_INPUTS, "Tensor?"),
+    **dict.fromkeys(INPUTS, "Tensor?"),
+    "alpha_tensor": "Tensor?",  # one value, which multiplies alpha
+    "beta_tensor": "Tensor?",
 }
 _OPTIONAL = tuple(PARAMETERS)[tuple(PARAMETERS).index("scale_out") :]
 
+# What torch.compiler.assume_constant_result does, without the seconds that it takes to import.
+for _function in (device.choose, fp8_name):
+    vars(_function)["_dynamo_marked_constant"] = True
+
 
 def call(a: Any, b: Any, c: Any, offsets: Any, options: Options) -> Any:
-    options = fold_scales(options)
-    operands, out, given = options.operands(a, b, c), options.out, options.device
-    if isinstance(a, list | tuple):  # the operator takes no lists, so each problem is a call
-        problems = [each._asdict() for each in problem.split(operands)]
-        return [
-            call(x.pop("a"), x.pop("b"), x.pop("c"), None, replace(options, **x)) for x in problems
-        ]
-
-    def tensor(x: Any) -> Any:
-        return a.new_full((), x, dtype=torch.float32) if isinstance(x, int | float) else x
-
-    dtype = problem.output_dtype(options.out_dtype, _name(a), None if out is None else _name(out))
-    changed = {
-        **{"a": a, "b": b, "c": c, "offsets": offsets},
-        "beta": float(options.beta),
-        "out_dtype": getattr(torch, dtype),
-        "arch": options.arch if given is None else given.architecture,
-        "library": None if given is None else given.library,
-        "scale_out": tensor(options.scale_out),
-        "epilogue": None if options.epilogue is None else options.epilogue.definition,
-        **dict(zip(_INPUTS, map(tensor, operands.inputs.values()), strict=False)),
+    """The operator takes no lists and no `out`, so each problem is a call, and then a copy."""
+    is_list = isinstance(a, list | tuple)
+    first = a[0] if is_list else a
+    which = device.choose(place_of(first), dtype_name(first), options.which, options.arch)
+    options = options.with_defaults(first, c, which)
+    factors = {
+        name: value.reshape(())
+        for name, value in (("alpha", options.alpha), ("beta", options.beta))
+        if isinstance(value, Tensor)
     }
-    arguments = [changed.get(name, getattr(options, name, None)) for name in PARAMETERS]
-    result = torch.ops.gemmsmith.gemm.default(*arguments)
-    if out is None:
-        return result
-    problem.require_output_shape(tuple(out.shape), tuple(result.shape))
-    return out.copy_(result)
+    ones: dict[str, Any] = dict.fromkeys(factors, 1.0)
+    options = replace(options, **ones).folded()
+    shared = {
+        "offsets": _tensor(offsets, "offsets"),
+        "beta": float(options.beta),
+        "out_dtype": getattr(torch, options.out_dtype),
+        "arch": which if isinstance(which, str) else None,
+        "library": options.device.library if isinstance(options.device, device.Device) else None,
+        "epilogue": None if options.epilogue is None else options.epilogue.definition,
+        **{f"{name}_tensor": value for name, value in factors.items()},
+    }
+    problems = options.problems(a, b, c)
+    results, tensors = [], []
+    for each in problems:
+        own = each._asdict()
+        own.update(zip(INPUTS, own.pop("inputs").values(), strict=False))
+        own = {name: _tensor(value, name, first) for name, value in own.items()}
+        tensors += [own.get(name) for name in _CHECKED]
+        own.update(shared)
+        arguments = [own.get(name, getattr(options, name, None)) for name in PARAMETERS]
+        results.append(torch.ops.gemmsmith.gemm.default(*arguments))
+        if each.out is not None:
+            problem.require_output(each.out, tuple(results[-1].shape), options.out_dtype)
+    if options.out is not None:
+        is_traced = torch.compiler.is_dynamo_compiling()
+        (torch.ops.gemmsmith.check_overlaps if is_traced else _check_overlaps)(tensors, offsets)
+    for i, each in enumerate(problems):
+        if each.out is not None:
+            # Through a new view: autograd takes an old one for a leaf once its sibling is written.
+            each.out[:].copy_(results[i])
+            results[i] = each.out
+    return results if is_list else results[0]
 
 
-def _name(tensor: Tensor) -> str:
-    return str(tensor.dtype).removeprefix("torch.")
+def _tensor(value: Any, name: str, like: Tensor | None = None) -> Any:
+    if like is not None and isinstance(value, numbers.Real) and name not in ("a", "b", "c", "out"):
+        return like.new_full((), float(value), dtype=torch.float32)
+    if value is not None and not isinstance(value, Tensor):
+        raise TypeError(f"{name} must be a tensor like a, not {type(value).__name__}")
+    return value
+
+
+_CHECKED = (*Operands._fields[:-1], *INPUTS)
+
+
+def _check_overlaps(tensors: Sequence[Tensor | None], offsets: Tensor | None) -> None:
+    """`tensors` has those of `_CHECKED` for each problem. Fake ones overlap as real ones do."""
+    problems = []
+    for start in range(0, len(tensors), len(_CHECKED)):
+        own = tensors[start : start + len(_CHECKED)]
+        inputs = {str(i + 1): x for i, x in enumerate(own[-len(INPUTS) :])}
+        problems.append(Operands._make([*own[: -len(INPUTS)], inputs]))
+    storages: dict[int, int] = {}
+
+    def locate(tensor: Tensor) -> Any:
+        while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+            tensor = torch._C._functorch.get_unwrapped(tensor)
+        if type(tensor) in eager.PLAIN_TYPES and not torch._is_functional_tensor(tensor):
+            address = tensor.data_ptr()
+        else:  # it has no memory, so each storage gets addresses of its own
+            number = storages.setdefault(tensor.untyped_storage()._cdata, len(storages) + 1)
+            address = (number << 48) + _example(tensor.storage_offset()) * tensor.itemsize
+        shape, strides = ([_example(x) for x in xs] for xs in (tensor.shape, tensor.stride()))
+        return overlaps.placeholder(address, shape, strides, tensor.itemsize)
+
+    overlaps.check(problems, offsets, locate)
+
+
+def _example(size: Any) -> int:
+    """The present value of a size, without fixing a dynamic one."""
+    return int((size.node.hint or 0) if isinstance(size, torch.SymInt) else size)
 
 
 def _options(a: Tensor, rest: tuple[Any, ...]) -> dict[str, Any]:
     """The keywords of the call that the operator's later arguments stand for."""
     options = dict(zip(tuple(PARAMETERS)[4:], rest, strict=False))
-    inputs = [options.pop(name, None) for name in _INPUTS]
+    inputs = [options.pop(name, None) for name in INPUTS]
+    for name in ("alpha", "beta"):
+        if (factor := options.pop(f"{name}_tensor", None)) is not None:
+            options[name] *= float(factor)
     if library := options.pop("library"):
         options["device"] = device.shared(a.device.index if a.is_cuda else options["arch"], library)
     if options.get("epilogue"):
@@ -85,19 +148,24 @@ def _options(a: Tensor, rest: tuple[Any, ...]) -> dict[str, Any]:
 
 
 def _run(a: Tensor, b: Tensor, c: Tensor | None, offsets: Tensor | None, *rest: Any) -> Tensor:
-    options = _options(a, rest)
-    result = eager.replay(a, b, c, offsets, options)
-    return eager.run(a, b, c, offsets, options) if result is None else result
+    return eager.run(a, b, c, offsets, _options(a, rest))
 
 
-def _fake(a: Tensor, b: Tensor, c: Tensor | None, offsets: Tensor | None, *rest: Any) -> Tensor:
-    options = Options(**_options(a, rest))
+def _fake(*arguments: Any) -> Tensor:
+    given = dict(zip(PARAMETERS, arguments, strict=False))
+    a, b, offsets, definition = given["a"], given["b"], given["offsets"], given.get("epilogue")
+    epilogue = epilogues.defined_by(definition) if definition else None
+    formula = Options(activation=given["activation"], epilogue=epilogue).formula
     groups = -1 if offsets is None else offsets.shape[0]
     _, shape = problem.shapes(a.shape, b.shape, problem.grouping_of(b, offsets), groups)
-    return a.new_empty(problem.output_shape(shape, options.formula), dtype=options.out_dtype)
+    return a.new_empty(problem.output_shape(shape, formula), dtype=given["out_dtype"])
 
 
 _SCHEMA = (f"{kind} {name}{'=None' * (name in _OPTIONAL)}" for name, kind in PARAMETERS.items())
-torch.library.define(NAME, f"({', '.join(_SCHEMA)}) -> Tensor")
-torch.library.impl(NAME, ("cpu", "cuda"), _run)
-torch.library.register_fake(NAME, _fake)
+LIBRARY = torch.library.Library("gemmsmith", "FRAGMENT")
+torch.library.define(NAME, f"({', '.join(_SCHEMA)}) -> Tensor", lib=LIBRARY)
+torch.library.impl(NAME, ("cpu", "cuda"), _run, lib=LIBRARY)
+torch.library.register_fake(NAME, _fake, lib=LIBRARY)
+# Dynamo cannot trace the check, but runs an operator on its fake tensors. It leaves no code.
+LIBRARY.define("check_overlaps(Tensor?[] tensors, Tensor? offsets) -> ()")
+LIBRARY.impl("check_overlaps", _check_overlaps, "CompositeImplicitAutograd")

@@ -6,28 +6,15 @@ import numbers
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from gemmsmith.calls import terms
-from gemmsmith.calls.arrays import (
-    DTYPE_CODES,
-    DTYPES,
-    FP4_PAIRS,
-    MX_SCALES,
-    Array,
-    Arrays,
-    View,
-    code_of,
-)
+from gemmsmith.calls import scales, terms
+from gemmsmith.calls.arrays import Array, Arrays, View, code_of, dtype_name
 
 if TYPE_CHECKING:
-    from gemmsmith._native import Matrix, Problem
+    from gemmsmith._native import Matrix, Problem, Strided
     from gemmsmith.generator.epilogues import Epilogue
 
 BATCH, LIST, RAGGED_M, RAGGED_K = range(4)  # gemmsmith_grouping
 _ROW_MAJOR, _COLUMN_MAJOR = range(2)
-_SHORT_NAMES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "i32": "int32"}
-_OUTPUTS = tuple(name for name in DTYPES if name not in ("int8", FP4_PAIRS, MX_SCALES))
 
 
 class Operands(NamedTuple):
@@ -47,7 +34,6 @@ class Described(NamedTuple):
     groups: int  # or batches
     out: Array
     stand_in: Array  # written instead of an `out` with strides that kernels cannot follow
-    scales: tuple[terms.Scale, terms.Scale]
 
 
 def grouping_of(b: Array, offsets: Array) -> int:
@@ -79,15 +65,28 @@ def split(lists: Operands) -> list[Operands]:
     ]
 
 
+def read_scales(
+    arrays: Arrays, operands: Operands, grouping: int, groups: int
+) -> list[scales.Scale | None]:
+    """Those of A and of B."""
+    a, b = arrays.view(operands.a, "a"), arrays.view(operands.b, "b")
+    count, _ = shapes(a.shape, b.shape, grouping, groups)
+    return [
+        scales.read(arrays, operands.scale_a, "scale_a", a, count),
+        scales.read(arrays, operands.scale_b, "scale_b", b, count),
+    ]
+
+
 def describe(
     arrays: Arrays,
     operands: Operands,
-    out_dtype: Any,
+    scaled: Sequence[tuple[Strided, Strided]],
+    out_dtype: str,
     grouping: int,
     groups: int,
     epilogue: Epilogue | None,
 ) -> Described:
-    """`groups` is the number of offsets of a ragged problem."""
+    """`groups` is the number of offsets of a ragged problem; `scaled` is from `scales.describe`."""
     a, b = arrays.view(operands.a, "a"), arrays.view(operands.b, "b")
     count, shape = shapes(a.shape, b.shape, grouping, groups)
     (m, n), k = shape[-2:], a.shape[-1]
@@ -100,7 +99,7 @@ def describe(
 
     inputs = readable(operands.a, a, "a", _ROW_MAJOR), readable(operands.b, b, "b", _COLUMN_MAJOR)
     out_shape = output_shape(shape, epilogue)
-    out, stand_in, d = _output(arrays, operands.out, out_dtype, a.dtype, out_shape)
+    out, stand_in, d = _output(arrays, operands.out, out_dtype, out_shape)
     c: Matrix = (0, 0, 0, 0, 0)
     if operands.c is not None:
         addend = operands.c
@@ -109,20 +108,20 @@ def describe(
             terms.require_broadcast(view.shape, shape, "c")
             view = arrays.view(addend := arrays.dense(addend, shape), "c")
         c = readable(addend, view, "c", _ROW_MAJOR)
-    scale_a = terms.scale(arrays, operands.scale_a, "scale_a", count, m, a)
-    scale_b = terms.scale(arrays, operands.scale_b, "scale_b", count, n, a)
+    after_sum, in_loop = zip(*scaled, strict=True)
+    scale_out = terms.as_f32(arrays, operands.scale_out, "scale_out")
     written = (count, m, out_shape[-1])
     strided = [
         terms.term(arrays, operands.bias, "bias", "column", (count, m, n)),
-        *(scale_a.after_sum, scale_b.after_sum),
-        terms.term(arrays, operands.scale_out, "scale_out", "scalar", written),
-        *(scale_a.blocks, scale_b.blocks),
+        *after_sum,
+        terms.term(arrays, scale_out, "scale_out", "scalar", written, neutral=1),
+        *in_loop,
         *(
             terms.term(arrays, operands.inputs[name], name, kind, written)
             for name, kind in (epilogue.inputs if epilogue else {}).items()
         ),
     ]
-    return Described((m, n, k, *inputs, c, d, strided), count, out, stand_in, (scale_a, scale_b))
+    return Described((m, n, k, *inputs, c, d, strided), count, out, stand_in)
 
 
 def output_shape(shape: tuple[int, ...], epilogue: Epilogue | None) -> tuple[int, ...]:
@@ -180,37 +179,24 @@ def _matrix(view: View, name: str, preferred: int) -> Matrix | None:
     return None
 
 
-def output_dtype(dtype: Any, of_input: str, of_out: str | None) -> str:
-    """The name of the result's type. `dtype` is the caller's `out_dtype`."""
-    if dtype is None:
-        is_narrow = of_input.startswith(("float8", "float4"))
-        return of_out or ("bfloat16" if is_narrow else of_input.replace("int8", "int32"))
-    name = str(dtype).removeprefix("torch.")
-    name = _SHORT_NAMES.get(name.lower(), name)
-    name = name if name in DTYPE_CODES else np.dtype(dtype).name
-    if name not in _OUTPUTS:
-        raise TypeError(f"out_dtype is {name}, but must be one of {', '.join(_OUTPUTS)}")
-    if of_out not in (None, name):
-        raise TypeError(f"out is {of_out}, but out_dtype is {name}")
-    return name
-
-
-def require_output_shape(given: tuple[int, ...], shape: tuple[int, ...]) -> None:
-    if given != shape:
-        raise ValueError(f"out is {list(given)}, but the result is {list(shape)}")
+def require_output(out: Array, shape: tuple[int, ...], dtype: str) -> None:
+    if tuple(out.shape) != shape:
+        raise ValueError(f"out is {list(out.shape)}, but the result is {list(shape)}")
+    if dtype_name(out) != dtype:
+        raise TypeError(f"out is {dtype_name(out)}, but the result is {dtype}")
 
 
 def _output(
-    arrays: Arrays, out: Array, dtype: Any, input_dtype: str, shape: tuple[int, ...]
+    arrays: Arrays, out: Array, dtype: str, shape: tuple[int, ...]
 ) -> tuple[Array, Array, Matrix]:
     if out is None:
-        out = arrays.empty(shape, output_dtype(dtype, input_dtype, None))
+        out = arrays.empty(shape, dtype)
     view = arrays.view(out, "out", written=True)
-    require_output_shape(view.shape, shape)
-    output_dtype(dtype, input_dtype, view.dtype)
+    require_output(out, shape, dtype)
     if all(shape) and any(s == 0 and size > 1 for s, size in zip(view.strides, shape, strict=True)):
         raise ValueError("out has a stride of 0, so its elements overlap")
     if matrix := _matrix(view, "out", _ROW_MAJOR):
         return out, None, matrix
-    stand_in, _, matrix = _output(arrays, arrays.empty(shape, view.dtype), None, input_dtype, shape)
+    arrays.copies += 1
+    stand_in, _, matrix = _output(arrays, None, dtype, shape)
     return out, stand_in, matrix

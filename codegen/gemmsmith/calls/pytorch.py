@@ -4,21 +4,33 @@ from typing import Any
 
 import torch
 from torch.compiler import is_dynamo_compiling
+from torch.utils._device import DeviceContext
 
-from gemmsmith.calls import eager, gradients, operators
+from gemmsmith.calls import autograd, eager, operators  # noqa: F401  # autograd registers itself
 from gemmsmith.calls.eager import replay
-from gemmsmith.calls.prepared import Options
+from gemmsmith.calls.options import Options
 
 __all__ = ["call", "is_dynamo_compiling", "replay"]
-
-torch.library.register_autograd(operators.NAME, gradients.backward, setup_context=gradients.save)
 
 
 def call(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
     """For a call that `replay` has not taken."""
-    if is_dynamo_compiling() or _is_watched((a, b, c, offsets, *options.values())):
+    if (
+        is_dynamo_compiling()
+        or eager.is_traced()
+        or _has_function_mode()
+        or _is_watched((a, b, c, offsets, *options.values()))
+    ):
         return operators.call(a, b, c, offsets, Options(**options))
-    return eager.run(a, b, c, offsets, options)
+    # A profiler gets the operator's name, but the same launches as if it were not there.
+    with torch._C._profiler._RecordFunctionFast(operators.NAME, [a, b]):
+        return eager.run(a, b, c, offsets, options)
+
+
+def _has_function_mode() -> bool:
+    """Other than the one that sets a default device."""
+    modes = torch.overrides._get_current_function_mode_stack()
+    return any(type(mode) is not DeviceContext for mode in modes)
 
 
 def _is_watched(value: Any) -> bool:

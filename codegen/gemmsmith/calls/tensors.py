@@ -1,8 +1,11 @@
 """PyTorch's side of `Arrays`. It is imported only once a tensor has been passed."""
 
+from typing import Any
+
 import torch
 
-from gemmsmith.calls.arrays import Array, View
+from gemmsmith.calls import overlaps
+from gemmsmith.calls.arrays import Array, View, dtype_name
 
 
 class Tensors:
@@ -23,7 +26,7 @@ class Tensors:
         if array.is_neg():
             raise ValueError(f"{name} is a lazily negated view; call resolve_neg() on it")
         self._kept.append(array)
-        return View(array.data_ptr(), str(array.dtype)[6:], tuple(array.shape), array.stride())
+        return View(array.data_ptr(), dtype_name(array), tuple(array.shape), array.stride())
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
         return torch.empty(shape, dtype=getattr(torch, dtype), device=self._device)
@@ -32,9 +35,19 @@ class Tensors:
         self.copies += 1
         return array.expand(shape).clone(memory_format=torch.contiguous_format)
 
+    def convert(self, array: Array, dtype: str) -> Array:
+        self.copies += 1
+        return array.to(getattr(torch, dtype))
+
+    def reinterpret(self, array: Array, dtype: str) -> Array:
+        return array.view(getattr(torch, dtype))
+
     def scalar(self, value: float) -> Array:
         self.copies += 1
         return torch.full((), value, dtype=torch.float32, device=self._device)
+
+    def locate(self, array: Array) -> Any:
+        return overlaps.placeholder(array.data_ptr(), array.shape, array.stride(), array.itemsize)
 
     def workspace(self, size: int) -> int:
         return self.view(self.empty((size,), "uint8"), "workspace").address

@@ -29,6 +29,8 @@ class Epilogue:
             _identifier("an input", key, reserved): names.spelled("kind of input", kind, KINDS)
             for key, kind in (inputs or {}).items()
         }
+        if len(self.inputs) != len(inputs or {}):
+            raise ConfigError(f"two of the inputs {list(inputs or {})} differ only in letter case")
         if len(self.inputs) > MAX_INPUTS:
             raise ConfigError(f"{len(self.inputs)} inputs are more than the limit of {MAX_INPUTS}")
         syntax = expressions.syntax(expression)
@@ -58,8 +60,13 @@ def defined_by(definition: str) -> Epilogue:
     return Epilogue(head.partition("(")[0], expression, dict(re.findall(r"(\w+): (\w+)", head)))
 
 
+def normalised(name: str) -> str:
+    """Letter case means nothing in the name of an epilogue or an input."""
+    return name.strip().lower()
+
+
 def _identifier(what: str, text: str, reserved: tuple[str, ...]) -> str:
-    name = text.strip().lower()
+    name = normalised(text)
     if not re.fullmatch("[a-z][a-z0-9_]{0,31}", name):
         raise ConfigError(
             f"{text!r} cannot name {what}: use a letter, then up to 31 letters, digits or _"
