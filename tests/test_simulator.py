@@ -1,25 +1,19 @@
 """The simulator must catch faults that are planted in copies of generated kernels."""
 
 import re
-import shutil
 
 import pytest
 
-import gemmsmith
 import harness
-from gemmsmith import build
-from gemmsmith.generator import plan, render
+import planting
 from gemmsmith.inspection import banks
 
 pytestmark = harness.needs("gfx950", "gfx1250")
 
-CONFIG = """kernels:
-  - {dtypes: [f16], tile: [64, 64, 64], pipeline: single}
-  - {dtypes: [f16], tile: [64, 64, 64], pipeline: ring, stages: 3}
-  - {dtypes: [f16], tile: [64, 64, 64], pipeline: pingpong, waves: [2, 4], stages: 2}
-"""
-SINGLE, RING, PINGPONG = (("gfx950", name) for name in ("single", "ring", "pingpong"))
-TENSOR_RING = ("gfx1250", "ring")
+SINGLE = "gfx950", {"pipeline": "single"}
+RING = "gfx950", {"pipeline": "ring", "stages": 3}
+PINGPONG = "gfx950", {"pipeline": "pingpong", "waves": [2, 4], "stages": 2}
+TENSOR_RING = "gfx1250", RING[1]
 IN_FLIGHT = "read of LDS with a copy still in flight"
 
 # The kernel, a pattern in its source, what replaces the first match, and the report to expect.
@@ -59,25 +53,14 @@ FAULTS = {
 @pytest.fixture(scope="module")
 def plant(tmp_path_factory):
     """Gives a simulator whose one kernel has been edited, and that kernel."""
-    sources = tmp_path_factory.mktemp("sources")
-    config = sources / "config.yaml"
-    config.write_text(CONFIG)
+    planter = planting.Planter(tmp_path_factory)
 
-    def planted(which, pattern=None, replacement=None):
-        architecture, pipeline = which
-        (library,) = plan.libraries(plan.Request((architecture,), config))
-        kernel = next(each.kernel for each in library.plans if each.kernel.pipeline == pipeline)
-        only = frozenset([kernel.name])
-        render.generate(plan.Request((architecture,), config, only=only), sources)
-        if pattern:
-            path = sources / architecture / f"{kernel.name}.hip"
-            edited, count = re.subn(pattern, replacement, path.read_text(), count=1)
-            assert count == 1
-            path.write_text(edited)
-        build.compile_folder(sources, simulator=True, code_objects=False, runtime=False)
-        folder = tmp_path_factory.mktemp("library")  # a path is loaded only once
-        shutil.copy(sources / f"libgemmsmith_{architecture}_simulator.so", folder)
-        return gemmsmith.Device(architecture, folder), kernel
+    def planted(which, pattern="^", replacement=""):
+        architecture, entry = which
+        source = planter.generate(architecture, {"dtypes": ["f16"], "tile": [64, 64, 64], **entry})
+        edited, count = re.subn(pattern, replacement, source, count=1)
+        assert count == 1
+        return planter.simulator(edited), planter.kernel
 
     return planted
 
@@ -87,7 +70,7 @@ def check(simulator, kernel):
     harness.check(simulator, *operands, kernel=kernel.name, split_k=1)
 
 
-@pytest.mark.parametrize("which", [SINGLE, RING, PINGPONG, TENSOR_RING], ids="-".join)
+@pytest.mark.parametrize("which", [SINGLE, RING, PINGPONG, TENSOR_RING], ids=str)
 def test_kernels_pass_as_generated(plant, which):
     simulator, kernel = plant(which)
     check(simulator, kernel)

@@ -1,0 +1,137 @@
+"""The sweep must catch each mistake that a pipeline could make.
+
+A mutation applies at one place of the source at a time: at each with --full, else at the last.
+"""
+
+import re
+
+import pytest
+
+import harness
+import planting
+import sweep
+from gemmsmith.generator.kernel import PIPELINES
+
+SUBJECTS = {
+    "single": ("gfx942", {"pipeline": "single"}),
+    "double": ("gfx942", {"pipeline": "double"}),
+    "prefetch": ("gfx942", {"pipeline": "prefetch"}),
+    "streamed": ("gfx942", {"pipeline": "streamed"}),
+    "ring": ("gfx950", {"pipeline": "ring", "stages": 3}),
+    "pingpong": ("gfx950", {"pipeline": "pingpong", "waves": [2, 4], "stages": 3}),
+    "tensor ring": ("gfx1250", {"pipeline": "ring", "stages": 4}),
+    "wgmma": ("sm_90", {"pipeline": "wgmma"}),
+}
+FORMS = {
+    "dense": {"dtypes": ["f16"], "tile": [64, 64, 64]},
+    "scaled groups": {"ops": ["grouped"], "dtypes": ["fp8"], "scales": "blocks"},
+    "mx": {"dtypes": ["fp8"], "scales": "mx"},
+}
+ONE_STAGE, TWO_STAGES = ("single", "prefetch"), ("double", "streamed")
+STAGED, COPIED = (*ONE_STAGE, *TWO_STAGES), ("ring", "pingpong", "tensor ring")
+TILED, WGMMA, ALL = (*STAGED, *COPIED), ("wgmma",), tuple(SUBJECTS)
+
+
+def one_more(match):
+    return f"{match[1]}{int(match[2]) + 1}"
+
+
+def other_stage(match):
+    return f"{match[1]}{int(match[2] == '0')}"
+
+
+# A kind of mistake, the subjects and the form that it is planted in, a pattern, its replacement.
+MUTATIONS = [
+    ("wrong K tile", STAGED, "dense", r"(\b[ab]\.load\()tile", r"\g<1>0"),
+    ("wrong K tile", COPIED, "dense", r"(copy_whole\([ab]\d, )tile", r"\g<1>0"),
+    ("wrong K tile", WGMMA, "dense", r"(\b[ab]\.load\(.*, )tile", r"\1least(tile, 6)"),
+    ("wrong stage", ONE_STAGE, "dense", r"(read\((?:back|fragments), a0, b0, )\w+", r"\g<1>0"),
+    ("wrong stage", TWO_STAGES, "dense", r"(wave\.read\(\w+, a)(\d)", other_stage),
+    ("wrong stage", COPIED, "dense", r"(wave\.read\(\w+, \{a)(\d)", other_stage),
+    ("wrong stage", WGMMA, "dense", r"(sums\[i\], )ring\.data\(\)", r"\1ring.data() % 1024"),
+    ("dropped tail", TILED, "dense", r"k\.whole, k\.tail", "k.whole, most(k.tail - 16, 0)"),
+    (
+        "dropped tail",
+        WGMMA,
+        "dense",
+        r"(k_tiles\(const .*ceil_div\()work\.depth",
+        r"\1work.depth - 1",
+    ),
+    ("wait short", STAGED, "dense", r"(?m)^ {6}barrier\(\);", ""),
+    ("wait short", COPIED, "dense", r"(wait_for_copies<)(\d+)", one_more),
+    ("wait short", WGMMA, "dense", r"(wgmma_wait<)(1)", one_more),
+    ("wait short", WGMMA, "scaled groups", r"(j, half\); }\);\s+wgmma_wait<)(0)", one_more),
+    ("wait short", WGMMA, "dense", r"\bring\.wait_until_empty\(\);", ""),
+    ("swapped scale", ALL, "dense", r"with_input\(kScaleA, half", "with_input(kScaleB, half"),
+    ("swapped scale", TILED, "scaled groups", r"b_\.at\(j, wave_", "a_.at(j, wave_"),
+    ("swapped scale", TILED, "scaled groups", r"next_k_ \+= K;", ""),
+    ("swapped scale", COPIED, "mx", r"current_\.a(\[step\]\[i\])", r"current_.b\1"),
+    ("swapped scale", WGMMA, "scaled groups", r"row \* 8 \+", "(1 - row) * 8 +"),
+    ("wrong group", TILED, "scaled groups", r"matrix\(kB, work\)", "matrix(kB, Work{})"),
+    ("wrong group", WGMMA, "scaled groups", r"(layer_\(.*)work\.group", r"\g<1>0"),
+    ("wrong group", ALL, "scaled groups", r"(whole = \w+\.matrix\(operand, )work", r"\1Work{}"),
+    ("wrong group", TILED, "scaled groups", r"(matrix_\(\w+\.matrix\(operand, )work", r"\1Work{}"),
+]
+CASES = [
+    pytest.param(subject, form, marks=harness.needs(SUBJECTS[subject][0]))
+    for subject in SUBJECTS
+    for form in FORMS
+    if any(subject in subjects and form == own for _, subjects, own, _, _ in MUTATIONS)
+]
+
+
+@pytest.fixture(scope="module")
+def planter(tmp_path_factory):
+    return planting.Planter(tmp_path_factory)
+
+
+def survives(planter, source):
+    simulator = planter.simulator(source)
+    try:
+        sweep.check_kernel(simulator, planter.manifest)
+    except AssertionError:
+        return False
+    except RuntimeError as error:
+        if "the simulator stopped" in str(error):
+            return False
+        raise
+    return True
+
+
+def test_each_pipeline_gets_each_kind_of_mistake():
+    planted = {
+        (kind, SUBJECTS[subject][1]["pipeline"])
+        for kind, subjects, *_ in MUTATIONS
+        for subject in subjects
+    }
+    assert planted == {(kind, pipeline) for kind, _ in planted for pipeline in PIPELINES}
+
+
+@pytest.mark.parametrize(("subject", "form"), CASES)
+def test_no_mutant_survives(planter, subject, form):
+    architecture, entry = SUBJECTS[subject]
+    depth = 256 if subject in COPIED else 128  # a K tile of two instructions
+    entry = {"tile": [64, 64, depth], **entry, **FORMS[form]}
+    source = planting.with_headers(planter.generate(architecture, entry))
+    assert survives(planter, source)
+    survivors = []
+    for kind, subjects, own, pattern, replacement in MUTATIONS:
+        if subject not in subjects or own != form:
+            continue
+        places = list(re.finditer(pattern, source))
+        assert places, pattern
+        for place in places if harness.RUN.full else places[-1:]:
+            text = replacement(place) if callable(replacement) else place.expand(replacement)
+            if survives(planter, source[: place.start()] + text + source[place.end() :]):
+                survivors.append(f"{kind}: {source[place.start() - 80 : place.end()]} -> {text}")
+    assert not survivors, "\n".join(survivors)
+
+
+@harness.needs("gfx1250")
+def test_a_ring_that_reloads_its_first_tile(planter):
+    entry = {"dtypes": ["f16"], "tile": [128, 128, 64], "pipeline": "ring"}
+    source, count = re.subn(
+        r"(copy_whole\(\w+, )tile", r"\g<1>0", planter.generate("gfx1250", entry)
+    )
+    assert count > 0
+    assert not survives(planter, source)
