@@ -36,6 +36,7 @@ def saved_trace(function, inputs):
 TRACERS = {
     "make_fx": lambda f, inputs: make_fx(f)(*inputs),
     "pre_dispatch": lambda f, inputs: make_fx(f, pre_dispatch=True)(*inputs),
+    "symbolic": lambda f, inputs: torch.fx.symbolic_trace(f),
     "jit": saved_trace,
     "export": lambda f, inputs: torch.export.export(Module(f), inputs).module(),
     "functionalize": lambda f, inputs: torch.func.functionalize(f),
@@ -44,7 +45,7 @@ TRACERS = {
 
 
 @pytest.mark.parametrize("form", ["relu", "ragged_m", "lists", "out", "factors"])
-@pytest.mark.parametrize("tracer", list(TRACERS)[:-1])
+@pytest.mark.parametrize("tracer", [name for name in TRACERS if name != "compile"])
 def test_a_trace_computes_the_product_of_other_inputs(tracer, form):
     shapes, ours, theirs = FORMS[form]
     first, second = (tuple(tensor(*shape) for shape in shapes) for _ in range(2))
@@ -122,6 +123,12 @@ def test_arguments_mean_the_same_in_every_way_and_when_repeated(compiled):
         results = calls(a, b, ends, torch.tensor([x, 10], device=PLACE), ones)
         expected = [4 * x, 40], [4 * x, 40], [0.5], [3], [2 * x]
         assert tuple(each.unique().tolist() for each in results) == expected
+
+
+def test_compiled_int8_follows_whether_alpha_is_whole():
+    a = torch.ones(1, 4, dtype=torch.int8, device=PLACE)
+    scaled = TRACERS["compile"](lambda alpha: gemmsmith.gemm(a, a.T, alpha=alpha), ())
+    assert [scaled(alpha).item() for alpha in (2.0, 0.125, 3.0, 0.375)] == [8, 0.5, 12, 1.5]
 
 
 @pytest.mark.parametrize("imports", ["torch, gemmsmith", "gemmsmith, torch"])

@@ -54,6 +54,7 @@ class Replays:
         increment_version: Callable[[Any], None],
         watchers: tuple[Callable[[], Any], ...],
         forward_ad: ModuleType,
+        raw_stream: Callable[[int], int] | None,
         /,
     ) -> None: ...
     def remember(

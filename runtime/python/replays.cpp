@@ -37,10 +37,11 @@ bool is_true(PyObject* result) {
 class Replays {
  public:
   // Only tensors of exactly these types are read; a subclass may mean anything. Each of `watchers`
-  // tells whether a tracer, a mode or a profiler is active.
+  // tells whether a tracer, a mode or a profiler is active. `raw_stream`, unless it is None, gives
+  // a GPU's current stream in place of DLPack.
   Replays(const nb::capsule& exchange, nb::object tensor, nb::object parameter,
           nb::object is_grad_enabled, nb::object increment_version, nb::tuple watchers,
-          nb::object forward_ad)
+          nb::object forward_ad, nb::object raw_stream)
       : exchange_(*static_cast<const Exchange*>(exchange.data())),
         tensor_(std::move(tensor)),
         parameter_(std::move(parameter)),
@@ -48,6 +49,7 @@ class Replays {
         increment_version_(std::move(increment_version)),
         watchers_(std::move(watchers)),
         forward_ad_(std::move(forward_ad)),
+        raw_stream_(std::move(raw_stream)),
         is_neg_(tensor_.attr("is_neg")),
         requires_grad_(tensor_.attr("requires_grad")) {
     if (exchange_.major != 1) throw nb::import_error("PyTorch has an unknown version of DLPack");
@@ -98,9 +100,7 @@ class Replays {
     call.problems = &problem;
     call.offsets = static_cast<const int32_t*>(arguments.offsets);
 
-    void* stream = nullptr;
-    const auto [device_type, device_id] = arguments.device;
-    if (exchange_.current_stream(device_type, device_id, &stream) != 0) throw nb::python_error();
+    void* const stream = current_stream(arguments.device);
     {
       const nb::gil_scoped_release unlocked;  // a launch blocks when the GPU's queue is full
       check(gemmsmith_run(entry->device, &call, *scratch, entry->bytes, stream));
@@ -242,6 +242,17 @@ class Replays {
     return address(tensor);
   }
 
+  void* current_stream(nb::dlpack::device device) const {
+    if (!raw_stream_.is_none() && device.device_type != nb::device::cpu::value) {
+      return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(raw_stream_(device.device_id)));
+    }
+    void* stream = nullptr;
+    if (exchange_.current_stream(device.device_type, device.device_id, &stream) != 0) {
+      throw nb::python_error();
+    }
+    return stream;
+  }
+
   bool is_tensor(nb::handle value) const {
     return value.type().is(tensor_) || value.type().is(parameter_);
   }
@@ -267,7 +278,7 @@ class Replays {
   const Exchange& exchange_;
   nb::object tensor_, parameter_, is_grad_enabled_, increment_version_;
   nb::tuple watchers_;
-  nb::object forward_ad_, is_neg_, requires_grad_;
+  nb::object forward_ad_, raw_stream_, is_neg_, requires_grad_;
   nb::str out_ = interned("out"), bias_ = interned("bias"), scale_a_ = interned("scale_a"),
           scale_b_ = interned("scale_b"), scale_out_ = interned("scale_out"),
           inputs_ = interned("inputs"), level_ = interned("_current_level");
@@ -281,7 +292,8 @@ void bind_replays(nb::module_& module) {
   const auto given = nb::arg();
   nb::class_<Replays>(module, "Replays")
       .def(nb::init<const nb::capsule&, nb::object, nb::object, nb::object, nb::object, nb::tuple,
-                    nb::object>())
+                    nb::object, nb::object>(),
+           given, given, given, given, given, given, given, any)
       .def("remember", &Replays::remember, any, any, any, any, given, given, given, given, given,
            given)
       .def("run", &Replays::run, any, any, any, any, given)

@@ -22,12 +22,11 @@ _FACTORS = {"a": {"b"}, "b": {"a"}, "beta_tensor": {"c"}}
 
 
 def _kernel(keys: Any, *arguments: Any) -> Tensor:
-    records = torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)
-    if not records and not eager.is_traced():  # so no tensor has a tangent
+    if not torch.is_grad_enabled() and not eager.is_traced():
         return _below_autograd(keys, arguments)
     given = dict.fromkeys(PARAMETERS) | dict(zip(PARAMETERS, arguments, strict=False))
     kept: set[str] = set()
-    if records:
+    if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments):
         _require_derivatives(given)
         factors, recomputed = _needed_in_backward(given)
         kept = {"offsets", "alpha_tensor", "beta_tensor", *factors, *recomputed}

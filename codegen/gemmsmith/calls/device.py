@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from gemmsmith import _native, cache
+from gemmsmith import _native, cache, gpus
 from gemmsmith.generator import hardware
 
 
@@ -87,7 +87,7 @@ shared = functools.cache(Device)  # for calls that are given no Device
 @functools.cache
 def architecture_of(which: int | str) -> hardware.Architecture:
     """Of a GPU or a simulator, without building anything for it."""
-    name = which if isinstance(which, str) else _native.gpu_architecture(which)
+    name = which if isinstance(which, str) else gpus.architecture(which)
     return hardware.architecture(name)
 
 

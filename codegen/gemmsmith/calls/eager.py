@@ -20,10 +20,18 @@ _TRACERS = (
     torch._C._are_functorch_transforms_active,
 )
 _WATCHERS = (*_TRACERS, torch._C._len_torch_function_stack, torch._C._autograd._profiler_enabled)
+# On some ROCm builds, DLPack's current stream is not PyTorch's.
+_raw_stream = torch._C._cuda_getCurrentRawStream if torch.version.hip else None
 _exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)  # from PyTorch 2.10
 _replays = (
     _native.Replays(
-        _exchange, *PLAIN_TYPES, torch.is_grad_enabled, increment_version, _WATCHERS, forward_ad
+        _exchange,
+        *PLAIN_TYPES,
+        torch.is_grad_enabled,
+        increment_version,
+        _WATCHERS,
+        forward_ad,
+        _raw_stream,
     )
     if _exchange
     else None

@@ -97,7 +97,7 @@ class Options:
         return (
             all(x is None for x in others)
             and self.activation in (None, "relu")
-            and all(isinstance(x, numbers.Real) and x % 1 == 0 for x in (self.alpha, beta))
+            and all(_is_whole(x) for x in (self.alpha, beta))
             and all(_is_int32(x) for x in _listed(self.bias))
             and (beta == 0 or all(_is_int32(x) for x in _listed(c)))
         )
@@ -112,6 +112,10 @@ def place_of(a: Array) -> int | str | None:
     if a.device.type not in ("cuda", "cpu"):
         raise ValueError(f"a is on {a.device}, but must be on a GPU or the CPU")
     return int(a.device.index) if a.device.type == "cuda" else "cpu"
+
+
+def _is_whole(factor: Any) -> bool:
+    return isinstance(factor, numbers.Real) and float(factor).is_integer()
 
 
 def _is_int32(addend: Array) -> bool:

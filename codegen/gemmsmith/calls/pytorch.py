@@ -15,11 +15,15 @@ __all__ = ["call", "is_dynamo_compiling", "replay"]
 
 def call(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
     """For a call that `replay` has not taken."""
+    values = _flattened((a, b, c, offsets, options))
+    for value in values:
+        if isinstance(value, torch.fx.Proxy):  # it has no shape or type, so the whole call is noted
+            return value.tracer.create_proxy("call_function", call, (a, b, c, offsets, options), {})
     if (
         is_dynamo_compiling()
         or eager.is_traced()
         or _has_function_mode()
-        or _is_watched((a, b, c, offsets, *options.values()))
+        or any(map(_is_watched, values))
     ):
         return operators.call(a, b, c, offsets, Options(**options))
     # A profiler gets the operator's name, but the same launches as if it were not there.
@@ -33,12 +37,15 @@ def _has_function_mode() -> bool:
     return any(type(mode) is not DeviceContext for mode in modes)
 
 
+def _flattened(value: Any) -> list[Any]:
+    if not isinstance(value, dict | list | tuple):
+        return [value]
+    parts = value.values() if isinstance(value, dict) else value
+    return [each for part in parts for each in _flattened(part)]
+
+
 def _is_watched(value: Any) -> bool:
     """By autograd, or by a subclass such as the fake tensors of a tracer."""
-    if isinstance(value, dict):
-        return any(map(_is_watched, value.values()))
-    if isinstance(value, list | tuple):
-        return any(map(_is_watched, value))
     return isinstance(value, torch.Tensor) and (
         type(value) not in eager.PLAIN_TYPES or (value.requires_grad and torch.is_grad_enabled())
     )
