@@ -1,1 +1,1 @@
-"""What the compiler made of a kernel: resources, main loop, waits and bank conflicts."""
+"""What the compiler made of a kernel: resources, main loop, errata and bank conflicts."""
