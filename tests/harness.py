@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import gemmsmith
-from gemmsmith import _native
+from gemmsmith import _native, gpus
 from gemmsmith.generator import hardware, names
 from gemmsmith.verification.checks import (  # noqa: F401
     assert_exact,
@@ -55,7 +55,7 @@ def configure(architectures, full, library):
 @functools.cache
 def gpu():
     try:
-        return _native.gpu_architecture(0)
+        return gpus.architecture(0)
     except _native.NoDeviceError:
         return None
 

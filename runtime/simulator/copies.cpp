@@ -59,8 +59,15 @@ void copy_box(u32 target, int lines, int line_bytes, int padding, const char* so
     std::vector<Span> spans;
     for (int line = 0; line < lines; ++line) {
       const u32 valid = line < valid_lines ? std::clamp(valid_bytes, 0, line_bytes) : 0;
-      spans.push_back({target + line * (line_bytes + padding), static_cast<u32>(line_bytes),
-                       source + u64{stride} * line, valid});
+      const char* const from = source + u64{stride} * line;
+      // The mover is reported to touch a line's full width; see TensorCopier.
+      const u64 in_page = -reinterpret_cast<u64>(from + valid) % 4096 + valid;
+      if (valid > 0 && in_page < static_cast<u32>(line_bytes) &&
+          stride >= static_cast<u32>(line_bytes)) {
+        global_read(from + in_page, 1);
+      }
+      spans.push_back(
+          {target + line * (line_bytes + padding), static_cast<u32>(line_bytes), from, valid});
     }
     start_copy(wave, std::move(spans));
   });

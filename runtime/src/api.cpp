@@ -32,6 +32,11 @@ T& present(T* pointer, const char* name) {
   return *pointer;
 }
 
+void copy_text(const std::string& text, char* buffer, size_t capacity) {
+  require(text.size() < capacity, "the buffer is too short for ", text);
+  std::memcpy(&present(buffer, "the buffer"), text.c_str(), text.size() + 1);
+}
+
 // Calls `body` with the checked call and its compute units, unless it has nothing to write.
 template <class Body>
 void with_call(gemmsmith_device* device, const gemmsmith_call* given, Body body) {
@@ -83,11 +88,11 @@ const char* gemmsmith_version() { return GEMMSMITH_VERSION; }
 const char* gemmsmith_last_error() { return last_error.c_str(); }
 
 gemmsmith_status gemmsmith_gpu_architecture(int ordinal, char* name, size_t capacity) {
-  return guarded([&] {
-    const std::string found = open_gpu(ordinal)->architecture();
-    require(found.size() < capacity, "the buffer is too short for ", found);
-    std::memcpy(&present(name, "name"), found.c_str(), found.size() + 1);
-  });
+  return guarded([&] { copy_text(open_gpu(ordinal)->architecture(), name, capacity); });
+}
+
+gemmsmith_status gemmsmith_gpu_description(int ordinal, char* text, size_t capacity) {
+  return guarded([&] { copy_text(open_gpu(ordinal)->description(), text, capacity); });
 }
 
 gemmsmith_status gemmsmith_open_gpu(int ordinal, const char* folder, gemmsmith_device** device) {

@@ -82,8 +82,8 @@ Call::Call(const gemmsmith_call& call, const Library& library)
     fail(GEMMSMITH_UNSUPPORTED, "a is ", name_of(a), " and b is ", name_of(b),
          ": both must be f16, bf16, f32, i8 or fp4, or each fp8 or bf8");
   }
-  if (a == Element::fp4) scaling = Scaling::mx;
   read_epilogue(call, library);
+  if (a == Element::fp4) note_scaling(Scaling::mx);
 
   if (grouping == Grouping::list) list_.resize(groups);
   const std::span<Problem> all = grouping == Grouping::list ? list_ : std::span(&single_, 1);
@@ -101,7 +101,6 @@ Call::Call(const gemmsmith_call& call, const Library& library)
            " cannot be i32 with block scales, whose sums are f32: use f16, bf16 or f32");
     }
   }
-  if (scaling == Scaling::mx) block_shifts[kA] = block_shifts[kB] = 0;
   if (column_major) {
     std::swap(elements[kA], elements[kB]);
     std::swap(block_shifts[kA], block_shifts[kB]);
@@ -147,6 +146,7 @@ void Call::note_scaling(Scaling given) {
     fail(GEMMSMITH_UNSUPPORTED, "f32 block scales go with neither E8M0 scales nor fp4 inputs");
   }
   scaling = given;
+  if (scaling == Scaling::mx) block_shifts[kA] = block_shifts[kB] = 0;
 }
 
 // Of an operand other than A and B.
@@ -202,10 +202,12 @@ Problem Call::convert(const gemmsmith_problem& given, const gemmsmith_problem& f
     note_type(kC, given.c.dtype, table);
     operands[kC] = to_matrix(given.c, m, n, outputs, "c");
   }
+  require_stride(as_row(given.bias), n, "bias");
   take(kBias, as_row(given.bias));
   take(kScaleD, {given.scale_d.data, given.scale_d.dtype, 0, 0, given.scale_d.batch_stride});
   for (int i = 0; custom != nullptr && i < custom->inputs; ++i) {
     require(given.inputs[i].data != nullptr, kNames[kInput + i], " of ", custom->name, " is null");
+    if (!custom->is_scalar[i]) require_stride(given.inputs[i], m * n, kNames[kInput + i]);
     take(static_cast<Operand>(kInput + i), given.inputs[i]);
   }
   if (k == 0 || epilogue.alpha == 0 || groups == 0) return problem;
@@ -216,8 +218,13 @@ Problem Call::convert(const gemmsmith_problem& given, const gemmsmith_problem& f
       transposed(to_matrix(given.b, k, n, grouping == Grouping::ragged_k ? 1 : batch(), "b"));
   take(kScaleA, transposed(as_row(given.scale_a)));
   take(kScaleB, as_row(given.scale_b));
-  take(kBlocksA, given.blocks_a);
-  take(kBlocksB, transposed(given.blocks_b));
+  for (const Operand operand : {kBlocksA, kBlocksB}) {
+    const gemmsmith_array& blocks = operand == kBlocksA ? given.blocks_a : given.blocks_b;
+    if (blocks.data == nullptr) continue;
+    take(operand, operand == kBlocksA ? blocks : transposed(blocks));
+    const auto [rows, columns] = extents(problem, operand);
+    require_stride(blocks, rows * columns, kNames[operand]);
+  }
   return problem;
 }
 
@@ -244,7 +251,7 @@ int Call::element_bytes(Operand operand) const {
   return operand <= kB ? size_of(elements[operand]) : size_of(epilogue.types[operand]);
 }
 
-Footprint Call::footprint(const Problem& problem, Operand operand) const {
+std::pair<i64, i64> Call::extents(const Problem& problem, Operand operand) const {
   i64 rows = operand == kB || operand == kBlocksB ? problem.n : problem.m;
   i64 columns = operand <= kBlocksB ? problem.k
                 : operand < kInput  ? problem.n
@@ -254,6 +261,11 @@ Footprint Call::footprint(const Problem& problem, Operand operand) const {
     const int mx_block = elements[kA] == Element::fp4 ? kMxBlock / 2 : kMxBlock;
     columns = divide_up(columns, scaling == Scaling::mx ? mx_block : kScaleBlock);
   }
+  return {rows, columns};
+}
+
+Footprint Call::footprint(const Problem& problem, Operand operand) const {
+  const auto [rows, columns] = extents(problem, operand);
   const Matrix& matrix = problem.operands[operand];
   return {matrix, rows, columns, matrix.batch_stride == 0 ? 1 : batch(), element_bytes(operand)};
 }

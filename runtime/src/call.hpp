@@ -3,6 +3,7 @@
 
 #include <array>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "footprint.hpp"
@@ -75,6 +76,7 @@ class Call {
                   const Table& table);
   void note_scaling(Scaling given);
   void note_type(Operand operand, gemmsmith_dtype dtype, const Table& table);
+  std::pair<i64, i64> extents(const Problem& problem, Operand operand) const;
   bool is_in_place(const Problem& problem, Operand operand) const;
   void check_overlaps(const Problem& problem) const;
   void survey(const Problem& problem);

@@ -37,9 +37,6 @@ class Execution {
              " was not built. Run: ", device.library.build_command());
       }
     }
-    const Table& table = device.library.table();
-    // A partitioned GPU has fewer dies, of the same size.
-    const int dies = std::max(1, device.compute_units * table.dies / table.compute_units);
     arguments_ = {.problem = call.problems()[0],
                   .list = nullptr,
                   .offsets = call.offsets,
@@ -49,7 +46,7 @@ class Execution {
                   .partials = plan.partials(),
                   .split_stride = layout_.split_stride,
                   .band = 1,
-                  .dies = std::min(dies, table.dies),
+                  .dies = device.dies,
                   .block_shifts = {call.block_shifts[kA], call.block_shifts[kB]},
                   .epilogue = call.epilogue};
   }

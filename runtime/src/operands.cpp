@@ -79,6 +79,14 @@ Matrix to_matrix(const gemmsmith_array& array, const char* name) {
           column_stride * size, array.batch_stride * size};
 }
 
+void require_stride(const gemmsmith_array& array, i64 elements, const char* name) {
+  require(
+      array.data == nullptr || elements <= 1 || array.row_stride != 0 || array.column_stride != 0,
+      name,
+      " has no stride, so only its first value would be read. Give one, such as 1, or "
+      "GEMMSMITH_REPEAT if that is meant");
+}
+
 gemmsmith_array as_row(const gemmsmith_vector& vector) {
   return {vector.data, vector.dtype, 0, vector.stride, vector.batch_stride};
 }

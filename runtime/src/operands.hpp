@@ -26,6 +26,8 @@ void check_pointer(const void* data, int size, i64 stride, i64 batch_stride, con
 Matrix to_matrix(const gemmsmith_matrix& matrix, i64 rows, i64 columns, i64 batch,
                  const char* name);
 Matrix to_matrix(const gemmsmith_array& array, const char* name);
+// Refuses an array of several elements whose strides were left at 0.
+void require_stride(const gemmsmith_array& array, i64 elements, const char* name);
 
 // A vector along N, as an array that repeats it in every row.
 gemmsmith_array as_row(const gemmsmith_vector& vector);

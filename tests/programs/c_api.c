@@ -67,6 +67,13 @@ static void bad_calls(void) {
   INVALID("overflow", (p.m = 1 << 30, p.d.ld = INT64_C(1) << 50));
   INVALID("overflow", (call.count = 1 << 30, p.d.batch_stride = INT64_C(1) << 55));
 
+  INVALID("bias has no stride",
+          p.bias = ((gemmsmith_vector){.data = before, .dtype = GEMMSMITH_F32}));
+  INVALID("blocks_a has no stride",
+          (p.a.dtype = p.b.dtype = GEMMSMITH_E4M3_FNUZ,
+           p.blocks_a = (gemmsmith_array){.data = before, .dtype = GEMMSMITH_F32}));
+  INVALID("gemmsmith_default_call", call = ((gemmsmith_call){.problems = &p, .count = 1}));
+
   INVALID("unknown dtype", p.a.dtype = 99);
   INVALID("unknown layout", p.d.layout = -1);
   INVALID("unknown grouping", call.grouping = 260);
@@ -89,6 +96,11 @@ static void bad_calls(void) {
   REFUSED(GEMMSMITH_UNSUPPORTED, "reads fnuz", p.a.dtype = p.b.dtype = GEMMSMITH_E4M3);
   REFUSED(GEMMSMITH_NOT_BUILT, "gemmsmith build --arch gfx942",
           p.a.dtype = p.b.dtype = GEMMSMITH_F16);
+  EXPECT(says("tiles.yaml") && says("--with-defaults"));
+  REFUSED(GEMMSMITH_NOT_BUILT, "fp8 x fp8 with block scales",
+          (p.a.dtype = p.b.dtype = GEMMSMITH_E4M3_FNUZ,
+           p.blocks_a = (gemmsmith_array){before, GEMMSMITH_F32, 1, 1, 0}));
+  EXPECT(says("tiles.yaml") && says("--scales blocks"));
 }
 
 static void null_handles(void) {
@@ -135,6 +147,18 @@ static void blas(char transpose_a, char transpose_b) {
   }
 }
 
+static void bias(int64_t stride) {
+  gemmsmith_problem problem = {.m = 1,
+                               .n = N,
+                               .a.dtype = GEMMSMITH_BF16,
+                               .b.dtype = GEMMSMITH_BF16,
+                               .d = {d, GEMMSMITH_F32, GEMMSMITH_ROW_MAJOR, LD, 0},
+                               .bias = {before + 5, GEMMSMITH_F32, stride, 0}};
+  const gemmsmith_call call = gemmsmith_default_call(&problem);
+  EXPECT(gemmsmith_run(device, &call, NULL, 0, NULL) == GEMMSMITH_OK);
+  for (int j = 0; j < N; ++j) EXPECT(d[j] == (stride == GEMMSMITH_REPEAT ? 5 : 5 + j * stride));
+}
+
 int main(void) {
   for (int i = 0; i < LD * LD; ++i) {
     a[i] = i * i % 7 < 2 ? BF16_ONE : BF16_TWO;
@@ -147,6 +171,8 @@ int main(void) {
   null_handles();
   EXPECT(gemm_ex('N', 'X') == GEMMSMITH_INVALID_ARGUMENT && is_untouched());
   for (int i = 0; i < 4; ++i) blas("NT"[i / 2], "NT"[i % 2]);
+  bias(1);
+  bias(GEMMSMITH_REPEAT);
   gemmsmith_close(device);
   return failures != 0;
 }

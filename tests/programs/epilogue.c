@@ -30,6 +30,8 @@ int main(int argc, char** argv) {
   }
   int wrong = 0;
   for (int i = 0; i < M * N; ++i) wrong += d[i] != residual[i] + gain[i % N] / 20 * 2 * K;
+  problem.inputs[0].column_stride = 0; /* as if it had been left out */
+  wrong += gemmsmith_run(device, &call, NULL, 0, NULL) != GEMMSMITH_INVALID_ARGUMENT;
   gemmsmith_close(device);
   return wrong;
 }

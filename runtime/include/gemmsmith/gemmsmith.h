@@ -156,6 +156,8 @@ GEMMSMITH_API const char* gemmsmith_last_error(void);
 
 /* The base name of a GPU's architecture, such as "gfx942"; it needs no kernel library. */
 GEMMSMITH_API gemmsmith_status gemmsmith_gpu_architecture(int ordinal, char* name, size_t capacity);
+/* One line for people: the product, and the version and path of its HIP or CUDA driver. */
+GEMMSMITH_API gemmsmith_status gemmsmith_gpu_description(int ordinal, char* text, size_t capacity);
 
 /* `folder` holds libgemmsmith_<arch>.so. If it is null, the absolute folders in
  * GEMMSMITH_LIBRARY_PATH are searched, and then that of libgemmsmith.so. */
