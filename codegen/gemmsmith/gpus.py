@@ -24,6 +24,12 @@ def architecture(ordinal: int) -> str:
     return _native.gpu_architecture(ordinal)
 
 
+def description(ordinal: int) -> str:
+    """The product, and the version and path of its runtime. Raises NoDeviceError."""
+    _load_hip()
+    return _native.gpu_description(ordinal)
+
+
 @functools.cache
 def _load_hip() -> None:
     """The C runtime takes a HIP that is loaded, and else searches the system."""

@@ -127,6 +127,12 @@ std::string gpu_architecture(int ordinal) {
   return name;
 }
 
+std::string gpu_description(int ordinal) {
+  char text[8192];
+  check(gemmsmith_gpu_description(ordinal, text, sizeof text));
+  return text;
+}
+
 }  // namespace
 
 NB_MODULE(_native, module) {
@@ -134,6 +140,7 @@ NB_MODULE(_native, module) {
   const nb::exception<NotBuiltError> not_built(module, "NotBuiltError", PyExc_RuntimeError);
   const nb::exception<NoDeviceError> no_device(module, "NoDeviceError", PyExc_RuntimeError);
   module.def("gpu_architecture", gpu_architecture);
+  module.def("gpu_description", gpu_description);
   nb::class_<Call>(module, "Call").def("__init__", construct);
   nb::class_<Device>(module, "Device")
       .def(nb::init<int, const char*>())
