@@ -125,13 +125,13 @@ function(_gemmsmith_amd_flags)
   if(version VERSION_LESS 21)  # in place of [[clang::atomic]]
     list(APPEND flags -munsafe-fp-atomics)
   endif()
-  # A 256x256 tile's accumulators fill the AGPRs exactly. Clang 23 first puts them in VGPRs (LLVM
-  # pull request 159493), and it and clang 21 fragment the AGPRs unless short ranges go first.
-  if(target MATCHES "^gfx9" AND version VERSION_GREATER_EQUAL 23)
-    list(APPEND flags -mllvm -amdgpu-mfma-vgpr-form=0)
-  endif()
-  if(target MATCHES "^gfx9" AND NOT version MATCHES "^2[02]\\.")
+  # A 256x256 tile's accumulators fill the AGPRs exactly. They spill unless short live ranges are
+  # allocated first, and clang 23 would begin by putting them in VGPRs (LLVM pull request 159493).
+  if(target MATCHES "^gfx9")
     list(APPEND flags -mllvm -greedy-reverse-local-assignment)
+    if(version VERSION_GREATER_EQUAL 22)
+      list(APPEND flags -mllvm -amdgpu-mfma-vgpr-form=0)
+    endif()
   endif()
   _gemmsmith_avoid_errata(${target})
   set(flags ${flags} PARENT_SCOPE)

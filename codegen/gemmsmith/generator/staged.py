@@ -54,6 +54,14 @@ class StagedPlan(tiled.TiledPlan):
         return sum(loader.tile.size for loader in self._loaders)
 
     @property
+    def fences_steps(self) -> bool:
+        """Whether a K tile's fragments cannot all be in registers at once."""
+        kernel = self.kernel
+        later_steps = 4 * self.step_chunks * (kernel.steps - 1)
+        overflows = self.registers + later_steps > self.register_limit
+        return kernel.architecture.vendor == "amd" and overflows
+
+    @property
     def _loop_registers(self) -> int:
         held_steps = {"double": 2, "prefetch": self.kernel.steps}.get(self.kernel.pipeline, 1)
         staged = sum((4 if loader.scatters_rows else 5) * loader.loads for loader in self._loaders)

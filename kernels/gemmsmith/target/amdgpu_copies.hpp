@@ -61,9 +61,10 @@ GS_DEVICE Run lds_load_transposed(u32 address) {
 template <int Lines, int LineBytes, int Padding>
 GS_DEVICE void copy_box(u32 target, const char* source, u32 stride, int lines, int bytes) {
   // AMD's emulator takes an extent of zero as no limit, so an empty box copies one zero byte.
-  static constexpr char kZero = 0;
+  // The hardware is reported to touch a whole line all the same.
+  static constexpr char kZeros[LineBytes] = {};
   const bool empty = lines <= 0 || bytes <= 0;
-  const auto from = reinterpret_cast<u64>(empty ? &kZero : source);
+  const auto from = reinterpret_cast<u64>(empty ? kZeros : source);
   const u32 height = empty ? 1 : lines;
   const u32 width = empty ? 1 : bytes;
   constexpr u32 kPadded =
