@@ -14,6 +14,12 @@ SMALL_KERNEL = "gemm_bf16_rcr_64x32x32_w2x1_"  # how the name of its kernel begi
 SITE_PACKAGES = sysconfig.get_path("purelib")
 
 
+def write_script(path, text):
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
 def attempt(*command, cwd=None, **variables):
     """With this Python's CMake and Ninja."""
     path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
@@ -30,11 +36,11 @@ def run(*command, **options):
 
 
 def cmake(source, folder, generator="Ninja", **settings):
-    """Configures and builds, unoptimised."""
+    """Configures and builds, unoptimised. Returns what the build printed."""
     settings = {"CMAKE_BUILD_TYPE": "None", "GEMMSMITH_PYTHON": sys.executable} | settings
     definitions = (f"-D{name}={value}" for name, value in settings.items())
     run("cmake", "-S", source, "-B", folder, "-G", generator, *definitions)
-    run("cmake", "--build", folder, "--parallel", 2)
+    return run("cmake", "--build", folder, "--parallel", 2)
 
 
 def install(folder, targets="gfx942:xnack-;gfx1250", **settings):

@@ -8,6 +8,7 @@ import pytest
 
 import builds
 import harness
+from builds import write_script
 from harness import ROOT
 
 pytestmark = harness.needs("gfx942")
@@ -15,12 +16,6 @@ TWO_TILES = """kernels:
   - {dtypes: [f16], tile: [32, 32, 32], pipeline: single}
   - {dtypes: [f16], tile: [64, 32, %d], pipeline: single}
 """
-
-
-def write_script(path, text):
-    path.write_text(f"#!/bin/sh\n{text}\n")
-    path.chmod(0o755)
-    return path
 
 
 @pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
@@ -90,9 +85,33 @@ def test_cmake_reports_a_bad_target(tmp_path):
     assert "did you mean gfx942?" in " ".join(result.stderr.split())
 
 
+def test_a_parents_targets_and_several_configs(tmp_path):
+    """Only configured. Relative paths are the parent's, and CMake watches each config."""
+    for name, depth in (("one", 32), ("two", 64), ("three", 128)):
+        (tmp_path / f"{name}.yaml").write_text(f"kernels: [{{dtypes: f16, tile: 32x32x{depth}}}]")
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+cmake_minimum_required(VERSION 3.16)
+project(parent LANGUAGES CXX)
+include("{ROOT}/cmake/kernels.cmake")
+gemmsmith_add_kernels(own CONFIG one.yaml CONFIG two.yaml OPTIONS --config three.yaml)
+""")
+    folder = tmp_path / "build"
+    options = ("-G", "Ninja", f"-DGEMMSMITH_PYTHON={sys.executable}", "-S", tmp_path, "-B", folder)
+    done = builds.attempt("cmake", *options, "-DGPU_TARGETS=gfx906;gfx942;gfx9999")
+    assert done.returncode == 0, done.stderr
+    assert "gfx906" in done.stderr
+    assert len(list(folder.glob("own/gfx942/gemm_f16_rcr_32x32*.hip"))) == 3
+    assert all(
+        f"/{x}.yaml" in (folder / "build.ninja").read_text() for x in ("one", "two", "three")
+    )
+    builds.run("cmake", *options, "-DGPU_TARGETS=gfx906")
+
+
 def test_find_package_with_a_tile_and_an_architecture_added_in_yaml(installed, tmp_path):
     prefix = shutil.copytree(installed, tmp_path / "prefix")
-    (prefix / "share/gemmsmith/configs/architectures/gfx1152.yaml").write_text("extends: gfx1150")
+    (prefix / "share/gemmsmith/configs/architectures/gfx1159.yaml").write_text(
+        "{extends: gfx1150, target: gfx1150}"
+    )
     examples = shutil.copytree(ROOT / "examples", tmp_path / "examples")
     # -S hides the checkout's editable install.
     script = f'PYTHONPATH="$PYTHONPATH:{builds.SITE_PACKAGES}" exec {sys.executable} -S "$@"'
@@ -101,14 +120,14 @@ def test_find_package_with_a_tile_and_an_architecture_added_in_yaml(installed, t
         examples / "cmake",
         folder,
         CMAKE_PREFIX_PATH=prefix,
-        GPU_TARGETS="gfx1152",
+        GPU_TARGETS="gfx1159",
         GEMMSMITH_SIMULATOR="ON",
         GEMMSMITH_PYTHON=write_script(tmp_path / "python", script),
     )
-    output = builds.run(folder / "gemm", folder / "kernels", "gfx1152")
+    output = builds.run(folder / "gemm", folder / "kernels", "gfx1159")
     assert output.startswith(builds.SMALL_KERNEL + "wmma")
     assert output.endswith(": verified\n")
-    assert b"amdhsa--gfx1152" in (folder / "kernels" / "libgemmsmith_gfx1152.so").read_bytes()
+    assert b"amdhsa--gfx1150" in (folder / "kernels" / "libgemmsmith_gfx1159.so").read_bytes()
 
 
 @pytest.mark.parametrize(

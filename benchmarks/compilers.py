@@ -1,0 +1,83 @@
+"""Builds each AMD target with each compiler, and prints the manual's table. Needs no GPU.
+
+For example: python benchmarks/compilers.py --out DIR clang++-22 clang++-23 --whole gfx942
+"""
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from tabulate import tabulate
+
+from gemmsmith import build
+from gemmsmith.errors import BuildError
+from gemmsmith.generator import hardware, plan, render
+from gemmsmith.inspection import code_object, errata
+
+
+def sample(library: plan.Library) -> frozenset[str]:
+    """For each pipeline and loader, the kernel nearest its register limit; and one helper."""
+    by_pressure = sorted(library.plans, key=lambda each: each.registers / each.register_limit)
+    heaviest = {(each.kernel.pipeline, each.loader): each.kernel.name for each in by_pressure}
+    return frozenset((*heaviest.values(), library.helpers[0].name))
+
+
+def faults(folder: Path, architecture: str) -> Iterator[str]:
+    left_out = build.left_out(folder, architecture)
+    built = [x for x in (folder / architecture).glob("*.hsaco") if x.stem not in left_out]
+    counts = {
+        "left out": len(left_out),
+        "with scratch": sum(
+            code_object.metadata(x)["private_segment_fixed_size"] > 0 for x in built
+        ),
+        "with errata": len(errata.check_folder(folder, architecture)),
+    }
+    return (f"{count} {what}" for what, count in counts.items() if count)
+
+
+def cell(architecture: str, whole: bool, folder: Path) -> str:
+    try:
+        build.compiler(architecture)
+    except BuildError as error:
+        if needed := re.search(r"needs clang \d+", str(error)):
+            return needed[0]
+        raise
+    request = plan.Request((architecture,))
+    [library] = plan.libraries(request)
+    names = frozenset(library.names) if whole else sample(library)
+    render.generate(replace(request, only=names), folder)
+    build.compile_folder(folder, runtime=False)
+    extent = f"**all {len(names)}**" if whole else f"sample of {len(names)}"
+    return ", ".join((extent, *faults(folder, architecture)))
+
+
+def main() -> None:
+    amd = [x for x in hardware.architecture_names() if hardware.architecture(x).vendor == "amd"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("compilers", nargs="+", help="names or paths of clang")
+    parser.add_argument(
+        "--out", type=Path, required=True, help="keeps the builds, so a run resumes"
+    )
+    parser.add_argument("--arch", nargs="+", choices=amd, default=amd, metavar="ARCH")
+    parser.add_argument("--whole", nargs="+", default=(), metavar="ARCH", help="not just a sample")
+    arguments = parser.parse_args()
+
+    rows = []
+    for architecture in arguments.arch:
+        row = {"Target": architecture}
+        for compiler in arguments.compilers:
+            os.environ["GEMMSMITH_HIP_COMPILER"] = compiler
+            name, whole = Path(compiler).name, architecture in arguments.whole
+            folder = arguments.out / name / f"{architecture}{'' if whole else '-sample'}"
+            row[name] = cell(architecture, whole, folder)
+            print(architecture, name, row[name], file=sys.stderr, flush=True)
+        rows.append(row)
+    print(tabulate(rows, headers="keys", tablefmt="github"))
+
+
+if __name__ == "__main__":
+    main()
