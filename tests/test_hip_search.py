@@ -111,3 +111,13 @@ def test_a_broken_copy_is_passed_over(lay_out, tmp_path):
     for place in ("torch", "rocm"):
         (tmp_path / FILES[place]).write_text("broken")
     assert found(tmp_path) == "system"
+
+
+@pytest.mark.parametrize("major", [5, 7])
+def test_the_description_names_the_copy(tmp_path, major):
+    (folder := tmp_path / "rocm/lib").mkdir(parents=True)
+    builds.fake_hip(folder, f"-DMAJOR={major}")
+    after = "print(gpus.description(0))"
+    lines = found(tmp_path, after=after, FAKE_HIP_DEVICES="gfx90a:xnack-").splitlines()
+    path = tmp_path / FILES["rocm"]
+    assert lines == ["gfx90a", f"Fake GPU (gfx90a:xnack-), HIP {major}.2.345, {path}"]
