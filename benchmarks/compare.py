@@ -1,130 +1,129 @@
 """Times gemmsmith against its peers on the local GPU: python benchmarks/compare.py --help."""
 
 import argparse
+import contextlib
 import json
+import os
+import sys
+import time
+from collections import Counter, deque
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
-from statistics import geometric_mean
 from typing import Any
 
 import torch
-from tabulate import tabulate
 
-import gemmsmith
-import measure
+import ours
 import peers
-import workloads
+import race
+import report
+import suites
 from gemmsmith.generator import hardware, names
+from worker import Worker
+from workloads import Workload
+
+_MAX_CRASHES = 3  # of one peer, which is then dropped
+_WORKER_BYTES = 4e9  # of GPU memory, for each process that compiles
 
 
 def common_options(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--suite", nargs="+", choices=workloads.SUITES, default=workloads.SUITES)
-    parser.add_argument("--seed", type=int, nargs="+", help="draw fresh shapes, in all layouts")
+    parser.add_argument("--suite", nargs="+", choices=suites.SUITES, default=list(suites.SUITES))
+    parser.add_argument("--seed", type=int, nargs="+", default=[], help="draw fresh shapes")
+    parser.add_argument("--count", type=int, default=24, help="fresh shapes of each suite")
+    parser.add_argument("--fixed", action="store_true", help="with --seed: the fixed problems too")
     parser.add_argument("--library", type=Path, help="from `gemmsmith build`; default: on demand")
-    parser.add_argument("--json", type=Path, help="also write the results here")
+    parser.add_argument("--json", type=Path, help="also write the results here, row by row")
     return parser
 
 
-def chosen(arguments: argparse.Namespace, device: gemmsmith.Device) -> list[workloads.Workload]:
-    drawn = [each for seed in arguments.seed or () for each in workloads.fresh(seed)]
-    architecture = hardware.architecture(device.architecture)
+def chosen(arguments: argparse.Namespace) -> list[tuple[str, Workload]]:
+    """Each workload that this GPU has instructions for, with the name of its list."""
+    lists = {f"seed {seed}": suites.fresh(seed, arguments.count) for seed in arguments.seed}
+    if arguments.fixed or not lists:
+        lists["fixed"] = suites.fixed()
+    architecture = hardware.architecture(ours.device(arguments.library).architecture)
     return [
-        each
-        for each in drawn or workloads.fixed()
+        (name, each)
+        for name, workloads in lists.items()
+        for each in workloads
         if each.suite in arguments.suite
         and hardware.instructions_for(architecture, names.DTYPES[each.dtype])
     ]
 
 
-def race(
-    workload: workloads.Workload, device: gemmsmith.Device, with_triton: bool
+def compile_all(
+    workers: list[Worker], library: Path | None, workloads: list[Workload], compilers: list[str]
+) -> None:
+    """Fills every cache on disk, in parallel. What fails here fails again in its row."""
+    tasks = deque([(ours.build, library, workloads)])
+    tasks.extend((race.compile_peer, each, name) for name in compilers for each in workloads)
+
+    def drain(worker: Worker) -> None:
+        while tasks:
+            with contextlib.suppress(Exception):
+                worker.run(*tasks.popleft(), seconds=1800)
+
+    with ThreadPoolExecutor(len(workers)) as threads:
+        threads.map(drain, workers)
+
+
+def run_row(
+    worker: Worker, workload: Workload, library: Path | None, found: list[str], crashes: Counter
 ) -> dict[str, Any]:
-    sets = measure.input_sets(workload)
-    expected = measure.exact(sets[0])
-    contenders = {"ours": peers.ours(device=device)}
-    measure.verify(contenders["ours"](sets[0]), expected)
-    errors = {"ours": measure.relative_error(contenders["ours"](sets[0]), expected)}
-    for name, peer in peers.peers(workload, with_triton).items():
+    """Runs the row again without any peer that crashes in it."""
+    crashed = {name: "it crashed too often" for name in found if crashes[name] >= _MAX_CRASHES}
+    while True:
+        rest = [name for name in found if name not in crashed]
         try:
-            errors[name] = measure.relative_error(peer(sets[0]), expected)
-            contenders[name] = peer
-        except (RuntimeError, ArithmeticError) as error:
-            print(f"{workload}: {name} is left out: {str(error).splitlines()[0]}")
-    del expected
-    times = dict(
-        zip(
-            contenders, measure.microseconds(workload, sets, list(contenders.values())), strict=True
-        )
-    )
-    row = {
-        "suite": workload.suite,
-        "problem": str(workload),
-        "us": times["ours"],
-        "TFLOP/s": workload.flops / times["ours"] / 1e6,
-        "TB/s": workload.bytes / times["ours"] / 1e6,
-    }
-    if len(times) == 1:  # no peer can run it on this GPU
-        return row
-    best = min(set(times) - {"ours"}, key=times.__getitem__)
-    return row | {
-        "best peer": best,
-        "vs best": times[best] / times["ours"],
-        **{
-            f"vs {name}": times[name] / times["ours"]
-            for name in ("pytorch", "loop")
-            if name in times
-        },
-        "error / peer's": errors["ours"] / errors[best] if errors[best] else 1,
-    }
-
-
-def summary(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    suites = []
-    for suite in dict.fromkeys(row["suite"] for row in rows):
-        own = [row for row in rows if row["suite"] == suite]
-        keys = [
-            key for key in ("vs best", "vs pytorch", "vs loop") if any(key in row for row in own)
-        ]
-        means = {key: geometric_mean(row[key] for row in own if key in row) for key in keys}
-        suites.append({"suite": suite, "worst row": min(row["vs best"] for row in own), **means})
-    return suites
-
-
-def draw(rows: list[dict[str, Any]], path: Path) -> None:
-    import matplotlib.pyplot as plt
-
-    figure, axes = plt.subplots(figsize=(8, 1 + 0.17 * len(rows)), layout="constrained")
-    for suite in dict.fromkeys(row["suite"] for row in rows):
-        own = {index: row["vs best"] for index, row in enumerate(rows) if row["suite"] == suite}
-        axes.barh(list(own), list(own.values()), label=suite)
-    axes.set_yticks(range(len(rows)), [row["problem"] for row in rows], fontsize=7)
-    axes.set(
-        ylim=(len(rows), -1), xlabel=f"speed against the best peer, {torch.cuda.get_device_name()}"
-    )
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.legend()
-    figure.savefig(path, dpi=110)
+            row = worker.run(race.race, workload, library, rest)
+        except Exception as error:
+            if worker.culprit not in rest:
+                return {"failed": f"in {worker.culprit}: {race.reason(error)}"}
+            crashed[worker.culprit] = f"it crashed: {race.reason(error)}"
+            crashes[worker.culprit] += 1
+        else:
+            row["left out"] |= crashed
+            return row
 
 
 def main() -> None:
     parser = common_options(__doc__)
-    parser.add_argument(
-        "--no-triton", action="store_true", help="skip the peer that is slow to tune"
-    )
+    parser.add_argument("--peers", nargs="+", choices=peers.NAMES, default=list(peers.NAMES))
     parser.add_argument("--chart", type=Path, default=Path("benchmark.png"))
     arguments = parser.parse_args()
-    device = gemmsmith.Device(0, arguments.library)
-    rows = []
-    for workload in chosen(arguments, device):
-        rows.append(race(workload, device, not arguments.no_triton))
-        torch.cuda.empty_cache()
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
-    compared = [row for row in rows if "best peer" in row]
-    for table in (rows, summary(compared)):
-        print(tabulate(table, headers="keys", floatfmt=".2f", tablefmt="github"), end="\n\n")
-    if arguments.json:
-        arguments.json.write_text(json.dumps(rows, indent=1))
-    draw(compared, arguments.chart)
+    start = time.monotonic()
+
+    def say(text: str) -> None:
+        print(f"[{time.monotonic() - start:4.0f} s] {text}", file=sys.stderr)
+
+    workloads, gpu = chosen(arguments), torch.cuda.get_device_properties(0)
+    count = min(len(os.sched_getaffinity(0)), int(gpu.total_memory // _WORKER_BYTES))
+    timer, *others = workers = [Worker() for _ in range(max(count, 1))]
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # or each worker starts a pool of its own
+    say(f"compiling for {len(workloads)} problems in {len(workers)} processes")
+    compilers = [name for name in arguments.peers if name in peers.COMPILERS]
+    compile_all(workers, arguments.library, [each for _, each in workloads], compilers)
+    with ThreadPoolExecutor(len(workers)) as threads:
+        threads.map(Worker.close, others)
+
+    found, absent = timer.run(race.versions, arguments.peers)
+    say(f"peers: {found}; absent: {absent}")
+    run = {"gpu": gpu.name, "ours": version("gemmsmith"), "peers": found, "absent": absent}
+    rows = run["rows"] = []
+    crashes: Counter[str] = Counter()
+    for name, each in workloads:
+        row = {"list": name, "suite": each.suite, "problem": str(each)}
+        row |= {"flops": each.flops, "bytes": each.bytes}
+        rows.append(row | run_row(timer, each, arguments.library, list(found), crashes))
+        say(report.line(rows[-1]))
+        if arguments.json:
+            arguments.json.write_text(json.dumps(run, indent=1))
+    timer.close()
+    report.show(run, arguments.chart)
+    if any("failed" in row for row in rows):
+        sys.exit("Some problems failed.")
 
 
 if __name__ == "__main__":

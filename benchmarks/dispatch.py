@@ -1,28 +1,27 @@
 """Times the likeliest kernels of each problem, and compares the default choice with the best."""
 
 import contextlib
+import functools
 import json
+from pathlib import Path
 from statistics import mean
 from typing import Any
 
 import torch
 from tabulate import tabulate
 
+import checks
 import compare
-import gemmsmith
 import measure
-import peers
-import workloads
-from gemmsmith.calls.prepared import Options, Prepared
+import ours
+from workloads import Workload
 
 
-def candidates(
-    workload: workloads.Workload, device: gemmsmith.Device, most: int
-) -> list[dict[str, Any]]:
+def candidates(workload: Workload, library: Path | None, most: int) -> list[dict[str, Any]]:
     """The default choice first."""
     sets = measure.input_sets(workload)
     x = sets[0]
-    prepared = Prepared(x.a, x.b, None, x.offsets, Options(device=device, **x.keywords))
+    prepared = ours.prepared(library, x)
     choices = prepared.choices()
     slowest = 4 * choices[0].modelled_microseconds
     choices = [choice for choice in choices if choice.modelled_microseconds < slowest][:most]
@@ -38,13 +37,10 @@ def candidates(
                 prepared.on(*way).choices()
                 ways.append(way)
     ways.insert(0, (None, None))
-    contenders = [
-        peers.ours(device=device, kernel=kernel, split_k=splits) for kernel, splits in ways
-    ]
-    expected = measure.exact(x)
+    contenders = [ours.way(library, kernel=kernel, split_k=splits) for kernel, splits in ways]
+    check = functools.partial(checks.every_element, expected=checks.exact(workload, x))
     for contender in contenders:
-        measure.verify(contender(x), expected)
-    del expected
+        contender.error(x, check)
     times = measure.microseconds(workload, sets, contenders, rounds=3)
     return [
         {"kernel": kernel or "default", "split_k": splits, "us": us}
@@ -56,10 +52,9 @@ def main() -> None:
     parser = compare.common_options(__doc__)
     parser.add_argument("--most", type=int, default=24, help="kernels to time for each problem")
     arguments = parser.parse_args()
-    device = gemmsmith.Device(0, arguments.library)
     results, rows = {}, []
-    for workload in compare.chosen(arguments, device):
-        results[str(workload)] = timed = candidates(workload, device, arguments.most)
+    for _, workload in compare.chosen(arguments):
+        results[str(workload)] = timed = candidates(workload, arguments.library, arguments.most)
         best = min(timed, key=lambda each: each["us"])
         rows.append(
             {"problem": str(workload), "default / best": best["us"] / timed[0]["us"], **best}

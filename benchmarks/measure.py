@@ -1,106 +1,97 @@
-"""Verifies and times contenders on one workload: cold caches, graph replay, interleaved."""
+"""Checks and times ways to run one workload: cold caches, graph replay, interleaved."""
 
+import functools
 import math
+import random
 import statistics
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 
-from workloads import Inputs, Workload
+from workloads import DEVICE, Inputs, Workload
 
-Contender = Callable[[Inputs], torch.Tensor]
 _CACHE_MULTIPLE = 3  # the input sets together are this many times the L2
-_GRAPH_MICROSECONDS = 600  # at least, so that the graph's own launch does not count
+
+
+def _same(x: Any) -> Any:
+    return x
+
+
+@dataclass(frozen=True)
+class Way:
+    """One way to run a workload. Only `call` is timed."""
+
+    name: str
+    call: Callable[[Any], torch.Tensor]
+    prepare: Callable[[Inputs], Any] = _same  # into the layouts that its library asks for
+    finish: Callable[[torch.Tensor], torch.Tensor] = _same  # back into ours, for the check
+
+    def error(self, x: Inputs, check: Callable[[torch.Tensor], float]) -> float:
+        result = self.call(self.prepare(x))
+        error = check(self.finish(result))
+        result.zero_()  # or the next way could be handed this memory, and pass without writing
+        return error
 
 
 def input_sets(workload: Workload) -> list[Inputs]:
+    torch.manual_seed(0)
     cache = torch.cuda.get_device_properties(0).L2_cache_size
-    return [
-        workload.inputs()
-        for _ in range(min(64, math.ceil(_CACHE_MULTIPLE * cache / workload.bytes)))
-    ]
-
-
-def swiglu(x: torch.Tensor) -> torch.Tensor:
-    gate, up = x.chunk(2, -1)
-    return torch.nn.functional.silu(gate) * up
-
-
-def exact(inputs: Inputs) -> torch.Tensor:
-    activations = {None: lambda x: x, "gelu": torch.nn.functional.gelu, "swiglu": swiglu}
-    keywords = inputs.keywords
-    return activations[keywords.get("activation")](_product(inputs) + keywords.get("bias", 0))
-
-
-def _scaled(operand: torch.Tensor, scale: torch.Tensor | None) -> torch.Tensor:
-    if scale is None:
-        return operand
-    for axis in (0, 1):
-        if scale.shape[axis] not in (1, operand.shape[axis]):
-            scale = scale.repeat_interleave(128, axis).narrow(axis, 0, operand.shape[axis])
-    return operand.double() * scale
-
-
-def _product(inputs: Inputs) -> torch.Tensor:
-    a = _scaled(inputs.a, inputs.keywords.get("scale_a"))
-    b = _scaled(inputs.b, inputs.keywords.get("scale_b"))
-    groups = list(zip([0, *inputs.ends], inputs.ends, strict=False))
-    if not groups:
-        return a.double() @ b.double()
-    if b.ndim == 3:
-        return torch.cat([a[i:j].double() @ b[g].double() for g, (i, j) in enumerate(groups)])
-    return torch.stack([a[:, i:j].double() @ b[i:j].double() for i, j in groups])
-
-
-def verify(result: torch.Tensor, expected: torch.Tensor) -> None:
-    """Raises if any element is further off than its rounding and the sum's noise explain."""
-    difference = (result.double() - expected).abs()
-    bound = 0
-    if result.is_floating_point():
-        noise = 1e-4 if result.dtype == torch.float32 else 4e-3
-        bound = (
-            torch.finfo(result.dtype).eps * expected.abs() + noise * expected.square().mean().sqrt()
-        )
-    if not (difference <= bound).all():
-        raise ArithmeticError(f"{int((~(difference <= bound)).sum())} wrong elements")
-
-
-def relative_error(result: torch.Tensor, expected: torch.Tensor) -> float:
-    """The peers' check: cuBLAS may round partial sums, which `verify` would not pass."""
-    error = float((result.double() - expected).norm() / expected.norm())
-    if not error < 1e-2:
-        raise ArithmeticError(f"a relative error of {error:.2g}")
-    return error
+    return [workload.inputs() for _ in range(math.ceil(_CACHE_MULTIPLE * cache / workload.bytes))]
 
 
 def microseconds(
-    workload: Workload, sets: list[Inputs], contenders: list[Contender], rounds: int = 7
+    workload: Workload, sets: list[Inputs], ways: list[Way], rounds: int, span: int = 1000
 ) -> list[float]:
-    """The median time of one call of each, with all the launches that it makes."""
-    rough = 3 + max(workload.bytes / 3e6, workload.flops / 8e8)
-    calls = len(sets) * math.ceil(_GRAPH_MICROSECONDS / rough / len(sets))
-    stream, pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
+    """The median time of one call of each way, with all the launches that it makes.
+
+    A small kernel precedes each call, as in a model, so that calls cannot overlap one another by
+    dependent launch. A graph of those kernels alone is timed too, and taken off. Each graph lasts
+    about `span` microseconds or more.
+    """
+    rough = 4 + max(workload.bytes / 3e6, workload.flops / 8e8)
+    calls = len(sets) * math.ceil(span / rough / len(sets))
+    ways = [*ways, Way("nothing", _same)]
+    arguments = [[way.prepare(x) for x in sets] for way in ways]  # held while the graphs live
+    spacer, pool = torch.zeros(256, device=DEVICE), torch.cuda.graph_pool_handle()
     torch.cuda.synchronize()
-    with torch.cuda.stream(stream):
-        graphs = []
-        for contender in contenders:
-            contender(sets[0])  # libraries set up a stream on its first use
-            graphs.append(torch.cuda.CUDAGraph())
-            graphs[-1].capture_begin(pool)
-            outputs = {}  # held, so that outputs rotate through memory as the inputs do
-            for call in range(calls):
-                outputs[call % len(sets)] = contender(sets[call % len(sets)])
-            graphs[-1].capture_end()
-        spans: list[list[tuple[torch.cuda.Event, torch.cuda.Event]]] = [[] for _ in graphs]
-        for turn in range(rounds + 1):
-            for index in range(len(graphs)):
-                index = (index + turn) % len(graphs)  # none always follows the same one
+    with torch.cuda.stream(_stream()):
+        graphs = [
+            _capture(way, own, calls, spacer, pool)
+            for way, own in zip(ways, arguments, strict=True)
+        ]
+        events: dict[Any, list] = {graph: [] for graph in graphs}
+        order = random.Random(0)  # a graph's clock speed depends on the one before
+        for _ in range(rounds + 1):
+            for graph in order.sample(graphs, len(graphs)):
                 start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
                 start.record()
-                graphs[index].replay()
+                graph.replay()
                 end.record()
-                spans[index].append((start, end))
+                events[graph].append((start, end))
     torch.cuda.synchronize()
-    return [
-        statistics.median(a.elapsed_time(b) for a, b in each[1:]) * 1000 / calls for each in spans
-    ]
+    *times, spacers = (
+        statistics.median(start.elapsed_time(end) for start, end in each[1:])
+        for each in events.values()
+    )
+    return [(time - spacers) * 1000 / calls for time in times]
+
+
+@functools.cache
+def _stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()
+
+
+def _capture(
+    way: Way, arguments: list[Any], calls: int, spacer: torch.Tensor, pool: Any
+) -> torch.cuda.CUDAGraph:
+    way.call(arguments[0])  # libraries set up a stream on its first use
+    graph = torch.cuda.CUDAGraph()
+    graph.capture_begin(pool)
+    outputs = {}  # held, so that outputs rotate through memory as the inputs do
+    for call in range(calls):
+        spacer.add_(1)
+        outputs[call % len(arguments)] = way.call(arguments[call % len(arguments)])
+    graph.capture_end()
+    return graph

@@ -1,16 +1,22 @@
-"""The benchmark's problems: the fixed list, and fresh ones of the same kinds."""
+"""One problem of the benchmark, and random inputs for it."""
 
-import csv
 import math
 import random
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
 import torch
 
-SUITES = ("large", "small", "odd", "int8", "batched", "grouped", "fused")
-_BYTES = {"bf16": 2, "f32": 4, "fp8": 1, "i8": 1}
+DEVICE = "cuda"  # on ROCm too
+BLOCK = 128  # of block scales
+DTYPES = {
+    "bf16": torch.bfloat16,
+    "f16": torch.float16,
+    "f32": torch.float32,
+    "fp8": torch.float8_e4m3fn,
+    "i8": torch.int8,
+}
 
 
 @dataclass(frozen=True)
@@ -18,8 +24,7 @@ class Inputs:
     a: torch.Tensor
     b: torch.Tensor
     offsets: torch.Tensor | None
-    ends: list[int]  # the offsets, on the host
-    keywords: dict[str, Any]  # of the call: its bias, scales and activation
+    keywords: dict[str, Any]  # of our call: its bias, scales, activation and output type
 
 
 @dataclass(frozen=True)
@@ -42,53 +47,63 @@ class Workload:
         return f"{self.op} {self.dtype} {self.layout} {sizes} {self.fusion}".strip()
 
     @property
+    def grouped(self) -> bool:
+        return self.op.startswith("grouped")
+
+    @property
+    def aligned(self) -> bool:
+        """Every row of A, B and the output starts on 16 bytes."""
+        a = self.k if self.layout[0] == "r" else self.m
+        b = self.n if self.layout[1] == "r" else self.k
+        return math.gcd(a, b, self.n) * DTYPES[self.dtype].itemsize % 16 == 0
+
+    @property
+    def out_dtype(self) -> torch.dtype:
+        if self.dtype == "i8" and not self.fusion:
+            return torch.int32
+        return torch.bfloat16 if self.dtype in ("i8", "fp8") else DTYPES[self.dtype]
+
+    @property
     def flops(self) -> int:
         return 2 * self.m * self.n * self.k * (self.count if self.op == "batched" else 1)
-
-    def ends(self) -> list[int]:
-        """Group sizes are uneven, as a router leaves them: weights of exp(0.7 * normal)."""
-        if not self.op.startswith("grouped"):
-            return []
-        draw = random.Random(self.count)
-        weights = [math.exp(0.7 * draw.gauss(0, 1)) for _ in range(self.count)]
-        if self.op == "grouped_m":
-            total, unit = self.m, 1
-        else:  # PyTorch needs each group's K to span a multiple of 16 bytes
-            total, unit = self.k // 8, 8
-        shares = torch.tensor(weights, dtype=torch.float64).cumsum(0) / sum(weights)
-        return [unit * round(total * share) for share in shares.tolist()]
 
     @property
     def bytes(self) -> int:
         """The least traffic: each input that is used read once, and the output written once."""
-        ends = self.ends()
-        used = sum(end > start for start, end in zip([0, *ends], ends, strict=False))
-        copies = {
+        a, b, out = {
             "gemm": (1, 1, 1),
             "batched": (self.count,) * 3,
-            "grouped_m": (1, used, 1),
+            "grouped_m": (1, sum(end > start for start, end in self.groups()), 1),
             "grouped_k": (1, 1, self.count),
         }[self.op]
-        size = _BYTES[self.dtype]
-        inputs = (copies[0] * self.m + copies[1] * self.n) * self.k * size
+        inputs = (a * self.m + b * self.n) * self.k * DTYPES[self.dtype].itemsize
         columns = self.n // 2 if self.fusion == "swiglu" else self.n
-        return inputs + copies[2] * self.m * columns * {"fp8": 2, "i8": 4}.get(self.dtype, size)
+        return inputs + out * self.m * columns * self.out_dtype.itemsize
+
+    def groups(self) -> list[tuple[int, int]]:
+        """Starts and ends. Sizes are uneven, as a router leaves them: exp(0.7 * normal)."""
+        if not self.grouped:
+            return []
+        draw = random.Random(self.count)
+        weights = list(accumulate(math.exp(0.7 * draw.gauss(0, 1)) for _ in range(self.count)))
+        # PyTorch needs each group's K to span a multiple of 16 bytes.
+        total, unit = (self.m, 1) if self.op == "grouped_m" else (self.k // 8, 8)
+        return list(pairwise(unit * round(total * x / weights[-1]) for x in [0, *weights]))
 
     def inputs(self) -> Inputs:
-        batch = (self.count,) if self.op == "batched" else ()
-        a = self._matrix(batch, self.m, self.k, self.layout[0])
-        b = self._matrix(
-            (self.count,) if self.op == "grouped_m" else batch, self.k, self.n, self.layout[1]
-        )
-        ends = self.ends()
-        offsets = torch.tensor(ends, dtype=torch.int32, device="cuda") if ends else None
+        a_batch = (self.count,) if self.op == "batched" else ()
+        b_batch = (self.count,) if self.op == "grouped_m" else a_batch
+        a = self._matrix(a_batch, self.m, self.k, self.layout[0])
+        b = self._matrix(b_batch, self.k, self.n, self.layout[1])
+        ends = [end for _, end in self.groups()]
+        offsets = torch.tensor(ends, dtype=torch.int32, device=DEVICE) if ends else None
         if self.fusion in ("gelu", "swiglu"):  # as in a layer, where the result has a variance of 1
             a /= math.sqrt(self.k)
-        return Inputs(a, b, offsets, ends, self._keywords())
+        return Inputs(a, b, offsets, {"out_dtype": self.out_dtype, **self._keywords(b_batch)})
 
-    def _keywords(self) -> dict[str, Any]:
-        def scale(rows: int, columns: int) -> torch.Tensor:
-            return 0.5 + torch.rand(rows, columns, device="cuda")
+    def _keywords(self, b_batch: tuple[int, ...]) -> dict[str, Any]:
+        def scale(*shape: int) -> torch.Tensor:
+            return 0.5 + torch.rand(shape, device=DEVICE)
 
         if self.fusion == "gelu":
             return {"bias": self._matrix((), 1, self.n, "r")[0], "activation": "gelu"}
@@ -96,53 +111,21 @@ class Workload:
             return {"activation": "swiglu"}
         if self.fusion == "rows":
             return {"scale_a": scale(self.m, 1), "scale_b": scale(1, self.n)}
-        if self.fusion == "blocks":  # in the layouts that _scaled_mm needs
-            k, n = math.ceil(self.k / 128), math.ceil(self.n / 128)
-            return {"scale_a": scale(k, self.m).T, "scale_b": scale(n, k).T}
-        if self.dtype == "fp8":  # _scaled_mm always reads two scales
+        if self.fusion == "blocks":  # in the layouts that Hopper's libraries share
+            k, n = math.ceil(self.k / BLOCK), math.ceil(self.n / BLOCK)
+            return {"scale_a": scale(k, self.m).mT, "scale_b": scale(*b_batch, n, k).mT}
+        if self.dtype == "fp8":  # the peers always read two scales
             return {"scale_a": scale(1, 1), "scale_b": scale(1, 1)}
         return {}
 
     def _matrix(self, batch: tuple[int, ...], rows: int, columns: int, order: str) -> torch.Tensor:
         shape = (*batch, rows, columns) if order == "r" else (*batch, columns, rows)
         if self.dtype == "i8":
-            values = torch.randint(-128, 128, shape, dtype=torch.int8, device="cuda")
-        else:
-            wide = torch.float32 if self.dtype == "f32" else torch.bfloat16
-            values = torch.randn(shape, dtype=wide, device="cuda")
-        if self.dtype == "fp8":
+            values = torch.randint(-128, 128, shape, dtype=torch.int8, device=DEVICE)
+        elif self.dtype == "fp8":
             fnuz = "gfx942" in getattr(torch.cuda.get_device_properties(0), "gcnArchName", "")
+            values = torch.randn(shape, dtype=torch.bfloat16, device=DEVICE)
             values = values.to(torch.float8_e4m3fnuz if fnuz else torch.float8_e4m3fn)
+        else:
+            values = torch.randn(shape, dtype=DTYPES[self.dtype], device=DEVICE)
         return values if order == "r" else values.mT
-
-
-def fixed() -> list[Workload]:
-    with Path(__file__).with_name("workloads.csv").open() as file:
-        _, *rows = csv.reader(file)
-    return [Workload(*row[:4], *map(int, row[4:8]), row[8]) for row in rows]
-
-
-def fresh(seed: int) -> list[Workload]:
-    """Each fixed problem with its sizes moved by up to 1.6 times, and a drawn layout."""
-    draw = random.Random(seed)
-
-    def moved(size: int, unit: int) -> int:
-        """Keeps the kind: an aligned size stays aligned, and an odd one odd."""
-        scaled = size * 1.6 ** draw.uniform(-1, 1)
-        if size % 8 == 0:
-            unit = math.gcd(size, unit)
-            return max(1, round(scaled / unit)) * unit
-        return max(1, round(scaled)) | (size & 1)
-
-    workloads = []
-    for base in fixed():
-        # The peers take 8-bit types and ragged K in one layout only.
-        layouts = [base.layout]
-        if base.dtype in ("bf16", "f32") and base.op != "grouped_k" and not base.fusion:
-            layouts = ["rcr", "rrr"] if base.op == "grouped_m" else ["rcr", "rrr", "crr", "ccr"]
-        m = max(moved(base.m, 16), 24 if base.dtype == "i8" else 1)
-        unit = 512 if base.fusion == "blocks" else 64  # as its peer needs
-        n, k = moved(base.n, unit), moved(base.k, unit)
-        count = moved(base.count, 1) if base.count > 1 else 1
-        workloads.append(replace(base, layout=draw.choice(layouts), count=count, m=m, n=n, k=k))
-    return workloads

@@ -1,0 +1,47 @@
+"""gemmsmith as a contender."""
+
+import contextlib
+import functools
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import gemmsmith
+from gemmsmith.calls.prepared import Options, Prepared
+from measure import Way
+from workloads import Inputs, Workload
+
+
+@functools.cache
+def device(library: Path | None) -> gemmsmith.Device:
+    return gemmsmith.Device(0, library)
+
+
+def way(library: Path | None, **options: Any) -> Way:
+    options["device"] = device(library)
+
+    def call(x: Inputs) -> torch.Tensor:
+        if x.offsets is not None:
+            return gemmsmith.grouped_gemm(x.a, x.b, x.offsets, **x.keywords, **options)
+        return gemmsmith.gemm(x.a, x.b, **x.keywords, **options)
+
+    return Way("ours", call)
+
+
+def prepared(library: Path | None, x: Inputs) -> Prepared:
+    return Prepared(x.a, x.b, None, x.offsets, Options(device=device(library), **x.keywords))
+
+
+def build(library: Path | None, workloads: Iterable[Workload]) -> None:
+    """Builds the kernels of all the workloads at once, which is parallel."""
+    kernels = defaultdict(set)
+    for workload in workloads:
+        with contextlib.suppress(Exception):  # its own row will report it
+            call = prepared(library, workload.inputs())
+            kernels[call.device].update(call.choices()[0].launched)
+        torch.cuda.empty_cache()
+    for each, names in kernels.items():
+        each.build(names)
