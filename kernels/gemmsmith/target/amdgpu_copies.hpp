@@ -74,7 +74,9 @@ GS_DEVICE void copy_box(u32 target, const char* source, u32 stride, int lines, i
   // Both extents are under 65536, which leaves their upper halves zero.
   const Vec<u32, 8> shape{
       Padding ? kPadded : 0, width << 16, height << 16, LineBytes << 16, Lines, stride, 0, 0};
-  __builtin_amdgcn_s_wait_tensorcnt(10);  // an erratum allows a wave 11 copies in flight
+  // An erratum allows a wave 11 copies in flight. Clang counts a copy among the vector
+  // instructions that must follow a WMMA, so a real one goes with it.
+  asm volatile("s_wait_tensorcnt 10\n\tv_nop");
 #if __has_builtin(__builtin_amdgcn_tensor_load_to_lds_d2)  // clang 22
   __builtin_amdgcn_tensor_load_to_lds_d2((Vec<int, 4>)places, (Vec<int, 8>)shape, 0);
 #else  // zeros for the further dimensions select the same instruction
