@@ -124,7 +124,9 @@ def high_registers(listing):
 @harness.needs("gfx1250")
 def test_registers_are_in_the_banks_that_the_compiler_meant(tmp_path, monkeypatch):
     """Its listing names those that it allocated; a disassembly, those that the switches select."""
-    monkeypatch.setenv("CCC_OVERRIDE_OPTIONS", "# +-save-temps")
+    # The assembler then runs by itself, and needs the feature that errata.cmake gives the compiler.
+    assembler = "+-Xclangas +-target-feature +-Xclangas +-real-true16"
+    monkeypatch.setenv("CCC_OVERRIDE_OPTIONS", f"# +-save-temps {assembler}")
     monkeypatch.chdir(tmp_path)  # the search for a compiler then saves its files too
     request = plan.Request(("gfx1250",), epilogues=(epilogues.SWIGLU,), scales=names.SCALES)
     pattern = ".*" if harness.RUN.full else "gemm_i8_rrr.*_blocks"
