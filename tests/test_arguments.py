@@ -68,6 +68,14 @@ def test_a_shape_with_two_meanings_is_refused_with_both(
         per_group(form, *sizes, **{name: powers(*full)})
 
 
+def test_column_scales_for_each_group_along_k():
+    a, scale = ones(3, 256), powers(2, 4)
+    result = gemmsmith.grouped_gemm(a[:, :9], ones(9, 4), np.array([1, 9]), scale_b=scale)
+    np.testing.assert_array_equal(result[:, 0], [[1], [8]] * scale)
+    with pytest.raises(ValueError, match="ambiguous"):
+        gemmsmith.grouped_gemm(a, ones(256, 4), np.array([1, 256]), scale_b=scale)
+
+
 def test_scales_that_a_batch_shares():
     rows, blocks = powers(2, 1), powers(3, 2)
     result = per_group("batch", 2, 2, 256, 384, scale_a=rows, scale_b=blocks)

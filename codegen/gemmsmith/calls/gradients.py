@@ -43,8 +43,11 @@ def backward(
     if "b" in needed:
         results["b"] = product("b", given["a"].mT, d, not is_ragged_k and is_column_major("b"))
     if "c" in needed:
-        beta = given["beta"] * (1 if given["beta_tensor"] is None else given["beta_tensor"].float())
-        results["c"] = beta * _summed(gradient, layouts["c"][0]).float()
+        results["c"] = _summed(gradient, layouts["c"][0])
+        if given["beta_tensor"] is not None:
+            results["c"] = given["beta_tensor"] * results["c"].float()
+        if given["beta"] != 1:
+            results["c"] = given["beta"] * results["c"].float()
     if "bias" in needed:
         results["bias"] = _of_bias(given, layouts, gradient)
     if "alpha_tensor" in needed:

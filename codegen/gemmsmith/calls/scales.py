@@ -61,7 +61,7 @@ def read(arrays: Arrays, array: Array, name: str, operand: View, groups: int) ->
             return False
         return (blocks[across], k_blocks[along]) != (BLOCK, MX_BLOCK)
 
-    readings = _readings(shape, is_a, size, len(operand.shape)) if len(shape) <= 3 else set()
+    readings = _readings(shape, is_a, is_e8m0, size, len(operand.shape))
     fitting = sorted(filter(fits, readings))
     if len(fitting) > 1:
         raise ValueError(
@@ -86,7 +86,7 @@ def _block_sizes(extent: int, sizes: Shape) -> dict[int, int | None]:
     return {math.ceil(extent / size): size for size in sizes} | {min(extent, 1): None, 1: None}
 
 
-def _readings(shape: Shape, is_a: bool, size: int, rank: int) -> set[Shape]:
+def _readings(shape: Shape, is_a: bool, is_e8m0: bool, size: int, rank: int) -> set[Shape]:
     """The shapes of three axes that a scale may be short for. `rank` is that of its operand."""
 
     def vectors(groups: int, length: int) -> Shape:
@@ -94,11 +94,13 @@ def _readings(shape: Shape, is_a: bool, size: int, rank: int) -> set[Shape]:
 
     if len(shape) == 1:  # [G], or else [M] or [N]
         return {vectors(shape[0], 1), *([vectors(1, size)] if shape[0] == size else [])}
-    readings = {(1, 1, 1, *shape)[-3:]}
-    # [G, M] or [G, N]. A column is [M, 1] for A, so it stands for [G] only for B.
-    if len(shape) == 2 < rank and (shape[1] == size or (shape[1] == 1 and not is_a)):
-        readings.add(vectors(*shape))
-    return readings
+    if len(shape) != 2:
+        return {shape or (1, 1, 1)} if len(shape) <= 3 else set()
+    if rank == 3:  # [G, M] or [G, N]; [G, 1] only for B, since for A that is [M, 1]
+        by_groups = shape[1] == size or (shape[1] == 1 and not is_a)
+    else:  # [G, N], though B is shared; in E8M0 that is the shape of MX
+        by_groups = shape[1] == size > 1 and not is_a and not is_e8m0
+    return {(1, *shape), *([vectors(*shape)] if by_groups else [])}
 
 
 def scaling(scales: Sequence[Scale], dtype: str, architecture: Architecture) -> str | None:
