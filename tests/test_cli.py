@@ -3,6 +3,7 @@
 import json
 import resource
 import shlex
+import tracemalloc
 
 import pytest
 
@@ -51,6 +52,9 @@ def test_build(command, tmp_path):
     assert list(tmp_path.glob(f"gfx950/{builds.SMALL_KERNEL}*.hsaco"))
     assert {"libgemmsmith.so", "libgemmsmith_gfx950.so"} < {p.name for p in tmp_path.iterdir()}
     assert gemmsmith.Device("gfx950", tmp_path).simulated
+    linked = (f"-I{tmp_path}", f"-L{tmp_path}", f"-Wl,-rpath,{tmp_path}", "-lgemmsmith")
+    example = harness.ROOT / "examples" / "gemm.c"
+    builds.run("cc", "-include", "gemmsmith.h", example, *linked, "-o", tmp_path / "example")
 
 
 def test_generation_recovers_from_a_full_disk(command, tmp_path):
@@ -94,6 +98,40 @@ def test_profile_verifies_and_shows_no_simulated_speed(profile, more):
         assert "us" not in row
 
 
+@pytest.mark.parametrize(
+    ("options", "part"),
+    [
+        ("--dtype fp8 --scales blocks", "_blocks"),
+        ("--dtype i8 --scales rows --activation gelu --bias --ragged-m 3", "grouped_i8"),
+        ("--activation swiglu --split-k 1", "_with_swiglu"),
+    ],
+)
+def test_profile_with_scales_and_activations(command, options, part):
+    line = f"profile --arch gfx942 --simulator -m 40 -n 144 -k 256 --json {options}"
+    (row,) = json.loads(command(line))["kernels"]
+    assert part in row["kernel"]
+    assert row["result"] == "verified"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--arch gfx942 --dtype bf16",
+        "--arch gfx942 --dtype fp8 --scales blocks --ragged-m 100000",
+        "--arch gfx950 --dtype fp4",
+    ],
+)
+def test_explain_allocates_nothing(command, options):
+    line = f"explain --simulator --json -m 131072 -n 128256 -k 8192 {options}"
+    command(line.replace("131072", "1"))  # imports and builds
+    tracemalloc.start()  # NumPy reports its arrays, touched or not
+    try:
+        assert json.loads(command(line))["kernels"]
+        assert tracemalloc.get_traced_memory()[1] < 2**27
+    finally:
+        tracemalloc.stop()
+
+
 @pytest.mark.parametrize("axis", "mk")
 def test_profile_of_groups(command, axis):
     text = command(f"profile --arch gfx942 --simulator -m 40 -n 24 -k 48 --ragged-{axis} 3")
@@ -112,6 +150,8 @@ def test_profile_fails_on_a_wrong_result(profile, monkeypatch):
     [
         ("list --arch gfx9420", "did you mean gfx942?"),
         ("list --arch ,", "names no architecture"),
+        ("profile --arch '' -m 8 -n 8 -k 8", "names no architecture"),
+        ("explain -m 8 -n 8 -k 8 --scales block", "did you mean blocks?"),
         ("list --arch gfx942 --dtype bf61", "unknown type 'bf61'"),
         ("list --arch gfx942 --config absent.yaml", "absent.yaml: No such file"),
         ("list --arch gfx942 --shapes absent.csv", "No such file or directory: 'absent.csv'"),

@@ -1,4 +1,4 @@
-"""Configs and shape lists as people save them, and as they get them wrong."""
+"""Configs as people save them and get them wrong, and fuzzing of every reader."""
 
 import json
 import random
@@ -8,8 +8,7 @@ import pytest
 import yaml
 
 from gemmsmith import cli
-from gemmsmith.cli import shapes
-from gemmsmith.cli.operands import Shape
+from gemmsmith.cli import shape_files
 from gemmsmith.errors import ConfigError
 from gemmsmith.generator import config, hardware, names, plan, render, tuned
 from harness import ROOT
@@ -23,7 +22,11 @@ kernels:
     waves: [2, 2]
 """
 SHAPES = "op,count,m,n,k,dtype,layout\ngemm,1,16,64,32,f16,rcr\ngrouped_m,8,512,64,32,bf16,rrr\n"
-
+LOG = """\
+rocblas-bench -f gemm_ex --transposeA T -m 8 -n 8 -k 8 --a_type h --b_type h --batch_count 2
+hipblaslt-bench --grouped_gemm -m 8 -n 8 -k 8 -m 8 -n 4 -k 8 --beta 1.0 --scaleA 2
+- { function: matmul, M: 8, N: 8, K: 8, lda: 8, transA: N, a_type: f8_r, b_type: f8_r }
+"""
 TUNED = """\
 version: 1
 entries:
@@ -125,46 +128,6 @@ def test_the_schema_takes_our_configs_and_refuses_mistakes():
             jsonschema.validate(yaml.safe_load(entry(keys)), schema)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        SHAPES,
-        "\ufeff" + SHAPES.replace(",", ";").replace("\n", ";\r\n;;;\r\n"),
-        "# a model\n\n" + SHAPES.upper().replace(",", "\t"),
-        SHAPES.replace(",f16", ',"half"  ').replace("gemm,1", ",").replace(",", ", "),
-        "sep=,\r" + SHAPES.replace(",1,", ",,").replace(",8,", ",8.0,").replace("\n", "\r"),
-        "".join(f'"two\nlines",{line}\n' for line in SHAPES.splitlines()),
-        "".join(f"note,{line}\n" for line in SHAPES.splitlines()),
-    ],
-)
-def test_shapes_as_people_save_them(file, text):
-    assert list(shapes.read(file(text)).values()) == [
-        Shape(16, 64, 32, batch=1),
-        Shape(512, 64, 32, "bf16", layout="rrr", ragged_m=8),
-    ]
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("16,16,16", "line 1: the first line must name the columns"),
-        ("m,n,k,dtyp\n1,1,1,i8", "line 1: unknown column 'dtyp': did you mean dtype"),
-        ("m,n,k,m\n1,1,1,2", "line 1: duplicate column 'm'"),
-        ("m,n,k\n4,096,16,16", "line 2: there are 4 values for 3 columns"),
-        ("m;n;k\n\n4.096;16;16", "line 3: m is '4.096', but must be a plain number"),
-        ("m,n,k,op\n1,1,1,grouped_m", "line 2: count is ''"),
-        ("m,n,k\n4.000,16,16", "line 2: m is '4.000', but must be a plain number"),
-        ('m,n,k,note\n1,1,1,"open\n2,2,2,', "line 1: in the next row, .*; check its quotes"),
-        ("m,n,k\n", "there is no shape"),
-        (SHAPES.encode("utf-16"), "save it as UTF-8"),
-        pytest.param(SHAPES * 20_000, "larger than the limit", id="large"),
-    ],
-)
-def test_a_mistake_in_shapes(file, text, cause):
-    with pytest.raises(ConfigError, match=cause):
-        shapes.read(file(text))
-
-
 WORDS = [
     *"[]{}:,-&*#|>'\"\n\t\0?;%@x",
     *("", "0", "1", "3", "48", "4096", "1e9", "0x", "9" * 5000, "null", "2001-13-45", "<<", "= "),
@@ -184,8 +147,8 @@ def mutated(text, seed):
 
 @pytest.mark.parametrize(
     ("read", "text"),
-    [(planned, CLEAN), (shapes.read, SHAPES), (tuned.load, TUNED)],
-    ids=["config", "shapes", "tuned"],
+    [(planned, CLEAN), (shape_files.read, SHAPES), (shape_files.read, LOG), (tuned.load, TUNED)],
+    ids=["config", "shapes", "log", "tuned"],
 )
 def test_fuzzed_input_is_read_or_refused(file, read, text):
     refused = 0

@@ -10,7 +10,7 @@ import gemmsmith
 import harness
 from gemmsmith import build, cli
 from gemmsmith.calls.prepared import Options, Prepared
-from gemmsmith.cli import tune
+from gemmsmith.cli import devices, timing, tune
 from gemmsmith.errors import ConfigError
 from gemmsmith.generator import plan, render, tuned
 
@@ -158,9 +158,10 @@ def test_a_bad_table_is_refused_with_the_cause(tmp_path, old, new, cause):
 @pytest.mark.parametrize("architecture", [harness.gpu() or "gfx942"])
 def test_an_interrupted_tune_keeps_its_results(architecture, tmp_path, monkeypatch, capsys):
     if not harness.gpu():  # the simulator's times mean nothing, but all else is the same
-        monkeypatch.setattr(tune, "Device", lambda *_: harness.device(architecture))
-        for name in ("_CANDIDATES", "_ROUNDS", "_MAX_COPIES", "_ROUND_SECONDS"):
-            monkeypatch.setattr(tune, name, 1e-9 if "SECONDS" in name else 2)
+        monkeypatch.setattr(devices, "required", lambda _: architecture)
+        monkeypatch.setattr(tune, "_CANDIDATES", 2)
+        for name in ("_ROUNDS", "_MAX_COPIES", "_ROUND_SECONDS"):
+            monkeypatch.setattr(timing, name, 1e-9 if "SECONDS" in name else 2)
     table, shapes = tmp_path / "tuned.yaml", tmp_path / "shapes.csv"
     table.write_text(TABLE)
     shapes.write_text("op,count,m,n,k\ngemm,1,16,64,512\ngemm,1,0,8,8\ngrouped_m,3,48,64,64\n")

@@ -1,11 +1,13 @@
 """A tuned entry gets its kernel, or a message."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
-from gemmsmith import cli
-from gemmsmith.generator import epilogues, hardware, names, plan, tuned, tuned_kernels
+import harness
+from gemmsmith import build, cli
+from gemmsmith.generator import epilogues, hardware, names, plan, render, tuned, tuned_kernels
 
 GENERAL = "gemm_f16_any_64x64x32_w2x2_mfma_16x16x16_single"
 NO_DEFAULT = "gemm_f16_rcr_96x64x64_w2x2_mfma_16x16x16_double"
@@ -83,3 +85,39 @@ def test_an_entry_that_cannot_be_used_is_reported(generated, tmp_path, change, c
 def test_an_entry_may_be_typed_as_its_call_is(tmp_path):
     typed = {"architecture": "gfx942:xnack-", "m": 1024, "n": 512, "layout": "RCC"}
     assert tuned.load(table(tmp_path / "a", typed)) == tuned.load(table(tmp_path / "b", {}))
+
+
+@harness.needs("gfx950")
+def test_an_entry_decides_its_own_call_and_no_other(tmp_path, capsys):
+    def chosen(library, options):
+        line = (
+            f"explain --simulator --arch=gfx950 -n1024 -k256 --json --library={library} {options}"
+        )
+        assert cli.main(line.split()) == 0
+        return [each["kernel"] for each in json.loads(capsys.readouterr().out)["kernels"]]
+
+    request = plan.Request(("gfx950",), ops=("gemm",), layouts=("rcr",), only=frozenset())
+    general = [
+        each.kernel for each in plan.libraries(request)[0].plans if each.kernel.layout == "any"
+    ]
+
+    def partial(dtype, scales):
+        wanted = (dtype, scales, "partial")
+        return next(x.name for x in general if (x.dtype.name, x.scales, x.memory_op) == wanted)
+
+    calls = {
+        "": {"kernel": NO_DEFAULT},
+        "--activation=swiglu": {"activation": "swiglu", "kernel": partial("f16", None)},
+        "--dtype=fp4": {"dtype": "fp4", "out_dtype": "bf16", "kernel": partial("fp4", "mx")},
+        "--dtype=fp8 --scales=blocks": {
+            **{"dtype": "fp8", "out_dtype": "bf16", "scales": "blocks"},
+            "kernel": partial("fp8", "blocks"),
+        },
+    }
+    own = {"architecture": "gfx950", "compute_units": 256}
+    entries = tuned.load_all([table(tmp_path / "t", *(own | each for each in calls.values()))])
+    render.generate(replace(request, tuned=entries), tmp_path)
+    build.compile_folder(tmp_path, code_objects=False, simulator=True, runtime=False)
+    for options, entry in calls.items():
+        assert chosen(tmp_path, f"-m512 {options}")[0] == entry["kernel"]
+    assert NO_DEFAULT not in chosen(tmp_path, "-m511")

@@ -16,7 +16,11 @@ _EXAMPLES = """examples:
   gemmsmith explain --arch gfx942 -m 16 -n 4096 -k 14336
   gemmsmith profile -m 512 -n 512 -k 512 --dtype bf16 --all
   gemmsmith profile -m 1024 -n 256 -k 256 --ragged-m 8 --split-k 2
+  gemmsmith explain --arch gfx942 -m 4096 -n 2112 -k 7168 --dtype fp8 --scales blocks
   gemmsmith tune --shapes shapes.csv
+  gemmsmith doctor --library build
+  gemmsmith verify --library build
+  gemmsmith report --out report.json
 """
 
 
@@ -54,7 +58,13 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_tuning(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--shapes", type=Path, required=True, help="a CSV file of problems")
+    text = "a file of problems; may be repeated"
+    parser.add_argument("--shapes", type=Path, action="append", required=True, help=text)
+    for option in ("--dtype", "--layout", "--scales", "--activation"):
+        text = "for the rows that name none"
+        parser.add_argument(option, type=_names, action="extend", help=text)
+    parser.add_argument("--gpu", type=_count, metavar="N", help="default: 0")
+    parser.set_defaults(arch=None, simulator=False)
     parser.add_argument("--out", type=Path, help="the table to extend; default: the user's own")
     parser.add_argument("--library", type=Path, help="a folder from `build`; default: on demand")
     parser.add_argument("--again", action="store_true", help="also time what the table has")
@@ -64,7 +74,10 @@ def _add_problem(parser: argparse.ArgumentParser) -> None:
     for size in "mnk":
         parser.add_argument(f"-{size}", type=_count, required=True)
     parser.add_argument("--dtype", default="f16", help="of A and B (default: f16)")
-    parser.add_argument("--out-dtype", help="of D: f16, bf16, f32 or i32")
+    parser.add_argument("--out-dtype", help="of D: f16, bf16, f32, i32, fp8 or bf8")
+    parser.add_argument("--scales", help="of A and B: tensor, rows, blocks or mx")
+    parser.add_argument("--activation", help="relu, gelu, silu or swiglu")
+    parser.add_argument("--bias", action="store_true", help="add one to each row")
     parser.add_argument("--layout", default="rcr", help="of A, B and D (default: rcr)")
     for operand in "abd":
         parser.add_argument(
@@ -76,9 +89,38 @@ def _add_problem(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--ragged-k", type=_count, metavar="G", help="divide K among G groups")
     parser.add_argument("--split-k", type=_count, help="blocks that share one tile's K")
     parser.add_argument("--atomic", action="store_true", help="add split-K sums atomically")
-    parser.add_argument("--arch", help="default: the GPU's, or gfx942; another one is simulated")
-    parser.add_argument("--simulator", action="store_true", help="even if there is such a GPU")
+    _add_device(parser, "default: the GPU's, or gfx942 if there is none; another one is simulated")
+
+
+def _add_device(parser: argparse.ArgumentParser, of_arch: str) -> None:
+    parser.add_argument("--arch", help=of_arch)
+    group = parser.add_mutually_exclusive_group()
+    text = "this GPU (default: 0), and never the simulator"
+    group.add_argument("--gpu", type=_count, nargs="?", const=0, metavar="N", help=text)
+    group.add_argument("--simulator", action="store_true", help="and not a GPU")
     parser.add_argument("--library", type=Path, help="a folder from `build`; default: on demand")
+
+
+def _add_sweep(parser: argparse.ArgumentParser) -> None:
+    _add_device(parser, "the one to simulate, or that the GPU must have")
+    parser.add_argument("--kernel", default="", metavar="TEXT", help="only names that have this")
+    parser.add_argument("--jobs", type=_count, help="processes that sweep; default: up to 8")
+    text = "seconds after which a kernel counts as hung (default: 300)"
+    parser.add_argument("--timeout", type=_count, default=300, help=text)
+
+
+def _add_doctor(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--arch", type=_names, action="extend", help="also find their compilers")
+    parser.add_argument("--library", type=Path, action="append", help="also check this folder")
+
+
+_OPTIONS = {
+    "problems": _add_problem,
+    "tune": _add_tuning,
+    "doctor": _add_doctor,
+    "verify": _add_sweep,
+    "report": _add_sweep,
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -101,7 +143,7 @@ def _parser() -> argparse.ArgumentParser:
         )
         added.set_defaults(module=module)
         added.add_argument("--json", action="store_true", help="report as JSON")
-        {"problems": _add_problem, "tune": _add_tuning}.get(module, _add_selection)(added)
+        _OPTIONS.get(module, _add_selection)(added)
         return added
 
     generate = command("generate", "kernels", "write the kernels, dispatch tables and manifest")
@@ -122,6 +164,11 @@ def _parser() -> argparse.ArgumentParser:
     profile.add_argument("--repeat", type=_count, default=50, help="timed launches on a GPU")
     profile.add_argument("--no-verify", action="store_true", help="skip the float64 reference")
     command("tune", "tune", "time the kernels of some problems on the GPU, for later builds to use")
+    command("doctor", "doctor", "show the GPUs, compilers, cache and libraries, and what to mend")
+    command("verify", "verify", "check every kernel of a library against the float64 reference")
+    report = command("report", "report", "verify and time the kernels, and write one file to send")
+    report.add_argument("--out", type=Path, help="default: gemmsmith-ARCH.json")
+    report.add_argument("--shapes", type=Path, action="append", help="time these problems instead")
     text = "print the JSON Schema of kernel configs, for editors"
     commands.add_parser("schema", help=text, description=text).set_defaults(module="kernels")
     return parser

@@ -16,7 +16,7 @@ from gemmsmith.paths import PROJECT
 def request(arguments: Namespace) -> plan.Request:
     found = targets.resolve(arguments.arch, getattr(arguments, "inherited", False))
     for warning in found.warnings:
-        print(f"gemmsmith: {warning}", file=sys.stderr)
+        print(f"warning: {warning}", file=sys.stderr)
     scales = [names.spelled("scales", x, ("rows", *names.SCALES)) for x in arguments.scales or ()]
     wanted = plan.Request(
         architectures=found.names,
@@ -35,7 +35,7 @@ def request(arguments: Namespace) -> plan.Request:
         return wanted
     from gemmsmith.cli import shapes  # only this option needs NumPy and the compiled module
 
-    return shapes.narrowed(wanted, arguments.shapes)
+    return shapes.narrowed(wanted, arguments.shapes, scales)
 
 
 def _options(arguments: Namespace) -> Iterator[str]:

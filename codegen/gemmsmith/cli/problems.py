@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 from tabulate import tabulate
 
-from gemmsmith import _native, reference
 from gemmsmith.calls.device import Choice, Device
 from gemmsmith.calls.prepared import Prepared
-from gemmsmith.cli.operands import Operands, Shape, seconds_per_launch
-from gemmsmith.generator import hardware
+from gemmsmith.cli import devices, timing
+from gemmsmith.cli.operands import ACTIVATIONS, SCALES, Operands, Shape
+from gemmsmith.generator import names
 
 
 def run_explain(arguments: Namespace) -> None:
-    device = _device(arguments)
-    choices = _prepare(_operands(arguments, device), arguments, device).choices()
+    shape = _shape(arguments)
+    device = Device(devices.preferred(arguments), arguments.library)
+    choices = _prepare(Operands.described(shape, device.architecture), arguments, device).choices()
     rows = [_describe(each) | {"modelled_us": each.modelled_microseconds} for each in choices]
     title = (
         f"{device.architecture}: the first kernel is chosen. Times are the cost model's estimates."
@@ -26,47 +27,39 @@ def run_explain(arguments: Namespace) -> None:
 
 
 def run_profile(arguments: Namespace) -> int:
-    device = _device(arguments)
-    problem = _operands(arguments, device)
-    problem.fill()
-    choices = _prepare(problem, arguments, device, arguments.kernel).choices()
-    choices = choices if arguments.all else choices[:1]
-    device.build(name for each in choices for name in each.launched)
-    exact = (
-        None if arguments.no_verify else reference.expected(problem.a, problem.b, problem.offsets)
-    )
+    shape = _shape(arguments)
+    device = Device(devices.preferred(arguments), arguments.library)
+    problem = Operands.random(shape, device.architecture)
+    named = _prepare(problem, arguments, device, arguments.kernel)
+    choices = timing.built_choices(named, None if arguments.all else 1)
+    exact = None if arguments.no_verify else problem.expected(device)
 
     rows = []
     for choice in choices:
         problem.out[...] = -1 if problem.out.dtype == np.int32 else np.nan
-        kernel = choice.kernel if arguments.k and not choice.last_wave_kernel else None
-        prepared = _prepare(problem, arguments, device, kernel)
+        is_one_kernel = arguments.k and not choice.last_wave_kernel
+        kernel = f"{choice.kernel}:{choice.width}" if is_one_kernel else None
+        prepared = _prepare(problem, arguments, device)
+        prepared = prepared.on(kernel, choice.split_k) if kernel else prepared
         prepared.run()
         row = _describe(choice) | {"result": "not checked"}
         if exact is not None:
-            wrong = int(reference.wrong_elements(problem.out, *exact).sum())
+            wrong = problem.wrong_elements(exact)
             row["result"] = f"{wrong} WRONG" if wrong else "verified"
-        rows.append(row if device.simulated else row | _time(prepared, problem, arguments))
+        rows.append(row if device.simulated else row | _time(prepared, shape, problem, arguments))
     rows.sort(key=lambda row: row.get("us", 0))
     note = "it checks results, and shows no speed" if device.simulated else "warm caches"
     _report(arguments, device, f"Ran on {device} ({note}).", rows)
     return any("WRONG" in str(row["result"]) for row in rows)
 
 
-def _device(arguments: Namespace) -> Device:
-    wanted = arguments.arch and hardware.architecture(arguments.arch).name
-    try:
-        gpu = None if arguments.simulator else _native.gpu_architecture(0)
-    except _native.NoDeviceError:
-        gpu = None
-    if gpu in hardware.architecture_names() and wanted in (None, gpu):
-        return Device(0, arguments.library)
-    return Device(wanted or "gfx942", arguments.library)
-
-
-def _operands(arguments: Namespace, device: Device) -> Operands:
-    shape = Shape(**{field.name: getattr(arguments, field.name) for field in fields(Shape)})
-    return Operands.of(shape, device.architecture)
+def _shape(arguments: Namespace) -> Shape:
+    given: dict[str, Any] = {
+        each.name: getattr(arguments, each.name, each.default) for each in fields(Shape)
+    }
+    for key, known in (("scales", SCALES), ("activation", ACTIVATIONS)):
+        given[key] = given[key] and names.spelled(key, str(given[key]), known)
+    return Shape(**given)
 
 
 def _prepare(
@@ -87,13 +80,14 @@ def _describe(choice: Choice) -> dict[str, Any]:
     }
 
 
-def _time(prepared: Prepared, problem: Operands, arguments: Namespace) -> dict[str, float]:
-    seconds_per_launch([prepared], arguments.warm_up)
-    seconds = seconds_per_launch([prepared], max(arguments.repeat, 1))
-    flops = 2 * arguments.m * arguments.n * arguments.k * (arguments.batch or 1)
+def _time(
+    prepared: Prepared, shape: Shape, problem: Operands, arguments: Namespace
+) -> dict[str, float]:
+    timing.seconds_per_launch(prepared, arguments.warm_up)
+    seconds = timing.seconds_per_launch(prepared, max(arguments.repeat, 1))
     return {
         "us": seconds * 1e6,
-        "tflop_per_s": flops / seconds / 1e12,
+        "tflop_per_s": shape.flops / seconds / 1e12,
         "gb_per_s": problem.nbytes / seconds / 1e9,
     }
 

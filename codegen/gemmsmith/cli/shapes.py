@@ -1,107 +1,90 @@
-"""--shapes: reads a CSV file of problems, and finds the kernels that they select."""
+"""--shapes: narrows a request to the kernels that some problems select."""
 
-import csv
-import difflib
-import io
-import re
+import contextlib
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
-from typing import Any
 
 from gemmsmith import build
 from gemmsmith.calls.device import Device
 from gemmsmith.cli.operands import Operands, Shape
-from gemmsmith.errors import ConfigError, unknown
-from gemmsmith.generator import hardware, names, plan, render, yaml_file
+from gemmsmith.cli.shape_files import read
+from gemmsmith.errors import ConfigError
+from gemmsmith.generator import config, hardware, names, plan, render
+from gemmsmith.generator.epilogues import SWIGLU, Epilogue
+from gemmsmith.generator.variants import wanted_by
 
-_COLUMNS = ("m", "n", "k", "op", "count", "dtype", "out_dtype", "layout")
-_COUNTED = {"gemm": "batch", "batched": "batch", "grouped_m": "ragged_m", "grouped_k": "ragged_k"}
+_REFUSALS = (ValueError, TypeError, RuntimeError)
 
 
-def narrowed(request: plan.Request, paths: list[Path]) -> plan.Request:
+def narrowed(request: plan.Request, paths: list[Path], scales: list[str]) -> plan.Request:
     """Asks the runtime itself, through tables that list the kernels without their code."""
-    shapes = {f"{path}: line {n}": shape for path in paths for n, shape in read(path).items()}
+    layouts = [each for each in request.layouts if each.lower() != "any"]
+    is_wanted = wanted_by(request)
+    rows = [
+        (where, shape)
+        for path in paths
+        for where, shape in read(path, dtype=list(request.dtypes), layout=layouts)
+        if is_wanted(shape.op, names.DTYPES[shape.dtype], "any")
+    ]
+    fusions = _fusions(request, scales)
+    request = _with_needs_of([shape for _, shape in rows], request)
     selected = set()
     with tempfile.TemporaryDirectory() as folder:
         manifest = render.generate(replace(request, only=frozenset()), Path(folder))
         build.compile_folder(Path(folder), code_objects=False, simulator=True, runtime=False)
         for name in manifest["architectures"]:
             device, architecture = Device(name, folder), hardware.architecture(name)
-            for line, shape in shapes.items():
-                if not hardware.instructions_for(architecture, names.parse_dtype(shape.dtype)):
-                    continue
-                try:
-                    choices = Operands.of(shape, name).prepare(device).choices()
-                except (ValueError, TypeError, RuntimeError, MemoryError) as error:
-                    cause = str(error).split(". Run: ")[0]  # it names the temporary folder
-                    raise ConfigError(f"{line}: {cause}") from None
-                selected |= {(name, kernel) for choice in choices[:1] for kernel in choice.launched}
+            for where, shape in rows:
+                if hardware.instructions_for(
+                    architecture, names.DTYPES[shape.dtype], shape.scaling
+                ):
+                    try:
+                        kernels = list(_selected(device, shape, fusions))
+                    except _REFUSALS as error:
+                        cause = str(error).split(". Run: ")[0]  # it names the temporary folder
+                        raise ConfigError(f"{where}: {cause}") from None
+                    selected |= {(name, kernel) for kernel in kernels}
     return replace(request, selected=frozenset(selected))
 
 
-def read(path: Path) -> dict[int, Shape]:
-    """By line number. Columns that mean nothing here, such as a name, are passed over."""
-    shapes, header, where = {}, list[str](), str(path)
-    try:
-        for number, cells in _rows(yaml_file.content(path).decode("utf-8-sig")):
-            where = f"{path}: line {number}"
-            if not header:
-                header = _checked_header(cells)
-            elif any(cells[len(header) :]):
-                raise ConfigError(f"there are {len(cells)} values for {len(header)} columns")
-            else:
-                shapes[number] = _shape({k: v for k, v in zip(header, cells, strict=False) if v})
-        if not shapes:
-            raise ConfigError("there is no shape; write a header m,n,k and a line for each")
-    except UnicodeError as error:
-        raise ConfigError(f"{path}: {error}; save it as UTF-8") from None
-    except csv.Error as error:
-        raise ConfigError(f"{where}: in the next row, {error}; check its quotes") from None
-    except ValueError as error:
-        raise ConfigError(f"{where}: {error}") from None
-    return shapes
+_Fusion = tuple[str | None, Epilogue | None, bool]  # scales, epilogue, atomic
 
 
-def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
-    """Those that hold something, with their line numbers."""
-    lines = [
-        "" if line.lstrip().startswith(("#", "sep=")) or not line.strip(",; \t\n") else line
-        for line in io.StringIO(re.sub('" +', '"', text), newline=None)
-    ]
-    delimiter = max(",;\t", key=next(filter(None, lines), "").count)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    for row in filter(None, reader):
-        yield reader.line_num, [cell.strip().lower() for cell in row]
-
-
-def _checked_header(cells: list[str]) -> list[str]:
-    if not {"m", "n", "k"} <= set(cells):
-        raise ConfigError("the first line must name the columns, with at least m, n and k")
-    for cell in cells:
-        if cell in _COLUMNS and cells.count(cell) > 1:
-            raise ConfigError(f"duplicate column {cell!r}; remove one")
-        if cell not in _COLUMNS and difflib.get_close_matches(cell, _COLUMNS, cutoff=0.75):
-            raise unknown("column", cell, _COLUMNS)
-    return cells
-
-
-def _shape(cells: dict[str, str]) -> Shape:
-    def size(column: str, default: str = "") -> int:
-        text = cells.get(column, default).removesuffix(".0")  # pandas, in a column with gaps
-        if not (text.isdecimal() and int(text) < 2**31):
-            raise ConfigError(f"{column} is {text!r}, but must be a plain number below 2^31")
-        return int(text)
-
-    op = names.spelled("operation", cells.get("op", "gemm"), tuple(_COUNTED))
-    count: dict[str, Any] = {_COUNTED[op]: size("count", "1" if op == "gemm" else "")}
-    return Shape(
-        size("m"),
-        size("n"),
-        size("k"),
-        dtype=names.parse_dtype(cells.get("dtype", "f16")).name,
-        out_dtype=cells.get("out_dtype"),
-        layout=names.spelled("layout", cells.get("layout", "rcr"), names.LAYOUTS[:-1]),
-        **count,
+def _fusions(request: plan.Request, asked: list[str]) -> list[_Fusion]:
+    """All that the options and configs add kernels for. The first is the plain call."""
+    configs = config.load_all(request.configs)
+    entries = [entry for each in configs for entry in each.entries]
+    scales = (None, *asked, *(entry.scales for entry in entries))
+    epilogues = (
+        *(None, *request.epilogues),
+        *(epilogue for each in configs for epilogue in each.epilogues.values()),
+        *(SWIGLU for entry in entries if entry.epilogue == SWIGLU.name),
     )
+    atomic = (False, request.atomic or any("atomic" in entry.memory_ops for entry in entries))
+    return list(product(dict.fromkeys(scales), dict.fromkeys(epilogues), dict.fromkeys(atomic)))
+
+
+def _with_needs_of(shapes: list[Shape], request: plan.Request) -> plan.Request:
+    scales = [each.scaling for each in shapes if each.scaling]
+    gated = [SWIGLU for each in shapes if each.activation == SWIGLU.name]
+    return replace(
+        request,
+        scales=tuple(dict.fromkeys((*request.scales, *scales))),
+        epilogues=tuple(dict.fromkeys((*request.epilogues, *gated))),
+    )
+
+
+def _selected(device: Device, shape: Shape, fusions: list[_Fusion]) -> Iterator[str]:
+    """For the row as it stands, and with each fusion that it leaves open and can have."""
+    for scales, epilogue, atomic in fusions:
+        if (scales and shape.scales) or (epilogue and shape.activation):
+            continue
+        is_plain = not (scales or epilogue or atomic)
+        with contextlib.suppress(*(() if is_plain else _REFUSALS)):
+            fused = replace(shape, scales=scales or shape.scales)
+            operands = Operands.described(fused, device.architecture, epilogue)
+            for choice in operands.prepare(device, atomic=atomic).choices()[:1]:
+                yield from choice.launched

@@ -1,5 +1,6 @@
 """The vocabulary of configs and options: operations, types and layouts, as users spell them."""
 
+import re
 from dataclasses import dataclass
 from itertools import product
 
@@ -8,6 +9,11 @@ from gemmsmith.errors import unknown
 # An element of fp4 is a pair of values along K.
 ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4, "i32": 4, "i8": 1, "fp8": 1, "bf8": 1, "fp4": 1}
 OUTPUTS = ("f16", "bf16", "f32", "i32")
+STORED = (
+    *OUTPUTS,
+    "fp8",
+    "bf8",
+)  # every kernel can store these, though only the first four fastest
 SCALE_BLOCKS = {
     "blocks": 128,
     "mx": 32,
@@ -17,9 +23,11 @@ OPS = ("gemm", "batched", "grouped")
 LAYOUTS = (*("".join(letters) for letters in product("rc", repeat=3)), "any")
 _SPELLINGS = {
     **dict.fromkeys(("fp16", "half", "float16"), "f16"),
-    **dict.fromkeys(("fp32", "float", "float32"), "f32"),
-    **{"bfloat16": "bf16", "int8": "i8", "int32": "i32", "e4m3": "fp8", "e5m2": "bf8"},
-    "e2m1": "fp4",
+    **dict.fromkeys(("fp32", "float", "float32", "tf32", "xf32"), "f32"),
+    **dict.fromkeys(("e4m3", "f8", "float8", "float8_e4m3", "fp8_e4m3"), "fp8"),
+    **dict.fromkeys(("e5m2", "float8_e5m2", "fp8_e5m2"), "bf8"),
+    **dict.fromkeys(("e2m1", "f4", "fp4x2", "mxfp4", "float4_e2m1"), "fp4"),
+    **{"bfloat16": "bf16", "int8": "i8", "int32": "i32"},
 }
 
 
@@ -73,10 +81,16 @@ DTYPES = {
 }
 
 
+def dialect(text: str) -> str:
+    """Our name for a type as PyTorch, aiter or BLAS spells it. fp8 is the architecture's own."""
+    name = re.sub(r"^(torch|dtypes)\.|(_?fn(uz)?)?(_x2|_r)?$", "", text.strip().lower())
+    return _SPELLINGS.get(name, name)
+
+
 def spelled(kind: str, text: str, known: tuple[str, ...]) -> str:
     """The known name that `text` means, whatever its case or dialect."""
     name = text.strip().lower()
-    name = name if name in known else _SPELLINGS.get(name, name)
+    name = name if name in known else dialect(name)
     if name not in known:
         raise unknown(kind, text, known)
     return name

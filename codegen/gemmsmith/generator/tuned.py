@@ -115,6 +115,7 @@ def save(path: Path, entries: dict[Problem, Entry]) -> None:
     text = yaml.safe_dump(table, sort_keys=False, default_flow_style=None, width=1000)
     if len(text) > yaml_file.MAX_FILE_BYTES:
         raise ConfigError(f"{path} would pass the limit of {yaml_file.MAX_FILE_BYTES} bytes")
+    path = path.resolve()  # a link to the table stays one
     draft = path.with_name(f".{path.name}.draft")
     with draft.open("w") as file:
         file.write(text)
@@ -137,7 +138,7 @@ def normalised(entry: _Problem) -> _Problem:
         m=m,
         n=n,
         dtype=dtype.name,
-        out_dtype=names.spelled("output type", entry.out_dtype, names.OUTPUTS),
+        out_dtype=names.spelled("output type", entry.out_dtype, names.STORED),
         layout=layout,
         scales=None if dtype.own_scales else entry.scales,
     )

@@ -19,11 +19,11 @@ class Strict(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=Tr
     """The base of every schema."""
 
 
-def content(path: Path) -> bytes:
+def content(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     with path.open("rb") as file:
-        text = file.read(MAX_FILE_BYTES + 1)
-    if len(text) > MAX_FILE_BYTES:
-        raise ConfigError(f"larger than the limit of {MAX_FILE_BYTES} bytes; split it")
+        text = file.read(limit + 1)
+    if len(text) > limit:
+        raise ConfigError(f"larger than the limit of {limit} bytes; split it")
     return text
 
 
