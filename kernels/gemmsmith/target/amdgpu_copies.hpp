@@ -69,11 +69,20 @@ GS_DEVICE void copy_box(u32 target, const char* source, u32 stride, int lines, i
   const u32 width = empty ? 1 : bytes;
   constexpr u32 kPadded =
       1U << 20 | (__builtin_ctz(LineBytes) - 3U) << 22 | (Padding / 4 - 1U) << 25;
-  const Vec<u32, 4> places{1, target, static_cast<u32>(from),
+  // Or clang builds the descriptors' constant words once, spills them, and reloads them in the
+  // loop.
+  const u32 zero = pinned(0);
+  const Vec<u32, 4> places{zero | 1, target, static_cast<u32>(from),
                            static_cast<u32>(from >> 32) | 2U << 30};
   // Both extents are under 65536, which leaves their upper halves zero.
-  const Vec<u32, 8> shape{
-      Padding ? kPadded : 0, width << 16, height << 16, LineBytes << 16, Lines, stride, 0, 0};
+  const Vec<u32, 8> shape{zero | (Padding ? kPadded : 0),
+                          width << 16,
+                          height << 16,
+                          zero | LineBytes << 16,
+                          zero | Lines,
+                          stride,
+                          zero,
+                          zero};
   // An erratum allows a wave 11 copies in flight. Clang counts a copy among the vector
   // instructions that must follow a WMMA, so a real one goes with it.
   asm volatile("s_wait_tensorcnt 10\n\tv_nop");
