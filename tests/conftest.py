@@ -13,6 +13,8 @@ from gemmsmith.generator import render
 
 os.environ.setdefault("GEMMSMITH_CACHE", str(Path(__file__).parents[1] / "build" / "cache"))
 os.environ["GEMMSMITH_TUNED"] = str(Path(__file__).with_name("absent.yaml"))  # not the user's table
+# For pytest's workers, which already fill the cores.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 settings.register_profile(
     "seeded",
     derandomize=True,
