@@ -154,6 +154,9 @@ def test_a_tile_that_spills_is_planned_again(tmp_path):
     assert [kernel["tile"] for kernel in own_kernels(manifest, "gfx1100")] == [entry["tile"]]
     [pruned] = manifest["architectures"]["gfx1100"]["pruned"]
     assert (pruned["entry"], pruned["reason"][:13]) == (2, "needs scratch")
+    assert "gemm_i8_rrr_192x80x64_w4x1_wmma_16x16x16_streamed" in dict(
+        map(reversed, manifest["spilled"])
+    )
     assert {scratch_bytes(path) for path in (tmp_path / "gfx1100").glob("*.hsaco")} == {0}
 
 
@@ -185,7 +188,7 @@ def test_cmake_leaves_out_a_kernel_that_spills(tmp_path):
 
 @harness.needs("gfx942")
 def test_a_call_goes_on_to_another_kernel_when_its_own_spills(tmp_path):
-    """On demand, with a stand-in for HIP. The next choice needs a workspace, unlike the first."""
+    """On demand, with a stand-in for HIP."""
     call = """import numpy, gemmsmith
 a = numpy.ones((16, 128), "float16")
 gemmsmith.gemm(a, a.T, device=gemmsmith.Device(0))"""

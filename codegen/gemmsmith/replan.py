@@ -11,12 +11,14 @@ from gemmsmith import build
 from gemmsmith.generator import plan, render
 
 
-def build_without_spills(request: plan.Request, folder: Path, *, simulator: bool) -> dict[str, Any]:
+def build_without_spills(
+    request: plan.Request, folder: Path, *, simulator: bool, runtime: bool = True
+) -> dict[str, Any]:
     """Returns the manifest, which then lists no kernel that was left out."""
     spilled: plan.Spilled = frozenset()
     manifest = render.generate(request, folder)
     while True:
-        build.compile_folder(folder, simulator=simulator)
+        build.compile_folder(folder, simulator=simulator, runtime=runtime)
         kernels = _kernels(manifest)
         empty = {
             (arch, x) for arch in manifest["architectures"] for x in build.left_out(folder, arch)

@@ -31,6 +31,7 @@ def generate(request: Request, folder: Path, spilled: Spilled = frozenset()) -> 
     """Writes only what changed, so that a build redoes only that. Returns the manifest."""
     planned = libraries(request, spilled)
     known = [name for library in planned for name in library.names]
+    known += (name for _, name in spilled)
     for name in sorted((request.only or set()) - set(known)):
         raise unknown("kernel", name, known)
     files: dict[str, str] = {}
@@ -61,7 +62,12 @@ def generate(request: Request, folder: Path, spilled: Spilled = frozenset()) -> 
             architectures=",".join(each.architecture.name for each in planned),
         )
     files["manifest.cmake"] = _render("manifest.cmake.j2", libraries=planned, built=built)
-    manifest = {"generator": _STAMP, **describe(planned), "files": sorted(files)}
+    manifest = {
+        "generator": _STAMP,
+        **describe(planned),
+        "spilled": sorted(spilled),
+        "files": sorted(files),
+    }
     files[MANIFEST] = json.dumps(manifest, indent=1) + "\n"
     _write(folder, files)
     return manifest

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import gemmsmith
-from gemmsmith import build
+from gemmsmith import replan
 from gemmsmith.errors import ConfigError
-from gemmsmith.generator import hardware, plan, render
+from gemmsmith.generator import hardware, plan
 from gemmsmith.generator.hardware import SIMDS_PER_CU
 from gemmsmith.generator.kernel import Kernel
 from gemmsmith.inspection import banks, code_object, flow
@@ -31,18 +31,16 @@ def inspect(request: plan.Request, folder: Path) -> dict[str, list[Report]]:
     for architecture in map(hardware.architecture, request.architectures):
         if architecture.vendor != "amd":
             raise ConfigError(f"inspect reads AMD code objects; for {architecture.name}, use ncu")
-    render.generate(request, folder)
-    build.compile_folder(folder, simulator=True, runtime=False)
+    manifest = replan.build_without_spills(request, folder, simulator=True, runtime=False)
+    spilled = frozenset(map(tuple, manifest["spilled"]))
     reports = {}
-    for library in plan.libraries(request):
+    for library in plan.libraries(request, spilled):
         name = library.architecture.name
         simulator = gemmsmith.Device(name, folder)
-        left_out = build.left_out(folder, name)  # the build has said why
         reports[name] = [
             _report(each.kernel, folder / name / f"{each.kernel.name}.hsaco", simulator)
             for each in library.plans
-            if each.kernel.name not in left_out
-            and (request.only is None or each.kernel.name in request.only)
+            if request.only is None or each.kernel.name in request.only
         ]
     return reports
 
