@@ -204,6 +204,7 @@ def test_options_fill_in_what_a_row_leaves_open(read):
         ("m,n,k,op\n1,1,1,grouped_m", "line 2: count is ''"),
         ("m,n,k\n4.000,16,16", "line 2: m is '4.000', but must be a plain number"),
         ('m,n,k,note\n1,1,1,"open\n2,2,2,', "line 1: in the next row, .*; check its quotes"),
+        ("m,n,k\n#DIV/0!,1,1\n2,2,2", "line 2: m is '#div/0!'"),
         ("m,n,k\n", "there is no shape"),
         (SHAPES.encode("utf-16"), "save it as UTF-8"),
         pytest.param("".join(f"{m},1,1\n" for m in range(100_001)), "than the limit", id="long"),

@@ -21,6 +21,7 @@ from gemmsmith.errors import ConfigError
 from gemmsmith.generator import names, plan, render
 from gemmsmith.verification import sweep
 
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 _MAX_JOBS = 8  # each opens the GPU
 
 
@@ -132,6 +133,8 @@ def sweeps(target: Target, arguments: Namespace) -> Iterator[tuple[str, str | No
             idle.put(worker)
 
     threads = ThreadPoolExecutor(jobs)
+    blas_threads = os.environ.get(_BLAS_THREADS, "")
+    os.environ[_BLAS_THREADS] = "1"  # for the workers, whose idle threads would spin
     try:
         futures = {threads.submit(check, each): each["name"] for each in target.kernels}
         for number, future in enumerate(as_completed(futures), 1):
@@ -140,6 +143,7 @@ def sweeps(target: Target, arguments: Namespace) -> Iterator[tuple[str, str | No
             print(f"[{number}/{len(futures)}] {verdict} {name}", file=sys.stderr)
             yield name, error
     finally:
+        os.environ[_BLAS_THREADS] = blas_threads
         threads.shutdown(wait=False, cancel_futures=True)
         for worker in workers:
             worker.close()

@@ -16,6 +16,8 @@ from gemmsmith.generator import yaml_file
 
 MAX_BYTES = 64 << 20  # a log has a line for every call
 MAX_LINES = 100_000  # that differ
+# A row that begins with a spreadsheet's error is no comment.
+_COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/A)|sep=|```)")
 _SIZES = re.compile(r'\b\d+("?[,;\t| ]+"?\d+){2}')
 _DELIMITERS = ",;\t| "
 
@@ -54,9 +56,7 @@ def read(path: Path, **defaults: list[str]) -> list[tuple[str, Shape]]:
 def _records(text: str) -> Iterator[tuple[int, Cells, bool]]:
     """With their line numbers, and whether a library wrote them among its other output."""
     lines = [
-        ""
-        if line.lstrip().startswith(("#", "sep=", "```")) or not line.strip(",;|:- \t\n")
-        else line
+        "" if _COMMENT.match(line) or not line.strip(",;|:- \t\n") else line
         for line in io.StringIO(re.sub('" +(?=[,;\t\n])', '"', text), newline=None)
     ]
     if len(set(lines)) > MAX_LINES:
