@@ -116,10 +116,11 @@ class TensorCopier {
   }
 
   GS_DEVICE void copy_boxes(Tile target, u32 tile, int lines, int bytes) const {
+    const int first = pinned(first_line_);  // or each box of each stage holds a scalar register
     GS_UNROLL
     for (int line = 0; line < kLines; line += kBoxLines) {
       copy_box<kBoxLines, Tile::kRowBytes, Tile::kPadding>(
-          target.at(first_line_, 0, line), line_at(tile, line), stride_, lines - line, bytes);
+          target.at(first, 0, line), line_at(tile, line), stride_, lines - line, bytes);
     }
   }
 
