@@ -10,7 +10,8 @@ from typing import Any
 import torch
 
 import gemmsmith
-from gemmsmith.calls.prepared import Options, Prepared
+from gemmsmith.calls.options import Options
+from gemmsmith.calls.prepared import Prepared
 from measure import Way
 from workloads import Inputs, Workload
 
