@@ -143,7 +143,8 @@ function(_gemmsmith_try_clang)
   set(refusal "")
   if(NOT version)
     set(refusal "is not a clang that runs")
-  elseif(version VERSION_LESS 20)
+  elseif(version VERSION_LESS 20 OR (target MATCHES "^gfx125" AND version VERSION_LESS 22))
+    # Clang 21 compiles gfx1250's builtin layer, but has none of its matrix instructions.
     set(refusal "is clang ${version}")
   else()
     execute_process(

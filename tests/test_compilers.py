@@ -80,7 +80,7 @@ def test_a_compiler_that_fails_is_passed_over(clangs):
 )
 @pytest.mark.parametrize("named", [False, True])
 def test_the_newer_compiler_is_named(clangs, monkeypatch, architecture, version, needed, named):
-    path = clangs("bin/clang++", version, broken=True)
+    path = clangs("bin/clang++", version, broken=architecture == "gfx950")
     if named:
         clangs("bin/clang++-22", 22)  # the user's choice is never replaced
         monkeypatch.setenv("GEMMSMITH_HIP_COMPILER", "clang++")
