@@ -7,6 +7,7 @@ import argparse
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -26,17 +27,19 @@ def sample(library: plan.Library) -> frozenset[str]:
     return frozenset((*heaviest.values(), library.helpers[0].name))
 
 
-def faults(folder: Path, architecture: str) -> Iterator[str]:
-    left_out = build.left_out(folder, architecture)
-    built = [x for x in (folder / architecture).glob("*.hsaco") if x.stem not in left_out]
-    counts = {
-        "left out": len(left_out),
-        "with scratch": sum(
-            code_object.metadata(x)["private_segment_fixed_size"] > 0 for x in built
-        ),
-        "with errata": len(errata.check_folder(folder, architecture)),
-    }
-    return (f"{count} {what}" for what, count in counts.items() if count)
+def faults(path: Path, architecture: str) -> Iterator[str]:
+    if not path.stat().st_size:
+        yield "left out"
+        return
+    if code_object.metadata(path)["private_segment_fixed_size"]:
+        yield "with scratch"
+    try:
+        code = code_object.disassemble(path)
+    except BuildError:  # llvm-objdump is older than the compiler
+        yield "not disassembled"
+        return
+    if errata.violations(code, hardware.architecture(architecture).family):
+        yield "with errata"
 
 
 def cell(architecture: str, whole: bool, folder: Path) -> str:
@@ -52,7 +55,9 @@ def cell(architecture: str, whole: bool, folder: Path) -> str:
     render.generate(replace(request, only=names), folder)
     build.compile_folder(folder, runtime=False)
     extent = f"**all {len(names)}**" if whole else f"sample of {len(names)}"
-    return ", ".join((extent, *faults(folder, architecture)))
+    objects = (folder / architecture / f"{name}.hsaco" for name in sorted(names))
+    counts = Counter(fault for path in objects for fault in faults(path, architecture))
+    return ", ".join((extent, *(f"{count} {fault}" for fault, count in counts.items())))
 
 
 def main() -> None:
