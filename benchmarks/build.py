@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from tabulate import tabulate
 
-from gemmsmith.generator import hardware
+from gemmsmith_codegen.config import hardware
 
 Rows = Iterator[dict[str, Any]]
 GEMMSMITH = (sys.executable, "-m", "gemmsmith")

@@ -19,7 +19,7 @@ import peers
 import race
 import report
 import suites
-from gemmsmith.generator import hardware, names
+from gemmsmith_codegen.config import hardware, names
 from worker import Worker
 from workloads import Workload
 

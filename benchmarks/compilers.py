@@ -14,13 +14,15 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from gemmsmith import build
-from gemmsmith.errors import BuildError
-from gemmsmith.generator import hardware, plan, render
 from gemmsmith.inspection import code_object, errata
+from gemmsmith.libraries import build
+from gemmsmith_codegen import emit
+from gemmsmith_codegen.config import hardware
+from gemmsmith_codegen.errors import BuildError
+from gemmsmith_codegen.plan import planner
 
 
-def sample(library: plan.Library) -> frozenset[str]:
+def sample(library: planner.Library) -> frozenset[str]:
     """For each pipeline and loader, the kernel nearest its register limit; and one helper."""
     by_pressure = sorted(library.plans, key=lambda each: each.registers / each.register_limit)
     heaviest = {(each.kernel.pipeline, each.loader): each.kernel.name for each in by_pressure}
@@ -49,10 +51,10 @@ def cell(architecture: str, whole: bool, folder: Path) -> str:
         if needed := re.search(r"needs clang \d+", str(error)):
             return needed[0]
         raise
-    request = plan.Request((architecture,))
-    [library] = plan.libraries(request)
+    request = planner.Request((architecture,))
+    [library] = planner.libraries(request)
     names = frozenset(library.names) if whole else sample(library)
-    render.generate(replace(request, only=names), folder)
+    emit.generate(replace(request, only=names), folder)
     build.compile_folder(folder, runtime=False)
     extent = f"**all {len(names)}**" if whole else f"sample of {len(names)}"
     objects = (folder / architecture / f"{name}.hsaco" for name in sorted(names))

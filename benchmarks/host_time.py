@@ -9,8 +9,9 @@ from pathlib import Path
 import torch
 
 import gemmsmith
-from gemmsmith import build, cache
-from gemmsmith.generator import plan, render
+from gemmsmith.libraries import build, cache
+from gemmsmith_codegen import emit
+from gemmsmith_codegen.plan import planner
 
 SIZES = ((16, 256, 256), (512, 512, 512))
 HERE = Path(__file__).parent
@@ -46,7 +47,7 @@ def from_python(m: int, n: int, k: int) -> None:
 def from_c(folder: Path) -> None:
     """With the kernels that Python's calls have put in the cache."""
     architecture = gemmsmith.Device(0).architecture
-    render.generate(plan.Request((architecture,), only=frozenset()), folder)
+    emit.generate(planner.Request((architecture,), only=frozenset()), folder)
     build.compile_folder(folder, code_objects=False)
     compiler = ["hipcc", "-xhip"] if torch.version.hip else ["nvcc", "-arch=native"]
     options = ["-O2", f"-I{HERE.parent}/runtime/include", f"-L{folder}", "-lgemmsmith"]

@@ -24,7 +24,7 @@ function(gemmsmith_add_kernels name)
   endif()
   cmake_path(ABSOLUTE_PATH arg_OUTPUT_DIRECTORY BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   file(GLOB_RECURSE inputs CONFIGURE_DEPENDS
-    "${root}/configs/*.yaml" "${root}/templates/*.j2" "${root}/codegen/gemmsmith/generator/*.py")
+    "${root}/configs/*.yaml" "${root}/templates/*.j2" "${root}/codegen/*.py")
   list(REMOVE_ITEM arg_CONFIG "")
   list(TRANSFORM arg_CONFIG PREPEND --config=)
   string(REGEX REPLACE "(^|;)(--config|--shapes|--tuned);" "\\1\\2=" given "${arg_OPTIONS}")
@@ -42,7 +42,7 @@ function(gemmsmith_add_kernels name)
   _gemmsmith_find_python("${root}")
   list(JOIN arg_TARGETS "," targets)
   execute_process(
-    COMMAND "${CMAKE_COMMAND}" -E env "PYTHONPATH=${root}/codegen:$ENV{PYTHONPATH}"
+    COMMAND "${CMAKE_COMMAND}" -E env "PYTHONPATH=${root}/python:${root}/codegen:$ENV{PYTHONPATH}"
             "${GEMMSMITH_PYTHON}" -m gemmsmith generate "--arch=${targets}"
             "--out=${arg_OUTPUT_DIRECTORY}" ${options}
     RESULT_VARIABLE failed ERROR_VARIABLE cause)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from gemmsmith.generator import config, hardware, names, plan
+from gemmsmith_codegen.config import hardware, kernel_sets, names
+from gemmsmith_codegen.plan import planner
 
 _VERIFIED = {"amd": "simulated, compiled", "nvidia": "simulated, run on an H100"}
 # The types and scales that each column promises.
@@ -17,7 +18,7 @@ _COLUMNS = {
 }
 
 
-def _row(library: plan.Library) -> dict[str, str]:
+def _row(library: planner.Library) -> dict[str, str]:
     architecture = library.architecture
     row = {"Architecture": architecture.name, "Family": architecture.family}
     general = [each.kernel for each in library.plans if each.kernel.layout == "any"]
@@ -34,13 +35,13 @@ def _row(library: plan.Library) -> dict[str, str]:
 
 
 def pages() -> dict[Path, str]:
-    rows = map(_row, plan.libraries(plan.Request(hardware.architecture_names())))
+    rows = map(_row, planner.libraries(planner.Request(hardware.architecture_names())))
     folder = Path(__file__).parent
     table = f"<!-- generated -->\n\n{tabulate(rows, 'keys', 'github')}\n\n<!-- end -->"
     support = folder / "support.md"
     return {
         support: re.sub("(?s)<!-- generated -->.*<!-- end -->", table, support.read_text()),
-        folder / "config.schema.json": json.dumps(config.schema(), indent=1) + "\n",
+        folder / "kernel_sets.schema.json": json.dumps(kernel_sets.schema(), indent=1) + "\n",
     }
 
 

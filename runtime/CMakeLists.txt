@@ -19,7 +19,7 @@ set_target_properties(gemmsmith_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
 if(SKBUILD)
-  add_subdirectory(python)
+  add_subdirectory(../python/native "${PROJECT_BINARY_DIR}/native")
   return()
 endif()
 

@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, settings
 
 import builds
 import harness
-from gemmsmith import build
-from gemmsmith.generator import render
+from gemmsmith.libraries import build
+from gemmsmith_codegen import emit
 
 os.environ.setdefault("GEMMSMITH_CACHE", str(Path(__file__).parents[1] / "build" / "cache"))
 os.environ["GEMMSMITH_TUNED"] = str(Path(__file__).with_name("absent.yaml"))  # not the user's table
@@ -35,7 +35,7 @@ def pytest_configure(config):
     library = config.getoption("library")
     harness.configure(config.getoption("arch"), config.getoption("full"), library)
     if library:
-        built = json.loads((library / render.MANIFEST).read_text())["architectures"]
+        built = json.loads((library / emit.MANIFEST).read_text())["architectures"]
         if set(harness.RUN.architectures or built) != {harness.gpu()}:
             with filelock.FileLock(library / "simulator.lock"):
                 switches = {"code_objects": False, "simulator": True, "runtime": False}

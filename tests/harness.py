@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import gemmsmith
-from gemmsmith import _native, gpus
-from gemmsmith.generator import hardware, names
+from gemmsmith import _native
+from gemmsmith.calls import gpus
 from gemmsmith.verification.checks import (  # noqa: F401
     assert_exact,
     assert_written_only,
@@ -29,6 +29,7 @@ from gemmsmith.verification.operands import (  # noqa: F401
     operands,
     reals,
 )
+from gemmsmith_codegen.config import hardware, names
 
 ROOT = Path(__file__).parents[1]
 # One of each pipeline family and wave size.

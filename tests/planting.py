@@ -6,9 +6,10 @@ import shutil
 import yaml
 
 import gemmsmith
-from gemmsmith import build
-from gemmsmith.generator import plan, render
-from gemmsmith.paths import PROJECT
+from gemmsmith.libraries import build
+from gemmsmith_codegen import emit
+from gemmsmith_codegen.paths import PROJECT
+from gemmsmith_codegen.plan import planner
 
 
 class Planter:
@@ -22,11 +23,11 @@ class Planter:
         """The source of the config entry's kernel. `kernel` and `manifest` then describe it."""
         config = self._sources / "config.yaml"
         config.write_text(yaml.safe_dump({"kernels": [entry]}))
-        (library,) = plan.libraries(plan.Request((architecture,), config))
+        (library,) = planner.libraries(planner.Request((architecture,), config))
         self.kernel = library.plans[0].kernel
         helpers = (each.name for each in library.helpers if not each.formula)
-        request = plan.Request((architecture,), config, only={self.kernel.name, *helpers})
-        described = render.generate(request, self._sources)["architectures"][architecture]
+        request = planner.Request((architecture,), config, only={self.kernel.name, *helpers})
+        described = emit.generate(request, self._sources)["architectures"][architecture]
         self.manifest = described["kernels"][0]
         self._path = self._sources / architecture / f"{self.kernel.name}.hip"
         return self._path.read_text()

@@ -150,7 +150,7 @@ def test_autograd_notices_an_overwritten_output():
 
 
 def test_repeats_skip_python_and_follow_every_argument(monkeypatch):
-    from gemmsmith.calls import eager
+    from gemmsmith.calls.pytorch import eager
 
     checked = []
     monkeypatch.setattr(

@@ -11,9 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from gemmsmith import build, cache
-from gemmsmith.errors import BuildError
-from gemmsmith.storage import folders, location
+from gemmsmith.libraries import build, cache, folders, location
+from gemmsmith_codegen.errors import BuildError
 from test_tuned import NO_DEFAULT, table
 
 KERNELS = ["pack_8bit", "pack_16bit", "pack_32bit", "upload_list"]

@@ -13,7 +13,7 @@ import gemmsmith
 import harness
 from gemmsmith import reference
 from gemmsmith.calls.prepared import Options, Prepared
-from gemmsmith.generator import hardware
+from gemmsmith_codegen.config import hardware
 from harness import assert_exact, check, operands
 
 BF16 = ml_dtypes.bfloat16

@@ -11,10 +11,11 @@ import builds
 import gemmsmith
 import harness
 from builds import write_script
-from gemmsmith import build
-from gemmsmith.errors import BuildError
-from gemmsmith.generator import plan, render
 from gemmsmith.inspection import code_object
+from gemmsmith.libraries import build
+from gemmsmith_codegen import emit
+from gemmsmith_codegen.errors import BuildError
+from gemmsmith_codegen.plan import planner
 from harness import ROOT
 
 ON_STACK = "volatile int stack[64]; stack[thread_id() % 64] = 1; await_previous_kernel();"
@@ -105,8 +106,8 @@ message(STATUS "${{GEMMSMITH_PYTHON}}")""")
 def test_a_tile_taller_than_a_tma_box(tmp_path):
     entry = {"tile": [384, 64, 64], "dtypes": ["bf16"]}
     entries = (entry, entry | {"cluster": [1, 2]}, entry | {"pipeline": "wgmma"})
-    request = plan.Request(("sm_90",), config_of(tmp_path, *entries))
-    manifest = render.generate(request, tmp_path)
+    request = planner.Request(("sm_90",), config_of(tmp_path, *entries))
+    manifest = emit.generate(request, tmp_path)
     [pruned] = manifest["architectures"]["sm_90"]["pruned"]
     assert pruned["entry"] == 3
     assert "at most 256 rows" in pruned["reason"]
@@ -114,7 +115,7 @@ def test_a_tile_taller_than_a_tma_box(tmp_path):
     assert [kernel["pipeline"] == "wgmma" for kernel in kernels] == [False, True]
 
     only = frozenset(kernel["name"] for kernel in kernels)
-    render.generate(plan.Request(("sm_90",), request.config, only=only), tmp_path)
+    emit.generate(planner.Request(("sm_90",), request.config, only=only), tmp_path)
     on_gpu = harness.gpu() == "sm_90"
     build.compile_folder(tmp_path, code_objects=on_gpu, simulator=not on_gpu, runtime=False)
     device = gemmsmith.Device(0 if on_gpu else "sm_90", tmp_path)
@@ -125,7 +126,7 @@ def test_a_tile_taller_than_a_tma_box(tmp_path):
 def test_a_tile_with_too_much_to_transpose_is_refused_by_the_planner(tmp_path):
     heavy = {"tile": [80, 48, 512], "dtypes": ["fp8"], "layouts": ["crr"]}
     config = config_of(tmp_path, heavy, heavy | {"tile": [80, 48, 128]})
-    [library] = plan.libraries(plan.Request(("gfx1250",), config))
+    [library] = planner.libraries(planner.Request(("gfx1250",), config))
     [pruned] = library.pruned
     assert pruned.entry == 1
     assert "use a smaller tile or more waves" in pruned.reason
@@ -137,7 +138,7 @@ def test_the_compiler_is_not_asked_to_interleave_a_huge_loop(tmp_path):
         {"tile": [256, 160, 128], "dtypes": ["bf16"], "layouts": ["rrr"]},
         {"tile": [128, 160, 64], "dtypes": ["bf16"], "layouts": ["rrr"]},
     )
-    manifest = render.generate(plan.Request(("gfx1250",), config_of(tmp_path, *entries)), tmp_path)
+    manifest = emit.generate(planner.Request(("gfx1250",), config_of(tmp_path, *entries)), tmp_path)
     sources = (tmp_path / "gfx1250" / f"{x['name']}.hip" for x in own_kernels(manifest, "gfx1250"))
     assert ["interleave<" in path.read_text() for path in sources] == [False, True]
 

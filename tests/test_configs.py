@@ -9,8 +9,10 @@ import yaml
 
 from gemmsmith import cli
 from gemmsmith.cli import shape_files
-from gemmsmith.errors import ConfigError
-from gemmsmith.generator import config, hardware, names, plan, render, tuned
+from gemmsmith_codegen import emit
+from gemmsmith_codegen.config import hardware, kernel_sets, names, tuned
+from gemmsmith_codegen.errors import ConfigError
+from gemmsmith_codegen.plan import planner
 from harness import ROOT
 
 CLEAN = """\
@@ -46,7 +48,7 @@ def file(tmp_path):
 
 
 def planned(path, *architectures):
-    return plan.libraries(plan.Request(architectures or ("gfx942",), path))
+    return planner.libraries(planner.Request(architectures or ("gfx942",), path))
 
 
 @pytest.mark.parametrize(
@@ -62,7 +64,7 @@ def planned(path, *architectures):
     ],
 )
 def test_a_config_as_people_save_it(file, text):
-    assert config.load(file(text)).entries == config.load(file(CLEAN)).entries
+    assert kernel_sets.load(file(text)).entries == kernel_sets.load(file(CLEAN)).entries
 
 
 def entry(keys):
@@ -120,7 +122,7 @@ def test_only_an_entry_that_fits_nowhere_is_warned_of(file, capsys):
 
 
 def test_the_schema_takes_our_configs_and_refuses_mistakes():
-    schema = json.loads((ROOT / "docs" / "config.schema.json").read_text())
+    schema = json.loads((ROOT / "docs" / "kernel_sets.schema.json").read_text())
     for path in (ROOT / "configs" / "kernels").iterdir():
         jsonschema.validate(yaml.safe_load(path.read_text()), schema)
     for keys in ("tile: [1, 2]", "tile: [1, 2, 3], dtypes: [f61]", "tile: [1, 2, 3], wave: 1"):
@@ -167,7 +169,7 @@ def drawn_entry(chance):
     optional = {
         "ops": ["grouped"],
         "layouts": [chance.choice(names.LAYOUTS)],
-        "memory_ops": [chance.choice(config.MEMORY_OPS)],
+        "memory_ops": [chance.choice(kernel_sets.MEMORY_OPS)],
         "waves": sizes(2, 1, 2, 2, 3, 4, 8, 32),
         "pipeline": chance.choice(config.PIPELINES),
         "epilogue": "direct",
@@ -187,7 +189,7 @@ def test_any_well_formed_entry_is_rendered_or_pruned(file, tmp_path):
     chance = random.Random(0)
     path = file(json.dumps({"kernels": [drawn_entry(chance) for _ in range(200)]}))
     one_of_each = {hardware.architecture(n).family: n for n in hardware.architecture_names()}
-    manifest = render.generate(plan.Request(tuple(one_of_each.values()), path), tmp_path / "out")
+    manifest = emit.generate(planner.Request(tuple(one_of_each.values()), path), tmp_path / "out")
     for library in manifest["architectures"].values():
         assert library["pruned"]
         assert any(kernel["source"] == path.name for kernel in library["kernels"])

@@ -9,9 +9,11 @@ import pytest
 
 import harness
 import sweep
-from gemmsmith import build
-from gemmsmith.generator import epilogues, hardware, names, plan, render
 from gemmsmith.inspection import code_object, errata, report
+from gemmsmith.libraries import build
+from gemmsmith_codegen import emit
+from gemmsmith_codegen.config import epilogues, hardware, names
+from gemmsmith_codegen.plan import planner
 
 FAMILIES = ("gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250")
 AMD = [name for name in hardware.architecture_names() if name.startswith("gfx")]
@@ -48,7 +50,7 @@ def assert_builds_cleanly(folder, architecture, kernels):
 def test_each_architecture_gets_its_own_instruction(tmp_path):
     config = tmp_path / "pair.yaml"
     config.write_text(PAIR)
-    manifest = render.generate(plan.Request(("gfx942", "gfx1250"), config), tmp_path)
+    manifest = emit.generate(planner.Request(("gfx942", "gfx1250"), config), tmp_path)
     build.compile_folder(tmp_path, runtime=False)
     for name, opcode in (
         ("gfx942", "v_mfma_f32_32x32x8_f16"),
@@ -83,10 +85,10 @@ def other_vector_limit(kernel):
 def test_main_loops(name, folder):
     if name not in FAMILIES and not harness.RUN.full:
         pytest.skip("a sibling runs with --full")
-    (library,) = plan.libraries(plan.Request((name,)))
+    (library,) = planner.libraries(planner.Request((name,)))
     kernels = large_kernels(library)
     uploads = [helper.name for helper in library.helpers if helper.role == "upload"]
-    request = plan.Request((name,), only=frozenset([*kernels, *uploads]))
+    request = planner.Request((name,), only=frozenset([*kernels, *uploads]))
     reports = report.inspect(request, folder)[name]
     assert len(reports) == len(kernels) > 0
     for found in reports:
@@ -106,12 +108,12 @@ def test_main_loops(name, folder):
 def test_twins_need_no_scratch(name, tmp_path):
     """With --full, every twin."""
     formulas = (sweep.PLAIN, sweep.GATED, epilogues.SWIGLU)
-    request = plan.Request((name,), epilogues=formulas, scales=names.SCALES)
-    kernels = [each.kernel for each in plan.libraries(request)[0].plans]
+    request = planner.Request((name,), epilogues=formulas, scales=names.SCALES)
+    kernels = [each.kernel for each in planner.libraries(request)[0].plans]
     twins = [kernel.name for kernel in kernels if kernel.formula or kernel.scales]
     sample = [next(x for x in twins if re.fullmatch(pattern, x)) for pattern in TWINS[name]]
     only = frozenset(twins if harness.RUN.full else sample)
-    render.generate(dataclasses.replace(request, only=only), tmp_path)
+    emit.generate(dataclasses.replace(request, only=only), tmp_path)
     assert_builds_cleanly(tmp_path, name, only)
 
 
@@ -128,11 +130,11 @@ def test_registers_are_in_the_banks_that_the_compiler_meant(tmp_path, monkeypatc
     assembler = "+-Xclangas +-target-feature +-Xclangas +-real-true16"
     monkeypatch.setenv("CCC_OVERRIDE_OPTIONS", f"# +-save-temps {assembler}")
     monkeypatch.chdir(tmp_path)  # the search for a compiler then saves its files too
-    request = plan.Request(("gfx1250",), epilogues=(epilogues.SWIGLU,), scales=names.SCALES)
+    request = planner.Request(("gfx1250",), epilogues=(epilogues.SWIGLU,), scales=names.SCALES)
     pattern = ".*" if harness.RUN.full else "gemm_i8_rrr.*_blocks"
-    kernels = [each.kernel.name for each in plan.libraries(request)[0].plans]
+    kernels = [each.kernel.name for each in planner.libraries(request)[0].plans]
     only = frozenset(name for name in kernels if re.match(pattern, name))
-    render.generate(dataclasses.replace(request, only=only), tmp_path)
+    emit.generate(dataclasses.replace(request, only=only), tmp_path)
     build.compile_folder(tmp_path, runtime=False)
     compared = 0
     for path in (tmp_path / "gfx1250").glob("*.hsaco"):
@@ -149,9 +151,11 @@ def test_transposing_tiles_near_the_register_limit(tmp_path):
     config = tmp_path / "tight.yaml"
     entries = [{"dtypes": "f16", "layouts": "crr", "tile": x} for x in ("128x128x64", "192x128x32")]
     config.write_text(json.dumps({"kernels": entries}))
-    kernels = [each.kernel for each in plan.libraries(plan.Request(("gfx1100",), config))[0].plans]
+    kernels = [
+        each.kernel for each in planner.libraries(planner.Request(("gfx1100",), config))[0].plans
+    ]
     only = frozenset(kernel.name for kernel in kernels if kernel.source == config.name)
-    render.generate(plan.Request(("gfx1100",), config, only=only), tmp_path)
+    emit.generate(planner.Request(("gfx1100",), config, only=only), tmp_path)
     assert len(only) == len(entries)
     assert_builds_cleanly(tmp_path, "gfx1100", only)
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import gemmsmith
 import harness
 from gemmsmith import Epilogue, reference
-from gemmsmith.errors import ConfigError
-from gemmsmith.generator import epilogues, expressions
+from gemmsmith_codegen.config import epilogues, expressions
+from gemmsmith_codegen.errors import ConfigError
 
 # Keywords of harness.operands, and of the call.
 FORMS = {

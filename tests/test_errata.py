@@ -6,10 +6,12 @@ import re
 import pytest
 
 import harness
-from gemmsmith import build
-from gemmsmith.errors import BuildError
-from gemmsmith.generator import epilogues, hardware, names, plan, render
 from gemmsmith.inspection import code_object, errata
+from gemmsmith.libraries import build
+from gemmsmith_codegen import emit
+from gemmsmith_codegen.config import epilogues, hardware, names
+from gemmsmith_codegen.errors import BuildError
+from gemmsmith_codegen.plan import planner
 
 AMD = [name for name in hardware.architecture_names() if name.startswith("gfx")]
 PROLOGUE = "v_nop; global_prefetch_b8 v0, s[64:65] scope:SCOPE_SE; "
@@ -188,15 +190,15 @@ SAMPLES = {
 @pytest.mark.parametrize("name", [pytest.param(x, marks=harness.needs(x)) for x in SAMPLES])
 def test_kernels_and_helpers_obey(name, tmp_path):
     """With --full, all the default ones. test_disassembly.py checks those that it builds."""
-    request = plan.Request((name,), epilogues=(epilogues.SWIGLU,), scales=names.SCALES)
-    (library,) = plan.libraries(request)
+    request = planner.Request((name,), epilogues=(epilogues.SWIGLU,), scales=names.SCALES)
+    (library,) = planner.libraries(request)
     candidates = [each.name for each in (*library.helpers, *(x.kernel for x in library.plans))]
     patterns = SAMPLES[name].split("|")
     only = frozenset(next(x for x in candidates if re.fullmatch(each, x)) for each in patterns)
     if harness.RUN.full:
-        (defaults,) = plan.libraries(plan.Request((name,)))
+        (defaults,) = planner.libraries(planner.Request((name,)))
         only |= {each.name for each in (*library.helpers, *(x.kernel for x in defaults.plans))}
-    render.generate(dataclasses.replace(request, only=only), tmp_path)
+    emit.generate(dataclasses.replace(request, only=only), tmp_path)
     build.compile_folder(tmp_path, runtime=False)
     assert {x.stem for x in (tmp_path / name).glob("*.hsaco") if x.stat().st_size} == only
     assert errata.check_folder(tmp_path, name) == {}
@@ -208,8 +210,8 @@ def test_kernels_and_helpers_obey(name, tmp_path):
 def test_bare_barrier_is_found(name, tmp_path):
     config = tmp_path / "single.yaml"
     config.write_text("kernels: [{dtypes: [f16], tile: [64, 64, 64], pipeline: single}]")
-    kernel = plan.libraries(plan.Request((name,), config))[0].plans[0].kernel.name
-    render.generate(plan.Request((name,), config, only=frozenset([kernel])), tmp_path)
+    kernel = planner.libraries(planner.Request((name,), config))[0].plans[0].kernel.name
+    emit.generate(planner.Request((name,), config, only=frozenset([kernel])), tmp_path)
     path = tmp_path / name / f"{kernel}.hip"
     path.write_text(path.read_text().replace("barrier();", "__builtin_amdgcn_s_barrier();", 1))
     build.compile_folder(tmp_path, runtime=False)
@@ -219,7 +221,7 @@ def test_bare_barrier_is_found(name, tmp_path):
 @harness.needs("gfx1100")
 def test_dual_issue_is_found_in_a_helper(tmp_path, monkeypatch):
     monkeypatch.setenv("CCC_OVERRIDE_OPTIONS", "# s/-amdgpu-enable-vopd=0/-amdgpu-enable-vopd=1/")
-    render.generate(plan.Request(("gfx1100",), only=frozenset(["reduce_gemm_f32"])), tmp_path)
+    emit.generate(planner.Request(("gfx1100",), only=frozenset(["reduce_gemm_f32"])), tmp_path)
     build.compile_folder(tmp_path, runtime=False)
     found = errata.check_folder(tmp_path, "gfx1100")["reduce_gemm_f32"]
     assert {each.rule for each in found} == {"dual-issue-parity"}

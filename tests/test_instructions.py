@@ -7,8 +7,10 @@ import yaml
 
 import harness
 import sweep
-from gemmsmith import build
-from gemmsmith.generator import hardware, names, plan, render
+from gemmsmith.libraries import build
+from gemmsmith_codegen import emit
+from gemmsmith_codegen.config import hardware, names
+from gemmsmith_codegen.plan import planner
 
 # Together they have the whole catalogue, in both encodings of fp8.
 ARCHITECTURES = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250", "sm_90")
@@ -29,7 +31,7 @@ def entries():
     def key(architecture, instruction, dtype):
         return instruction, dtype.name, dtype.is_fp8 and architecture.fp8
 
-    libraries = plan.libraries(plan.Request(ARCHITECTURES))
+    libraries = planner.libraries(planner.Request(ARCHITECTURES))
     kernels = (each.kernel for library in libraries for each in library.plans)
     used = {key(kernel.architecture, kernel.instruction, kernel.dtype) for kernel in kernels}
     found = {
@@ -64,13 +66,13 @@ def work(tmp_path_factory):
 def test_unused_instructions(architecture, tmp_path, work):
     config = tmp_path / "unused.yaml"
     config.write_text(yaml.safe_dump({"kernels": entries()[architecture]}))
-    described = render.describe(plan.libraries(plan.Request((architecture,), config)))
+    described = emit.describe(planner.libraries(planner.Request((architecture,), config)))
     library = described["architectures"][architecture]
     kernels = [kernel for kernel in library["kernels"] if kernel["source"] == config.name]
     assert len(kernels) == len(entries()[architecture]), library["pruned"]
 
     only = frozenset([*library["helpers"], *(kernel["name"] for kernel in kernels)])
-    render.generate(plan.Request((architecture,), config, only=only), tmp_path)
+    emit.generate(planner.Request((architecture,), config, only=only), tmp_path)
     build.compile_folder(tmp_path, simulator=True, runtime=False, work=work)
     for kernel in kernels:
         sweep.check_kernel(harness.device(architecture, tmp_path), kernel)

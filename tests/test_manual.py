@@ -9,8 +9,9 @@ import builds
 import gemmsmith
 import harness
 import sweep
-from gemmsmith import build
-from gemmsmith.generator import plan, render
+from gemmsmith.libraries import build
+from gemmsmith_codegen import emit
+from gemmsmith_codegen.plan import planner
 
 pytestmark = harness.needs("gfx942")
 PAGE = (harness.ROOT / "docs" / "epilogues.md").read_text()
@@ -28,8 +29,8 @@ def test_from_python(config):
 
 
 def test_from_c_and_in_a_sweep(config, installed, tmp_path):
-    request = plan.Request(("gfx942",), config, ("gemm",), ("f32",), ("rcr",))
-    kernels = render.generate(request, tmp_path)["architectures"]["gfx942"]["kernels"]
+    request = planner.Request(("gfx942",), config, ("gemm",), ("f32",), ("rcr",))
+    kernels = emit.generate(request, tmp_path)["architectures"]["gfx942"]["kernels"]
     build.compile_folder(tmp_path, code_objects=False, simulator=True, runtime=False)
     (tmp_path / "manual.h").write_text(BLOCKS["c"])
     program = builds.c_program(builds.PROGRAMS / "epilogue.c", installed, tmp_path, f"-I{tmp_path}")

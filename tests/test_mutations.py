@@ -10,7 +10,7 @@ import pytest
 import harness
 import planting
 import sweep
-from gemmsmith.generator.kernel import PIPELINES
+from gemmsmith_codegen.plan.kernel import PIPELINES
 
 SUBJECTS = {
     "single": ("gfx942", {"pipeline": "single"}),

@@ -9,7 +9,8 @@ import pytest
 
 import gemmsmith
 import harness
-from gemmsmith.generator import names, plan
+from gemmsmith_codegen.config import names
+from gemmsmith_codegen.plan import planner
 from test_epilogues import forms
 
 E8M0 = ml_dtypes.float8_e8m0fnu
@@ -102,13 +103,13 @@ def test_a_library_ends_in_the_general_kernels_of_its_scales(tmp_path, scales):
     config = tmp_path / "scaled.yaml"
     entry = {"dtypes": "fp8", "tile": "64x64x256", "scales": scales}
     config.write_text(json.dumps({"kernels": [entry]}))
-    own = plan.Request(("gfx950",), config)
-    narrowed = plan.Request(
+    own = planner.Request(("gfx950",), config)
+    narrowed = planner.Request(
         ("gfx950",),
         scales=(scales,) if scales else (),
         selected=frozenset({("gfx950", "gemm_fp8_rcr_16x64x256_w1x4_mfma_16x16x128_single")}),
     )
     for request in (own, narrowed):
-        kernels = (each.kernel for each in plan.libraries(request)[0].plans)
+        kernels = (each.kernel for each in planner.libraries(request)[0].plans)
         general = {(each.scales, each.memory_op) for each in kernels if each.layout == "any"}
         assert general == set(itertools.product((None, scales), ("store", "partial")))

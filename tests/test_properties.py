@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import harness
-from gemmsmith.generator import names
+from gemmsmith_codegen.config import names
 
 sizes = st.integers(0, 20) | st.integers(0, 150) | st.integers(1, 12).map(lambda n: 16 * n)
 

@@ -9,7 +9,7 @@ import pytest
 
 import harness
 from gemmsmith import Epilogue, reference
-from gemmsmith.generator import expressions
+from gemmsmith_codegen.config import expressions
 
 DATA = {
     "normal": lambda random, shape: random.normal(size=shape),

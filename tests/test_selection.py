@@ -8,11 +8,14 @@ import pytest
 
 import gemmsmith
 import harness
-from gemmsmith import build, cli
+from gemmsmith import cli
 from gemmsmith.calls.prepared import Options, Prepared
 from gemmsmith.cli import devices, timing, tune
-from gemmsmith.errors import ConfigError
-from gemmsmith.generator import plan, render, tuned
+from gemmsmith.libraries import build
+from gemmsmith_codegen import emit
+from gemmsmith_codegen.config import tuned
+from gemmsmith_codegen.errors import ConfigError
+from gemmsmith_codegen.plan import planner
 
 GENERAL = "gemm_f16_any_64x64x32_w2x2_mfma_16x16x16_single"
 # A table as the first release writes it. Every later one must read it.
@@ -98,8 +101,8 @@ def test_a_tuned_entry_overrides_the_model_for_its_problem_alone(tmp_path):
     (tmp_path / "tuned.yaml").write_text(TABLE)
     built = frozenset({f"{GENERAL}_partial", "reduce_gemm_f32"})
     entries = tuned.load_all([tmp_path / "tuned.yaml"])
-    request = plan.Request(("gfx942",), dtypes=("f16",), tuned=entries, only=built)
-    render.generate(request, tmp_path)
+    request = planner.Request(("gfx942",), dtypes=("f16",), tuned=entries, only=built)
+    emit.generate(request, tmp_path)
     build.compile_folder(tmp_path, code_objects=False, simulator=True, runtime=False)
     device = gemmsmith.Device("gfx942", tmp_path)
 
@@ -131,8 +134,8 @@ def test_a_tuned_tile_may_be_a_wider_one_narrowed(tmp_path):
     table = "version: 1\nentries:\n" + "".join(entry.format(*each) for each in kernels.items())
     (tmp_path / "tuned.yaml").write_text(table)
     entries = tuned.load_all([tmp_path / "tuned.yaml"])
-    request = plan.Request(("sm_90",), tuned=entries, only=frozenset({wide}))
-    render.generate(request, tmp_path)
+    request = planner.Request(("sm_90",), tuned=entries, only=frozenset({wide}))
+    emit.generate(request, tmp_path)
     on_gpu = harness.gpu() == "sm_90"
     build.compile_folder(tmp_path, code_objects=on_gpu, simulator=not on_gpu, runtime=False)
     device = harness.device("sm_90", tmp_path)
@@ -180,8 +183,8 @@ def test_an_interrupted_tune_keeps_its_results(architecture, tmp_path, monkeypat
     assert cli.main(command) == 0
     assert measured == [16, 48, 48]
     reported = json.loads(capsys.readouterr().out)["entries"]
-    request = plan.Request((architecture,), tuned=tuned.load_all([table]), only=frozenset())
-    render.generate(request, tmp_path)
+    request = planner.Request((architecture,), tuned=tuned.load_all([table]), only=frozenset())
+    emit.generate(request, tmp_path)
     source = (tmp_path / architecture / "dispatch_table.cpp").read_text()
     for entry in reported:
         assert "Grouping::{grouping}, {count}, {m}, {n}, {k},".format(**entry) in source

@@ -9,7 +9,7 @@ import harness
 from gemmsmith import cli
 from gemmsmith.cli import shape_files
 from gemmsmith.cli.operands import Shape
-from gemmsmith.errors import ConfigError
+from gemmsmith_codegen.errors import ConfigError
 
 SHAPES = "op,count,m,n,k,dtype,layout\ngemm,1,16,64,32,f16,rcr\ngrouped_m,8,512,64,32,bf16,rrr\n"
 

@@ -10,8 +10,10 @@ import pytest
 
 import harness
 import sweep
-from gemmsmith import cache
-from gemmsmith.generator import copied, hardware, names, plan, render
+from gemmsmith.libraries import cache
+from gemmsmith_codegen import emit
+from gemmsmith_codegen.config import hardware, names
+from gemmsmith_codegen.plan import direct_to_lds, planner
 from sweep import GATED, PLAIN
 
 FUSIONS = (
@@ -28,7 +30,7 @@ def everyday_twin_features(family, kernel):
     if kernel["formula"] and kernel["scales"]:
         return {is_general} if kernel["scales"] == "blocks" else set()
     if kernel["formula"]:  # it changes how B is loaded, but no main loop
-        return {(kernel["op"], is_general), kernel["pipeline"] in copied.PIPELINES}
+        return {(kernel["op"], is_general), kernel["pipeline"] in direct_to_lds.PIPELINES}
     instruction = (family, kernel["dtype"] == "fp4") if kernel["scales"] == "mx" else None
     return {(kernel["op"], is_general), kernel["pipeline"], (instruction, is_general)}
 
@@ -57,10 +59,10 @@ def features(architecture, kernel):
 
 def manifest_of(fusion):
     if harness.RUN.library:
-        return json.loads((harness.RUN.library / render.MANIFEST).read_text())
+        return json.loads((harness.RUN.library / emit.MANIFEST).read_text())
     everyday = harness.case_architectures() if any(fusion) else hardware.architecture_names()
     everyday = harness.MX if fusion.scales == "mx" else everyday
-    return render.describe(plan.libraries(fusion.request(harness.RUN.architectures or everyday)))
+    return emit.describe(planner.libraries(fusion.request(harness.RUN.architectures or everyday)))
 
 
 @functools.cache

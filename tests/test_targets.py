@@ -2,8 +2,8 @@
 
 import pytest
 
-from gemmsmith.errors import ConfigError
-from gemmsmith.generator import hardware, targets
+from gemmsmith_codegen.config import hardware, targets
+from gemmsmith_codegen.errors import ConfigError
 
 RDNA3 = "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153"
 

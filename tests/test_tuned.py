@@ -6,8 +6,11 @@ from dataclasses import replace
 import pytest
 
 import harness
-from gemmsmith import build, cli
-from gemmsmith.generator import epilogues, hardware, names, plan, render, tuned, tuned_kernels
+from gemmsmith import cli
+from gemmsmith.libraries import build
+from gemmsmith_codegen import emit
+from gemmsmith_codegen.config import epilogues, hardware, names, tuned
+from gemmsmith_codegen.plan import planner, tuned_kernels
 
 GENERAL = "gemm_f16_any_64x64x32_w2x2_mfma_16x16x16_single"
 NO_DEFAULT = "gemm_f16_rcr_96x64x64_w2x2_mfma_16x16x16_double"
@@ -49,10 +52,10 @@ def test_a_kernel_that_is_no_default_is_built_from_its_name(generated, tmp_path)
 
 @pytest.mark.parametrize("architecture", ["gfx950", "gfx1100", "gfx1250", "sm_90"])
 def test_every_name_spells_out_its_kernel(architecture):
-    request = plan.Request((architecture,), epilogues=(epilogues.SWIGLU,), scales=names.SCALES)
+    request = planner.Request((architecture,), epilogues=(epilogues.SWIGLU,), scales=names.SCALES)
     found = hardware.architecture(architecture)
-    for each in plan.libraries(request)[0].plans[::7]:
-        again = plan._choose(found, tuned_kernels._variant(each.kernel.name))
+    for each in planner.libraries(request)[0].plans[::7]:
+        again = planner._choose(found, tuned_kernels._variant(each.kernel.name))
         assert again.kernel.name == each.kernel.name
 
 
@@ -96,9 +99,9 @@ def test_an_entry_decides_its_own_call_and_no_other(tmp_path, capsys):
         assert cli.main(line.split()) == 0
         return [each["kernel"] for each in json.loads(capsys.readouterr().out)["kernels"]]
 
-    request = plan.Request(("gfx950",), ops=("gemm",), layouts=("rcr",), only=frozenset())
+    request = planner.Request(("gfx950",), ops=("gemm",), layouts=("rcr",), only=frozenset())
     general = [
-        each.kernel for each in plan.libraries(request)[0].plans if each.kernel.layout == "any"
+        each.kernel for each in planner.libraries(request)[0].plans if each.kernel.layout == "any"
     ]
 
     def partial(dtype, scales):
@@ -116,7 +119,7 @@ def test_an_entry_decides_its_own_call_and_no_other(tmp_path, capsys):
     }
     own = {"architecture": "gfx950", "compute_units": 256}
     entries = tuned.load_all([table(tmp_path / "t", *(own | each for each in calls.values()))])
-    render.generate(replace(request, tuned=entries), tmp_path)
+    emit.generate(replace(request, tuned=entries), tmp_path)
     build.compile_folder(tmp_path, code_objects=False, simulator=True, runtime=False)
     for options, entry in calls.items():
         assert chosen(tmp_path, f"-m512 {options}")[0] == entry["kernel"]

@@ -47,7 +47,8 @@ class HipBackend final : public GpuBackend {
     if (version() >= 7 * kMajor) return std::max(attribute(hip::kNumberOfXccs), 1);
     // An MI308X has at most 20 compute units on a die, where its siblings have 38.
     if (architecture_ == "gfx942" && compute_units_ % 38 != 0) {
- return std::min<int>(divide_up(compute_units_, 20), table.dies);}
+      return std::min<int>(divide_up(compute_units_, 20), table.dies);
+    }
     return GpuBackend::dies(table);
   }
 

@@ -1,1 +1,0 @@
-"""From YAML to C++: load (config, hardware), plan, then render."""

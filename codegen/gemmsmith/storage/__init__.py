@@ -1,1 +1,0 @@
-"""The cache's place on disk, and the folders in it."""

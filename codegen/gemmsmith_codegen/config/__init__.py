@@ -1,0 +1,1 @@
+"""Reads and checks the YAML files: hardware facts, kernel sets, epilogues and tuned tables."""

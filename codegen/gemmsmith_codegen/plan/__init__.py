@@ -1,0 +1,1 @@
+"""Turns config entries into kernels with every choice made, or prunes them with a reason."""

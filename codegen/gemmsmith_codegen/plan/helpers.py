@@ -1,0 +1,31 @@
+"""The small kernels that a library needs beside its GEMM kernels."""
+
+from dataclasses import dataclass
+
+from gemmsmith_codegen.config.epilogues import Epilogue
+from gemmsmith_codegen.plan.kernel import Kernel
+
+
+@dataclass(frozen=True)
+class Helper:
+    role: str
+    name: str
+    op: str = "gemm"
+    element: str = "f32"  # the sums of a reduction; a type of the size that a packer moves
+    threads: int = 256
+    tile: tuple[int, int, int] = (1, 1, 1)
+    formula: Epilogue | None = None
+
+
+def helpers_for(kernels: list[Kernel], formulas: tuple[Epilogue, ...]) -> tuple[Helper, ...]:
+    helpers = set()
+    for op, sums, size in {(each.op, each.sum, each.dtype.size) for each in kernels}:
+        helpers.add(Helper("reduce", f"reduce_{op}_{sums}", op, sums, 128, (8, 64, 1)))
+        for each in formulas:
+            name, tile = f"reduce_{op}_{sums}_with_{each.name}", (8, 64 * each.halves, 1)
+            helpers.add(Helper("reduce", name, op, sums, 128, tile, each))
+        element = {1: "i8", 2: "f16", 4: "f32"}[size]
+        helpers.add(Helper("pack", f"pack_{8 * size}bit", element=element))
+        if op == "grouped":
+            helpers.add(Helper("upload", "upload_list"))
+    return tuple(sorted(helpers, key=lambda helper: helper.name))

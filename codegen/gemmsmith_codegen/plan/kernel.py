@@ -1,0 +1,176 @@
+"""One GEMM kernel with every choice made, and the geometry that all pipelines share."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from gemmsmith_codegen.config import hardware
+from gemmsmith_codegen.config.epilogues import Epilogue
+from gemmsmith_codegen.config.hardware import CHUNK_BYTES, SIMDS_PER_CU, Architecture, Instruction
+from gemmsmith_codegen.config.names import Dtype
+
+# Best first.
+PIPELINES = ("wgmma", "pingpong", "ring", "prefetch", "double", "streamed", "single")
+
+
+@dataclass(frozen=True)
+class Kernel:
+    architecture: Architecture
+    source: str  # the config file's name
+    op: str
+    dtype: Dtype
+    layout: str  # D is row-major
+    tile: tuple[int, int, int]
+    waves: tuple[int, int]
+    instruction: Instruction
+    pipeline: str
+    epilogue: str  # how the sums leave their registers
+    formula: Epilogue | None
+    scales: str | None
+    memory_op: str
+    output: str
+    blocks_per_cu: int | None
+    stages: int | None
+    cluster: tuple[int, int]
+    teams: int  # sets of `waves` that take whole tiles in turn
+
+    @cached_property
+    def name(self) -> str:
+        def times(sizes: tuple[int, ...]) -> str:
+            return "x".join(map(str, sizes))
+
+        stores = self.memory_op == "store"
+        default_output = self.dtype.scaled(self.scales).default_output
+        parts = (
+            self.op,
+            self.dtype.name,
+            self.layout,
+            times(self.tile),
+            f"w{times(self.waves)}",
+            self.instruction.name,
+            self.pipeline != self.instruction.name and self.pipeline,
+            self.teams > 1 and f"t{self.teams}",
+            self.stages and f"s{self.stages}",
+            self.cluster != (1, 1) and f"c{times(self.cluster)}",
+            self.blocks_per_cu and f"b{self.blocks_per_cu}",
+            self.epilogue != "lds" and self.epilogue,
+            stores and self.output != default_output and f"to_{self.output}",
+            not stores and self.memory_op,
+            self.scales,
+            self.formula and f"with_{self.formula.name}",
+        )
+        return "_".join(part for part in parts if part)
+
+    @property
+    def halves(self) -> int:
+        """A gated tile takes half its columns from each half of B."""
+        return self.formula.halves if self.formula else 1
+
+    @property
+    def loaded_rows(self) -> tuple[int, int]:
+        """Of A's tile in LDS, and of each of B's."""
+        return self.tile[0], self.tile[1] // self.halves
+
+    @property
+    def sum(self) -> str:
+        """The type that reaches the epilogue."""
+        return self.dtype.scaled(self.scales).sum
+
+    @property
+    def swaps_operands(self) -> bool:
+        """Passing B first turns a lane's run of rows into a run of columns: one wide store."""
+        return hardware.catalogue().layouts[self.instruction.layout].d_index[:1] in (
+            ("m1",),
+            ("m2",),
+        )
+
+    @cached_property
+    def lanes(self) -> hardware.LaneLayout:
+        layout = hardware.catalogue().layouts[self.instruction.layout]
+        return layout.transposed() if self.swaps_operands else layout
+
+    @property
+    def run(self) -> int:
+        """Adjacent columns that one lane holds."""
+        run = 1
+        for bit in self.lanes.d_index:
+            if bit != f"n{run}":
+                break
+            run *= 2
+        return run
+
+    @property
+    def k_major(self) -> tuple[bool, bool]:
+        """Whether K is the contiguous axis of A, and of B."""
+        return self.layout[0] != "c", self.layout[1] != "r"
+
+    @property
+    def wave_count(self) -> int:
+        return math.prod(self.waves)
+
+    @property
+    def wave_tile(self) -> tuple[int, int]:
+        return self.tile[0] // self.waves[0], self.tile[1] // self.waves[1]
+
+    @property
+    def fragments(self) -> tuple[int, int]:
+        m, n, _ = self.instruction.shape
+        return self.wave_tile[0] // m, self.wave_tile[1] // n
+
+    @property
+    def row_bytes(self) -> int:
+        return self.tile[2] * self.dtype.size
+
+    @property
+    def stage_bytes(self) -> int:
+        return (self.tile[0] + self.tile[1]) * self.row_bytes
+
+    @property
+    def lane_groups(self) -> int:
+        """Sets of lanes that read different chunks of one row."""
+        return sum(hardware.weights(self.lanes.a, "k")) + 1
+
+    @property
+    def stores_by_k(self) -> bool:
+        """Whether LDS has a row for each k, since a lane's operand is one k of several rows."""
+        return self.instruction.kind == "outer"
+
+    @property
+    def step_bytes(self) -> int:
+        """The part of a row that one fragment covers."""
+        if self.stores_by_k:
+            return self.dtype.size
+        return self.lane_groups * max(self.instruction.operand_bytes, CHUNK_BYTES)
+
+    @property
+    def steps(self) -> int:
+        return self.row_bytes // self.step_bytes
+
+    @property
+    def sum_registers(self) -> int:
+        return math.prod(self.wave_tile) // self.architecture.wave_size
+
+    @property
+    def matrix_cycles(self) -> float:
+        """Of one K tile at the peak rate, which needs the type's widest instruction."""
+        rates = self.architecture.model.flops_per_cycle
+        widest = hardware.instructions_for(self.architecture, self.dtype, self.scales)[
+            0
+        ].operand_bytes
+        if self.instruction.kind == "fma":  # measured: its operands meet in one register bank
+            widest = self.instruction.operand_bytes + 1
+        rate = rates.get(self.dtype.a) or rates["fp8"]  # a pair of fp4 takes as long as one fp8
+        if self.instruction.kind == "mma":  # measured: mma.sync peaks well below wgmma
+            widest = round(widest * (3 if self.dtype.is_fp8 else 1.5))
+        return 2 * math.prod(self.tile) / rate * widest / self.instruction.operand_bytes
+
+    def register_limit(self, waves: int) -> int:
+        """For each lane, in a block of `waves` waves."""
+        per_simd = math.ceil(waves * (self.blocks_per_cu or 1) / SIMDS_PER_CU)
+        registers = self.architecture.registers
+        return min(registers.per_wave, registers.per_simd // per_simd // 8 * 8)
+
+    @property
+    def lds_limit(self) -> int:
+        lds = self.architecture.lds
+        return min(lds.per_block, lds.per_cu // (self.blocks_per_cu or 1) - lds.reserved_per_block)

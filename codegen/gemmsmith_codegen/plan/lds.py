@@ -1,0 +1,138 @@
+"""LDS tiles, and the search for a swizzle or padding without bank conflicts."""
+
+import functools
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from gemmsmith_codegen.config import hardware
+from gemmsmith_codegen.config.hardware import CHUNK_BYTES, TransposingRead
+from gemmsmith_codegen.plan.kernel import Kernel
+
+Swizzle = tuple[tuple[int, int], ...]  # each (shift, mask) flips offset >> shift & mask
+_STAGED_SUMS = 1024  # of one wave in one pass of the epilogue
+_BAND_ROWS = 16  # the halves of a wave read bytes that lie this many k apart
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Lanes that LDS serves together. Layouts are linear in the lane, so one stands for all."""
+
+    offsets: tuple[int, ...]
+    width: int
+    banks: int
+
+
+@dataclass(frozen=True)
+class Tile:
+    rows: int
+    row_bytes: int
+    swizzle: Swizzle = ()
+    padding: int | None = None  # bytes after each row, in place of a swizzle
+    gap: int = 0  # further bytes after each band of rows
+
+    @property
+    def band_rows(self) -> int:
+        return _BAND_ROWS if self.gap else self.rows
+
+    @property
+    def size(self) -> int:
+        return self.start(self.rows)
+
+    def start(self, row: int) -> int:
+        return row * (self.row_bytes + (self.padding or 0)) + row // self.band_rows * self.gap
+
+
+def tile(rows: int, row_bytes: int, *phases: Phase) -> Tile:
+    # Flipping a bit must not lead out of the tile.
+    line = math.gcd(rows * row_bytes, 4 * max(phase.banks for phase in phases))
+    return Tile(rows, row_bytes, _best_swizzle(phases, line))
+
+
+def padded_tile(rows: int, row_bytes: int, reads: Phase) -> Tile:
+    """Gaps come last, since each band takes a copy of its own."""
+
+    def collisions(tile: Tile) -> int:
+        offsets = (tile.start(offset // row_bytes) + offset % row_bytes for offset in reads.offsets)
+        return _collisions((replace(reads, offsets=tuple(offsets)),), ())
+
+    sizes = range(0, 129, CHUNK_BYTES)
+    tiles = (Tile(rows, row_bytes, padding=padding, gap=gap) for gap in sizes for padding in sizes)
+    return min(tiles, key=lambda tile: (collisions(tile), tile.gap > 0, tile.size))
+
+
+def write_lanes(kernel: Kernel, width: int) -> range:
+    """The lanes of the first phase of a write."""
+    architecture = kernel.architecture
+    return range(min(architecture.wave_size, architecture.lds.write_banks * 4 // width))
+
+
+def fragment_reads(kernel: Kernel, bits: tuple[str, ...], axis: str) -> Phase:
+    lds = kernel.architecture.lds
+    offsets = (
+        hardware.coordinate(bits, axis, lane) * kernel.row_bytes
+        + hardware.coordinate(bits, "k", lane) * CHUNK_BYTES
+        for lane in lds.read_phase
+    )
+    return Phase(tuple(offsets), CHUNK_BYTES, lds.read_banks)
+
+
+def transposing_reads(
+    kernel: Kernel, bits: tuple[str, ...], axis: str, rows: int, read: TransposingRead
+) -> Phase:
+    """Of a tile that holds `rows` elements for each k."""
+    size, banks = kernel.dtype.size, kernel.architecture.lds.read_banks
+
+    def offset(lane: int) -> int:
+        row = hardware.coordinate(bits, axis, lane & ~15)
+        k = hardware.coordinate(bits, "k", lane) * CHUNK_BYTES // size
+        row += hardware.coordinate(read.lanes, "m", lane)
+        k += hardware.coordinate(read.lanes, "k", lane)
+        return (k * rows + row) * size
+
+    return Phase(tuple(map(offset, range(4 * banks // read.lane_bytes))), read.lane_bytes, banks)
+
+
+def staging(kernel: Kernel) -> Tile:
+    """One wave's tile for the shuffling epilogue."""
+    rows, columns, _ = kernel.instruction.shape
+    widest = max(_STAGED_SUMS // rows, kernel.halves * columns)
+    row_bytes = 4 * math.gcd(kernel.wave_tile[1], widest)
+    width = 4 * min(kernel.run, 4)
+    offsets = (
+        hardware.coordinate(kernel.lanes.d_lane, "m", lane) * row_bytes
+        + hardware.coordinate(kernel.lanes.d_lane, "n", lane) * 4
+        for lane in write_lanes(kernel, width)
+    )
+    return tile(rows, row_bytes, Phase(tuple(offsets), width, kernel.architecture.lds.write_banks))
+
+
+def _collisions(phases: tuple[Phase, ...], swizzle: Swizzle) -> int:
+    count = 0
+    for phase in phases:
+        slots: Counter[int] = Counter()
+        for offset in set(phase.offsets):
+            moved = offset
+            for shift, mask in swizzle:
+                moved ^= offset >> shift & mask
+            slots[moved % (4 * phase.banks) // phase.width] += 1
+        count += slots.total() - len(slots)
+    return count
+
+
+@functools.cache
+def _best_swizzle(phases: tuple[Phase, ...], line: int) -> Swizzle:
+    """Greedy. Terms read only bits above a line of banks, so a swizzle is its own inverse."""
+    terms = [
+        (shift, mask)
+        for shift in range(1, 11)
+        for mask in range(CHUNK_BYTES, line, CHUNK_BYTES)
+        if (mask & -mask) << shift >= line
+    ]
+    swizzle: Swizzle = ()
+    while terms and (left := _collisions(phases, swizzle)):
+        better = min(((*swizzle, term) for term in terms), key=lambda s: _collisions(phases, s))
+        if _collisions(phases, better) >= left:
+            break
+        swizzle = better
+    return swizzle

@@ -1,0 +1,189 @@
+"""The plan of a register-staged pipeline: global memory, registers, LDS, fragments."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from gemmsmith_codegen.config.hardware import CHUNK_BYTES
+from gemmsmith_codegen.plan import lds, tiled
+from gemmsmith_codegen.plan.kernel import Kernel
+
+_TRANSPOSING_REGISTERS = 8
+_TRANSPOSED_SIDE = 8  # of the square of elements that a transposing load turns
+
+
+@dataclass(frozen=True)
+class Loader:
+    """How one operand reaches LDS; see VectorLoader in loaders.hpp."""
+
+    tile: lds.Tile
+    block_rows: int
+    block_k: int
+    leading: int
+    loads: int  # of one thread in one K tile
+    writes: int
+    permutes: int
+    transposer: str = "permutes"
+
+    @property
+    def scatters_rows(self) -> bool:
+        """Whether a thread writes several rows, each with an address of its own."""
+        return self.permutes > 0 or self.transposer == "stores"
+
+
+@dataclass(frozen=True)
+class StagedPlan(tiled.TiledPlan):
+    @cached_property
+    def a(self) -> Loader:
+        return self._loader(0, self.kernel.lanes.a, "m")
+
+    @cached_property
+    def b(self) -> Loader:
+        return self._loader(1, self.kernel.lanes.b, "n")
+
+    @property
+    def _loaders(self) -> tuple[Loader, ...]:
+        return self.a, *[self.b] * self.kernel.halves
+
+    @property
+    def stages(self) -> int:
+        return 2 if self.kernel.pipeline in ("double", "streamed") else 1
+
+    @property
+    def stage_bytes(self) -> int:
+        return sum(loader.tile.size for loader in self._loaders)
+
+    @property
+    def fences_steps(self) -> bool:
+        """Whether a K tile's fragments cannot all be in registers at once."""
+        kernel = self.kernel
+        later_steps = 4 * self.step_chunks * (kernel.steps - 1)
+        overflows = self.registers + later_steps > self.register_limit
+        return kernel.architecture.vendor == "amd" and overflows
+
+    @property
+    def _loop_registers(self) -> int:
+        held_steps = {"double": 2, "prefetch": self.kernel.steps}.get(self.kernel.pipeline, 1)
+        staged = sum((4 if loader.scatters_rows else 5) * loader.loads for loader in self._loaders)
+        # Measured: the compiler needs more for bytes, and where the loop is written out twice.
+        transposes = sum(loader.scatters_rows for loader in self._loaders)
+        if transposes > 2:  # gated, with all three loaders transposing
+            transposes *= 2
+        if transposes:
+            transposes += (self.kernel.dtype.size == 1) + (self.stages == 2)
+        held = 4 * self.step_chunks * held_steps + staged
+        if self.kernel.scales == "blocks" and self.stages == 2:  # each half of the loop has its own
+            held += self.kernel.sum_registers
+        return held + transposes * _TRANSPOSING_REGISTERS + self._element_store_registers
+
+    @property
+    def _element_store_registers(self) -> int:
+        """Measured: addresses for each further step, and fragments held across a branch."""
+        if self.a.transposer != "stores":
+            return 0
+        # Threads sit out a last pass if the rows are no power of two.
+        branches = self.stages == 2 and any(x.bit_count() > 1 for x in self.kernel.loaded_rows)
+        return 12 * max(self.kernel.steps - 2, 0) + branches * 4 * self.step_chunks
+
+    @property
+    def _refill(self) -> list[tiled.Issues]:
+        parts: list[tiled.Issues] = []
+        for loader in self._loaders:
+            writes, loads = ("kLdsWrite", loader.writes), ("kGlobalRead", loader.loads)
+            if loader.block_rows == 1 or loader.transposer == "loads":
+                parts += [(writes, loads)]
+            else:  # every write of a transposed block takes a part of every load
+                parts += [(("kVector", loader.permutes), writes), (loads,)]
+        return parts
+
+    def _transposer(self, operand: int) -> str:
+        """RDNA's permutes take turns with its WMMAs, and those of two operands are too many."""
+        kernel, features = self.kernel, self.kernel.architecture.features
+        if kernel.dtype.size == 2 and not any(kernel.k_major):
+            if "transposing_loads" in features:
+                return "loads"
+            # A deep tile comes to the last pipeline for want of registers, and these take more.
+            has_room = kernel.steps <= 2 or kernel.pipeline != "single"
+            if "wmma_gfx11" in features and operand == 0 and has_room and self._lds_keeps_up:
+                return "stores"
+        return "permutes"
+
+    @property
+    def _lds_keeps_up(self) -> bool:
+        return self._lds_cycles <= self.kernel.matrix_cycles
+
+    def _loader(self, operand: int, lanes: tuple[str, ...], axis: str) -> Loader:
+        kernel = self.kernel
+        if kernel.stores_by_k:
+            return self._loader_by_k(operand)
+        rows, size = kernel.loaded_rows[operand], kernel.dtype.size
+        per_thread = rows * kernel.row_bytes // CHUNK_BYTES // self.threads or 1
+        reads, transposer = lds.fragment_reads(kernel, lanes, axis), self._transposer(operand)
+        if transposer == "loads":
+            return self._transposing_loader(rows, per_thread, reads)
+        vector = CHUNK_BYTES // size
+        block_rows, block_k, leading = 1, vector, 1
+        if not kernel.k_major[operand]:
+            block_rows = vector
+            # Element stores reach all banks only if each lane has just one word of a row.
+            block_k = max(4 // size, 1 if transposer == "stores" else math.gcd(per_thread, vector))
+            leading = math.gcd(rows // vector, 8)
+        k_blocks = kernel.tile[2] // block_k
+        width = block_k * size
+        offsets = (
+            (lane % leading + lane // (leading * k_blocks) * leading)
+            * block_rows
+            * kernel.row_bytes
+            + lane // leading % k_blocks * width
+            for lane in lds.write_lanes(kernel, width)
+        )
+        writes = lds.Phase(tuple(offsets), width, kernel.architecture.lds.write_banks)
+        tile = lds.tile(rows, kernel.row_bytes, reads, writes)
+        passes = math.ceil(rows // block_rows * k_blocks / self.threads)
+        loads = passes * block_rows * width // CHUNK_BYTES
+        if transposer == "stores":
+            return Loader(tile, block_rows, block_k, leading, loads, loads * vector, 0, transposer)
+        permutes = 0 if block_rows == 1 else 4 * loads * {1: 2, 2: 1, 4: 0}[size]
+        return Loader(tile, block_rows, block_k, leading, loads, passes * block_rows, permutes)
+
+    def _transposing_loader(self, rows: int, per_thread: int, reads: lds.Phase) -> Loader:
+        """Eight lanes share a block, and each writes one of its rows."""
+        kernel, side = self.kernel, _TRANSPOSED_SIDE
+        offsets = tuple(row * kernel.row_bytes for row in range(side))
+        writes = lds.Phase(offsets, CHUNK_BYTES, kernel.architecture.lds.write_banks)
+        tile = lds.tile(rows, kernel.row_bytes, reads, writes)
+        chunks = math.gcd(per_thread, kernel.tile[2] // side)  # of one lane in one block
+        loads = chunks * math.ceil(tile.size / CHUNK_BYTES / self.threads / chunks)
+        leading = math.gcd(rows // side, self.threads // side, 8)
+        return Loader(tile, side, chunks * side, leading, loads, loads, 0, "loads")
+
+    def _loader_by_k(self, operand: int) -> Loader:
+        """A chunk along K is scattered over four rows of LDS; one along the rows stays whole."""
+        kernel = self.kernel
+        rows, depth = kernel.loaded_rows[operand], kernel.tile[2]
+        loads = math.ceil(rows * depth / 4 / self.threads)
+        if kernel.k_major[operand]:  # padded: a swizzle would take an address register for each k
+            return Loader(
+                lds.Tile(depth, 4 * rows, padding=CHUNK_BYTES), 1, 4, 1, loads, 4 * loads, 0
+            )
+        return Loader(lds.Tile(depth, 4 * rows), 4, 1, math.gcd(rows // 4, 32), loads, loads, 0)
+
+
+def outer_products_get_whole_chunks(kernel: Kernel) -> str | None:
+    if kernel.stores_by_k and (kernel.layout == "any" or kernel.tile[2] < 4):
+        return "outer products need a fixed layout, and a tile K of 4 or more"
+    return None
+
+
+def has_no_ring(kernel: Kernel) -> str | None:
+    if kernel.stages:
+        return f"the {kernel.pipeline} pipeline takes no stages; remove them"
+    return None
+
+
+RULES: tuple[tiled.Rule, ...] = (
+    *tiled.RULES,
+    has_no_ring,
+    outer_products_get_whole_chunks,
+    tiled.k_holds_two_steps,
+)

@@ -1,0 +1,92 @@
+"""Pruning. A rule returns the reason why a kernel cannot be built, or None."""
+
+from gemmsmith_codegen.plan import direct_to_lds, register_staged, tiled, wgmma
+from gemmsmith_codegen.plan.kernel import Kernel
+
+Plan = tiled.TiledPlan | wgmma.HopperPlan
+_MAX_THREADS = 1024
+_MAX_PERMUTES = 512  # measured: with more, even 1,024 registers overflow
+
+
+def plan_or_reason(kernel: Kernel) -> Plan | str:
+    plan: Plan
+    if kernel.pipeline == "wgmma":
+        plan, own_rules = wgmma.HopperPlan(kernel), wgmma.RULES
+    elif kernel.pipeline in direct_to_lds.PIPELINES:
+        plan, own_rules = direct_to_lds.CopiedPlan(kernel), direct_to_lds.RULES
+    else:
+        plan, own_rules = register_staged.StagedPlan(kernel), register_staged.RULES
+    common = (pipeline_takes_instruction, output_suits_type, scales_suit_type, waves_divide_tile)
+    for rule in (*common, *own_rules):
+        if reason := rule(kernel):
+            return reason
+    return threads_fit(plan) or lds_fits(plan) or registers_fit(plan) or permutes_fit(plan) or plan
+
+
+def pipeline_takes_instruction(kernel: Kernel) -> str | None:
+    if (kernel.pipeline == "wgmma") != (kernel.instruction.kind == "wgmma"):
+        return f"the {kernel.pipeline} pipeline cannot use {kernel.instruction.name}"
+    if kernel.teams > 1 and (kernel.pipeline != "wgmma" or kernel.waves != (4, 1)):
+        return "teams need the wgmma pipeline, and waves of [4, 1]"
+    return None
+
+
+def output_suits_type(kernel: Kernel) -> str | None:
+    if kernel.output == "i32" and kernel.sum != "i32":
+        return (
+            f"output i32 needs i8 inputs, not {'scaled ' * bool(kernel.scales)}{kernel.dtype.name}"
+        )
+    return None
+
+
+def scales_suit_type(kernel: Kernel) -> str | None:
+    if kernel.scales and kernel.dtype.size != 1:
+        return f"block scales need 8-bit inputs, not {kernel.dtype.name}"
+    return None
+
+
+def waves_divide_tile(kernel: Kernel) -> str | None:
+    if kernel.pipeline != "wgmma" and kernel.wave_count.bit_count() != 1:
+        return f"waves {list(kernel.waves)} must multiply to a power of two"
+    m, n, _ = kernel.instruction.shape
+    sizes = zip("MN", kernel.tile, kernel.waves, (m, n * kernel.halves), strict=False)
+    for axis, size, waves, unit in sizes:
+        if size % (waves * unit):
+            return (
+                f"tile {axis} is {size}, but {waves} waves of {kernel.instruction.name} "
+                f"need a multiple of {waves * unit}"
+            )
+    return None
+
+
+def threads_fit(plan: Plan) -> str | None:
+    if plan.threads > _MAX_THREADS:
+        return f"needs {plan.threads} threads of {_MAX_THREADS}; use fewer waves"
+    return None
+
+
+def lds_fits(plan: Plan) -> str | None:
+    if plan.lds_bytes > plan.kernel.lds_limit:
+        return f"needs {plan.lds_bytes} bytes of LDS of {plan.kernel.lds_limit}; use a smaller tile"
+    return None
+
+
+def registers_fit(plan: Plan) -> str | None:
+    if plan.registers > plan.register_limit:
+        return (
+            f"needs about {plan.registers} registers a lane of {plan.register_limit}; "
+            "use a smaller tile or more waves"
+        )
+    return None
+
+
+def permutes_fit(plan: Plan) -> str | None:
+    if not isinstance(plan, register_staged.StagedPlan) or plan.loader != "vector":
+        return None
+    permutes = plan.a.permutes + plan.kernel.halves * plan.b.permutes
+    if permutes > _MAX_PERMUTES:
+        return (
+            f"needs {permutes} permutes a lane of {_MAX_PERMUTES} to transpose a K tile; "
+            "use a smaller tile or more waves"
+        )
+    return None

@@ -1,0 +1,256 @@
+"""What the plans share whose waves read fragments from LDS and multiply them in registers."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+from gemmsmith_codegen.config.hardware import CHUNK_BYTES, SIMDS_PER_CU
+from gemmsmith_codegen.config.names import SCALE_BLOCKS
+from gemmsmith_codegen.plan import lds
+from gemmsmith_codegen.plan.kernel import Kernel
+
+_BOOKKEEPING_REGISTERS = {"gemm": 20, "grouped": 26}  # LDS addresses, the scheduler's state
+_SCALING_REGISTERS = 24  # measured: temporaries
+_MAX_TOTALS = 128
+_MAX_ROUNDS = 16  # of interleaving in one stretch; more only slows the compiler
+# Of one wave in one K tile. With more, clang takes minutes to interleave them, and is not asked to.
+_MAX_INTERLEAVED_REFILL = 128
+_MAX_INTERLEAVED_MULTIPLIES = 512
+
+Issues = tuple[tuple[str, int], ...]  # how many instructions of each Unit of wave_tile.hpp
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A part of the main loop: some matrix instructions and the memory work among them."""
+
+    issues: Issues
+
+    @property
+    def rounds(self) -> int:
+        return min([_MAX_ROUNDS, *(count for _, count in self.issues)])
+
+
+@dataclass(frozen=True)
+class TiledPlan(ABC):
+    kernel: Kernel
+    box_columns = 0  # only Hopper's copy engine stores boxes
+    ring_bytes = width_step = 0  # and only there can a call narrow the tile
+
+    @property
+    @abstractmethod
+    def stages(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def stage_bytes(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def _loop_registers(self) -> int:
+        """For fragments, and for K tiles on their way to LDS."""
+
+    @property
+    @abstractmethod
+    def _refill(self) -> list[Issues]:
+        """What one wave issues to bring one K tile to LDS, in parts that cannot overlap."""
+
+    @property
+    def loader(self) -> str:
+        return "gather" if self.kernel.layout == "any" else "vector"
+
+    @property
+    def cuts_ranges(self) -> bool:
+        """Only the general kernel takes scales with a ragged K; see `first_range`."""
+        return bool(self.kernel.scales) and self.loader == "gather" and self.kernel.op == "grouped"
+
+    @property
+    def threads(self) -> int:
+        return self.kernel.wave_count * self.kernel.architecture.wave_size
+
+    @cached_property
+    def staging(self) -> lds.Tile:
+        return lds.staging(self.kernel)
+
+    @property
+    def lds_bytes(self) -> int:
+        return max(self.stages * self.stage_bytes, self.kernel.wave_count * self.staging.size)
+
+    @property
+    def fragment_chunks(self) -> int:
+        return max(self.kernel.instruction.operand_bytes // CHUNK_BYTES, 1)
+
+    @property
+    def step_chunks(self) -> int:
+        """That one lane reads in one step."""
+        return sum(self.kernel.fragments) * self.fragment_chunks
+
+    @property
+    def step_reads(self) -> int:
+        return self.step_chunks
+
+    @property
+    def step_instructions(self) -> int:
+        parts = max(CHUNK_BYTES // self.kernel.instruction.operand_bytes, 1)
+        return math.prod(self.kernel.fragments) * parts
+
+    @property
+    def _gathered(self) -> int:
+        """The elements of a K tile that each thread loads one by one."""
+        elements = self.kernel.stage_bytes // self.kernel.dtype.size
+        return elements // self.threads if self.loader == "gather" else 0
+
+    @property
+    def _scale_registers(self) -> int:
+        kernel = self.kernel
+        if not kernel.scales:
+            return 0
+        gathered = 2 * self._gathered  # with their addresses
+        if kernel.scales == "mx":  # for each fragment an address, and the scales of two K tiles
+            return gathered + sum(kernel.fragments) * (2 + 2 * kernel.steps) + _SCALING_REGISTERS
+        # The totals, and for each row of fragments an address, a scale and a factor.
+        return gathered + kernel.sum_registers + 4 * kernel.fragments[0] + _SCALING_REGISTERS
+
+    @property
+    def _other_registers(self) -> int:
+        return self._loop_registers + self._scale_registers + _BOOKKEEPING_REGISTERS[self.kernel.op]
+
+    @property
+    def sums_in_agprs(self) -> bool:
+        registers = self.kernel.architecture.registers
+        overflows = self.kernel.sum_registers + self._other_registers > registers.per_wave // 2
+        return registers.agprs == "required" or (registers.agprs == "optional" and overflows)
+
+    @property
+    def registers(self) -> int:
+        """An estimate; the build checks for scratch."""
+        both = (self.kernel.sum_registers, self._other_registers)
+        return 2 * max(both) if self.sums_in_agprs else sum(both)
+
+    @property
+    def register_limit(self) -> int:
+        kernel, registers = self.kernel, self.kernel.architecture.registers
+        limit = kernel.register_limit(kernel.wave_count)
+        if kernel.scales == "blocks" and registers.agprs == "optional":  # FMAs cannot read AGPRs
+            return min(limit, registers.per_wave // 2)
+        return limit
+
+    @property
+    def blocks_per_cu(self) -> int:
+        if self.kernel.blocks_per_cu:
+            return self.kernel.blocks_per_cu
+        architecture = self.kernel.architecture
+        registers = max(self.registers + 3 * self._gathered, 64)  # measured
+        waves = min(architecture.registers.per_simd // registers, architecture.waves_per_simd)
+        by_lds = architecture.lds.per_cu // (self.lds_bytes + architecture.lds.reserved_per_block)
+        return max(1, min(waves * SIMDS_PER_CU // self.kernel.wave_count, by_lds))
+
+    @property
+    def waves_per_simd(self) -> int:
+        """What the compiler must leave room for."""
+        return math.ceil(self.kernel.wave_count * (self.kernel.blocks_per_cu or 1) / SIMDS_PER_CU)
+
+    @property
+    def _lds_cycles(self) -> float:
+        kernel = self.kernel
+        read = self.threads * self.step_chunks * kernel.steps * CHUNK_BYTES
+        if kernel.instruction.kind in ("fma", "outer"):  # lanes share what they read
+            read //= 4
+        return (read + 2 * kernel.stage_bytes) / (4 * kernel.architecture.lds.read_banks)
+
+    @property
+    def tile_cycles(self) -> float:
+        """Of one K tile on a compute unit that is kept busy."""
+        kernel, lds_cycles = self.kernel, self._lds_cycles
+        return max(kernel.matrix_cycles, lds_cycles) + 0.2 * lds_cycles
+
+    def phase(self, multiplies: int, steps_read: int = 0, refills: bool = False) -> list[Stretch]:
+        """Shares out the multiplications in proportion to the memory work that they hide."""
+        if (
+            sum(count for part in self._refill for _, count in part) > _MAX_INTERLEAVED_REFILL
+            or self.step_instructions * self.kernel.steps > _MAX_INTERLEAVED_MULTIPLIES
+        ):
+            return []
+        parts: list[Issues] = [(("kLdsRead", steps_read * self.step_reads),)] if steps_read else []
+        parts += self._refill if refills else []
+        ends = [0, *accumulate(part[-1][1] for part in parts)]
+        unit = "kVector" if self.kernel.instruction.kind in ("fma", "outer") else "kMatrix"
+        stretches = []
+        for part, begin, end in zip(parts, ends, ends[1:], strict=False):
+            share = multiplies * end // ends[-1] - multiplies * begin // ends[-1]
+            stretches.append(Stretch(tuple(issue for issue in (*part, (unit, share)) if issue[1])))
+        return stretches
+
+
+def has_no_cluster(kernel: Kernel) -> str | None:
+    if kernel.cluster != (1, 1):
+        return "only the wgmma pipeline takes a cluster; remove it"
+    return None
+
+
+def k_holds_whole_steps(kernel: Kernel) -> str | None:
+    depth = kernel.step_bytes // kernel.dtype.size
+    if kernel.tile[2] >= depth and kernel.tile[2].bit_count() == 1:
+        return None
+    return (
+        f"tile K is {kernel.tile[2]}, but {kernel.instruction.name} "
+        f"needs a power of two from {depth}"
+    )
+
+
+def strided_rows_are_whole_chunks(kernel: Kernel) -> str | None:
+    vector = CHUNK_BYTES // kernel.dtype.size
+    for axis, rows, k_major in zip("MN", kernel.loaded_rows, kernel.k_major, strict=True):
+        if not k_major and rows % vector:
+            return f"tile {axis} is {rows}, but layout {kernel.layout} needs a multiple of {vector}"
+    return None
+
+
+def k_holds_two_steps(kernel: Kernel) -> str | None:
+    """For pipelines that overlap one step with the next."""
+    if kernel.steps >= 2 or kernel.pipeline in ("single", "streamed"):
+        return None
+    return (
+        f"tile K is {kernel.tile[2]}, but {kernel.instruction.name} in the {kernel.pipeline} "
+        f"pipeline needs a power of two from {2 * kernel.tile[2]}"
+    )
+
+
+def waves_lie_within_blocks(kernel: Kernel) -> str | None:
+    columns, block = kernel.wave_tile[1] // kernel.halves, SCALE_BLOCKS["blocks"]
+    if kernel.scales == "blocks" and kernel.layout != "any" and block % columns:
+        return f"block scales need a wave's {columns} columns to divide {block}"
+    return None
+
+
+def fragments_lie_within_blocks(kernel: Kernel) -> str | None:
+    """Prefetching takes half a K tile at a time."""
+    deepest = 2 * SCALE_BLOCKS["blocks"]
+    if kernel.scales == "blocks" and kernel.pipeline == "prefetch" and kernel.tile[2] > deepest:
+        return f"with block scales, the prefetch pipeline needs a tile K of up to {deepest}"
+    return None
+
+
+def totals_fit_low_registers(kernel: Kernel) -> str | None:
+    """See `settle`: on gfx1250 it reaches only the first 256 registers."""
+    if kernel.scales == "blocks" and kernel.sum_registers > _MAX_TOTALS:
+        return (
+            f"needs {kernel.sum_registers} block-scaled sums a lane of {_MAX_TOTALS}; "
+            "use a smaller tile or more waves"
+        )
+    return None
+
+
+Rule = Callable[[Kernel], str | None]
+# These hold for every pipeline. They go first, so that a mistake gets the plainest reason.
+RULES: tuple[Rule, ...] = (
+    has_no_cluster,
+    k_holds_whole_steps,
+    strided_rows_are_whole_chunks,
+    waves_lie_within_blocks,
+    fragments_lie_within_blocks,
+    totals_fit_low_registers,
+)

@@ -1,0 +1,220 @@
+"""The plan of the wgmma pipeline: a producer warp feeds consumer warpgroups through a ring."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from gemmsmith_codegen.config.names import ELEMENT_BYTES
+from gemmsmith_codegen.plan import lds
+from gemmsmith_codegen.plan.kernel import Kernel
+
+WARPGROUP = 4  # warps
+ROW_BYTES = 128  # the width of the copy engine's widest swizzle
+_BARRIER_BYTES = 768  # the work queue and the barriers
+_MAX_STAGES = 16
+_MAX_BOX_ROWS = 256  # of a tensor map
+_BOOKKEEPING_REGISTERS = 36
+
+
+@dataclass(frozen=True)
+class HopperPlan:
+    kernel: Kernel
+    loader = "tma"
+    sums_in_agprs = False
+
+    @property
+    def warps(self) -> int:
+        """That multiply."""
+        return self.kernel.wave_count * self.kernel.teams
+
+    @property
+    def producer_registers(self) -> int:
+        """Teams and three warpgroups are short of registers, and leave it fewer."""
+        if self.kernel.teams > 1 and self.kernel.op == "gemm":
+            return 24
+        return 32 if self.warps > 2 * WARPGROUP else 40
+
+    @property
+    def strips(self) -> int:
+        return self.kernel.fragments[0]
+
+    @property
+    def registers(self) -> int:
+        sums = self.kernel.sum_registers
+        return sums + self.kernel.dtype.is_fp8 * sums // self.strips + _BOOKKEEPING_REGISTERS
+
+    @property
+    def moves_registers(self) -> bool:
+        """Whether the producer must give up registers, which only a whole warpgroup can."""
+        kernel = self.kernel
+        # ptxas wants room for one wgmma even in the registers that the kernel starts with.
+        can = kernel.tile[1] // 2 + 26 <= kernel.register_limit(self.warps + WARPGROUP)
+        return can and self.registers + 16 > kernel.register_limit(self.warps + 1)
+
+    @property
+    def register_limit(self) -> int:
+        if not self.moves_registers:
+            return self.kernel.register_limit(self.warps + 1)
+        consumers = self.warps // WARPGROUP
+        pool = (consumers + 1) * self.kernel.register_limit(self.warps + WARPGROUP)
+        return min(248, (pool - self.producer_registers) // consumers // 8 * 8)
+
+    @property
+    def threads(self) -> int:
+        return 32 * (self.warps + (WARPGROUP if self.moves_registers else 1))
+
+    @cached_property
+    def staging(self) -> lds.Tile:
+        return lds.staging(self.kernel)
+
+    @property
+    def box_columns(self) -> int:
+        """In one box of the output, or 0 if the copy engine does not store it."""
+        kernel = self.kernel
+        if kernel.epilogue == "direct" or kernel.memory_op != "store":
+            return 0
+        return next(x for x in (64, 32, 16) if x <= kernel.tile[1] // kernel.halves)
+
+    @property
+    def batch_bytes(self) -> int:
+        """Of registers, for the epilogue's loads in flight."""
+        spare = self.register_limit - self.kernel.sum_registers - _BOOKKEEPING_REGISTERS
+        return 4 * next(x for x in (32, 16, 8, 4) if 2 * x <= spare or x == 4)
+
+    @property
+    def turns(self) -> str:
+        """What two warpgroups take turns at; see hopper/turns.hpp."""
+        if self.kernel.teams > 1:
+            return "tile"
+        adds_again = self.kernel.dtype.is_fp8 and self.strips > 1
+        return "strip" if adds_again and self.warps == 2 * WARPGROUP else "nothing"
+
+    @property
+    def stages(self) -> int:
+        room = self._room - self.warps * self._least_warp_bytes
+        return self.kernel.stages or max(2, min(_MAX_STAGES, room // self._stage_bytes))
+
+    @property
+    def ring_bytes(self) -> int:
+        """Narrower tiles divide it into more stages, so it takes all that the epilogue leaves."""
+        if self.kernel.stages:
+            return self.stages * self._stage_bytes
+        spare = (self._room - self.warps * self.warp_bytes) // 1024 * 1024
+        return max(spare, self.stages * self._stage_bytes)
+
+    @property
+    def width_step(self) -> int:
+        """A call may narrow the tile to any multiple of this."""
+        kernel = self.kernel
+        if (
+            kernel.halves > 1
+            or kernel.scales
+            or (kernel.memory_op == "store" and not self.box_columns)
+        ):
+            return kernel.tile[1]
+        widest = 32 if kernel.dtype.sum == "i32" else 64  # integers have no N of 40 or 56
+        return 8 if kernel.tile[1] <= widest and kernel.cluster[0] == 1 else 16
+
+    @property
+    def warp_bytes(self) -> int:
+        """For the epilogue: what the stages leave, up to two boxes."""
+        kernel = self.kernel
+        left = (self._room - self.stages * self._stage_bytes) // self.warps
+        whole = min(4096, math.prod(kernel.wave_tile) * ELEMENT_BYTES[kernel.output])
+        return max(self._least_warp_bytes, min(left, whole) // 2048 * 2048)
+
+    @property
+    def barriers(self) -> int:
+        """Their offset in shared memory."""
+        return self.ring_bytes + self.warps * self.warp_bytes
+
+    @property
+    def lds_bytes(self) -> int:
+        return self.barriers + _BARRIER_BYTES
+
+    @property
+    def blocks_per_cu(self) -> int:
+        return self.kernel.blocks_per_cu or 1
+
+    @property
+    def tile_cycles(self) -> float:
+        return self.kernel.matrix_cycles
+
+    @property
+    def _stage_bytes(self) -> int:
+        """A B that lies along N comes in whole boxes of 64 columns."""
+        m, n, _ = self.kernel.tile
+        return (m + (n if self.kernel.k_major[1] else math.ceil(n / 64) * 64)) * ROW_BYTES
+
+    @property
+    def _room(self) -> int:
+        return self.kernel.lds_limit - _BARRIER_BYTES
+
+    @property
+    def _least_warp_bytes(self) -> int:
+        """Room for one pass of each epilogue; see hopper/store.hpp."""
+        row_bytes = min(512, self.kernel.tile[1] * ELEMENT_BYTES[self.kernel.output])
+        return max(self.staging.size, math.ceil(8 * row_bytes / 2048) * 2048)
+
+
+def waves_are_warpgroups(kernel: Kernel) -> str | None:
+    if kernel.waves[0] % WARPGROUP or kernel.waves[1] != 1:
+        return "wgmma needs waves of [4, 1], [8, 1] or [12, 1]"
+    return None
+
+
+def tile_fits_wgmma(kernel: Kernel) -> str | None:
+    depth = ROW_BYTES // kernel.dtype.size
+    unit = 16 * kernel.halves
+    if kernel.tile[2] != depth or kernel.tile[1] % unit or kernel.tile[1] > 256:
+        return (
+            f"wgmma needs a tile K of {depth} and a tile N that is a multiple of {unit}, up to 256"
+        )
+    return None
+
+
+def layout_fits_wgmma(kernel: Kernel) -> str | None:
+    if kernel.layout == "any":
+        return "the copy engine needs a fixed layout"
+    if kernel.op == "grouped" and kernel.layout == "ccr":
+        return "only lists can be grouped in layout ccr, and wgmma takes no lists"
+    if kernel.dtype.size == 1 and kernel.layout != "rcr":
+        return "wgmma takes 8-bit types only in layout rcr"
+    if not kernel.k_major[1] and kernel.halves > 1 and kernel.tile[1] % 128:
+        return f"gated wgmma in layout {kernel.layout} needs a tile N that is a multiple of 128"
+    return None
+
+
+def boxes_fit_tensor_maps(kernel: Kernel) -> str | None:
+    """A K-major A is one box for each block that shares it. No other box can be so tall."""
+    limit = _MAX_BOX_ROWS * kernel.cluster[1]
+    if kernel.k_major[0] and kernel.tile[0] > limit:
+        return (
+            f"needs a tile M of up to {limit} for wgmma in layout {kernel.layout}, "
+            f"since a TMA box has at most {_MAX_BOX_ROWS} rows"
+        )
+    return None
+
+
+def tile_fits_block_scales(kernel: Kernel) -> str | None:
+    too_large = 128 % (kernel.tile[1] // kernel.halves) or kernel.fragments[0] > 2
+    if kernel.scales and (too_large or not kernel.dtype.is_fp8):
+        return "wgmma takes block scales for fp8, on warps of up to 32 rows within one block of N"
+    return None
+
+
+def ring_is_possible(kernel: Kernel) -> str | None:
+    if math.prod(kernel.cluster) > 2:
+        return "cluster must be [1, 1], [2, 1] or [1, 2]"
+    return "the ring needs at least 2 stages" if kernel.stages == 1 else None
+
+
+RULES: tuple[Callable[[Kernel], str | None], ...] = (
+    waves_are_warpgroups,
+    tile_fits_wgmma,
+    layout_fits_wgmma,
+    boxes_fit_tensor_maps,
+    tile_fits_block_scales,
+    ring_is_possible,
+)

@@ -1,0 +1,116 @@
+"""A GPU or a simulator, with the kernels of its architecture."""
+
+import copy
+import functools
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from gemmsmith import _native
+from gemmsmith.calls import gpus
+from gemmsmith.libraries import cache
+from gemmsmith_codegen.config import hardware
+
+
+class Choice(NamedTuple):
+    """One way to run a call; see gemmsmith_choice in the C header."""
+
+    kernel: str
+    last_wave_kernel: str | None
+    helpers: list[str]
+    split_k: int
+    packs_a: bool
+    packs_b: bool
+    workspace_bytes: int
+    modelled_microseconds: float
+    width: int
+
+    @property
+    def launched(self) -> list[str]:
+        return [name for name in (self.kernel, self.last_wave_kernel, *self.helpers) if name]
+
+
+class Device:
+    """`Device(0)` is the first GPU, and `Device("gfx942")` the simulator of that architecture.
+
+    `library` is a folder that `gemmsmith build` wrote. Without one, kernels are built on demand.
+    """
+
+    def __init__(self, which: int | str, library: str | os.PathLike[str] | None = None) -> None:
+        self.simulated = isinstance(which, str)
+        self.ordinal = None if isinstance(which, str) else which
+        self.architecture = architecture_of(which).name
+        self.which = self.architecture if self.ordinal is None else self.ordinal
+        self.library = None if library is None else str(Path(library).resolve())
+        self._folder: Path | None = None
+        self._fusion = cache.UNFUSED
+        self._siblings = {self._fusion: self}
+        self._open(Path(self.library or cache.library(self.architecture, self.simulated)))
+
+    def __repr__(self) -> str:
+        if self.simulated:
+            return f"the {self.architecture} simulator"
+        return f"GPU {self.ordinal} ({self.architecture})"
+
+    def fused(self, fusion: cache.Fusion) -> "Device":
+        """The same device, with the kernels for calls that ask for these extras."""
+        if self.library is None and fusion not in self._siblings:
+            sibling = copy.copy(self)
+            sibling._fusion = fusion
+            sibling.build(())
+            self._siblings[fusion] = sibling
+        return self._siblings.get(fusion, self)
+
+    def explain(self, call: _native.Call) -> list[Choice]:
+        """Best first."""
+        return [Choice(*row) for row in self.native.explain(call)]
+
+    def build(self, kernels: Iterable[str]) -> None:
+        """Builds kernels ahead of their calls, in parallel. A given library stays as it is."""
+        if self.library is None:
+            self._open(cache.library(self.architecture, self.simulated, kernels, self._fusion))
+
+    def build_for(self, call: _native.Call) -> None:
+        """A kernel that needs scratch memory is left out by the build, which changes the choice."""
+        built = None
+        while (wanted := self.explain(call)[0].launched) != built:
+            self.build(built := wanted)
+
+    def _open(self, folder: Path) -> None:
+        if folder != self._folder:
+            self.native = _native.Device(self.which, str(folder))
+            self._folder = folder
+
+
+shared = functools.cache(Device)  # for calls that are given no Device
+
+
+@functools.cache
+def architecture_of(which: int | str) -> hardware.Architecture:
+    """Of a GPU or a simulator, without building anything for it."""
+    name = which if isinstance(which, str) else gpus.architecture(which)
+    return hardware.architecture(name)
+
+
+def choose(place: int | str | None, dtype: str, given: object, arch: str | None) -> int | str:
+    """The GPU or the simulator that runs a call.
+
+    `place` is where its tensors are, a GPU's number or "cpu", and None for NumPy arrays. `dtype`
+    is that of A, and `given` the number or architecture in the caller's `device`.
+    """
+    if given is None:
+        is_ocp = dtype.startswith(("float8", "float4")) and "fnuz" not in dtype
+        given = place if isinstance(place, int) else arch or ("gfx950" if is_ocp else "gfx942")
+    if not isinstance(given, int | str):
+        raise TypeError(
+            "device must be a GPU's number, an architecture or a gemmsmith.Device, "
+            f"not {type(given).__module__}.{type(given).__name__}"
+        )
+    label = f"GPU {given}" if isinstance(given, int) else f"the {given} simulator"
+    if place not in (None, given if isinstance(given, int) else "cpu"):
+        where = "the CPU" if place == "cpu" else f"GPU {place}"
+        raise ValueError(f"a is on {where}, but the device is {label}")
+    if arch and hardware.architecture(arch).name != architecture_of(given).name:
+        raise ValueError(f"arch is {arch}, but this call runs on {label}")
+    return given

@@ -1,0 +1,179 @@
+"""Checks one kernel on random data, in shapes derived from its tile."""
+
+from typing import Any
+
+import numpy as np
+
+from gemmsmith.calls.device import Device
+from gemmsmith.verification import checks, operands
+from gemmsmith.verification.operands import Operands
+from gemmsmith_codegen.config import epilogues, names
+
+_DEEP = 35  # K tiles: more than twice round the longest ring
+
+
+def check_kernel(device: Device, kernel: dict[str, Any]) -> None:
+    """`kernel` is its entry in the manifest.
+
+    A wrong result raises AssertionError, and a fault of the GPU or the simulator RuntimeError.
+    """
+    sweep = Sweep(device, kernel)
+    sweep.every_depth()
+    sweep.real_values()
+    if kernel["width_step"] < kernel["tile"][1]:
+        sweep.narrowed()
+    for layout in ("rcr", "crc", "ccr") if kernel["layout"] == "any" else (kernel["layout"],):
+        if layout[2] == "c" and "_" in kernel["dtype"]:
+            layout = "crr"  # the transposed problem belongs to the kernel of the swapped types
+        (sweep.grouped if kernel["op"] == "grouped" else sweep.dense)(layout)
+
+
+class Sweep:
+    def __init__(self, device: Device, kernel: dict[str, Any]) -> None:
+        self.device, self.kernel = device, kernel
+        self.m, self.n = (
+            size * blocks for size, blocks in zip(kernel["tile"], kernel["cluster"], strict=False)
+        )
+        self.k = kernel["tile"][2]
+        self.layout = kernel["layout"].replace("any", "rcr")
+        self.dtype = names.DTYPES[kernel["dtype"]]
+        self.sums = self.dtype.scaled(kernel["scales"])
+        self.stores = kernel["memory_op"] == "store"
+        self.epilogue = kernel["formula"] and epilogues.defined_by(kernel["formula"])
+        self.halves = self.epilogue.halves if self.epilogue else 1
+        self.random = np.random.default_rng(1)
+        # One compute unit makes each block take several tiles.
+        self.options: dict[str, Any] = {
+            "kernel": f"{kernel['name']}:{kernel['tile'][1]}",
+            "split_k": 1 if self.stores else 3,
+            "max_compute_units": 1,
+            "epilogue": self.epilogue,
+        }
+
+    def every_depth(self) -> None:
+        """Each way into and out of the main loop. K is not split, so one block walks all of it."""
+        counts = range(2 * max(self.kernel["stages"], 2) + 2)
+        depths = {max(1, tiles * self.k + extra) for tiles in counts for extra in (-1, 0, 1)}
+        for k in (*sorted(depths), _DEEP * self.k):
+            if problem := self.one_tile(k):
+                self.check_any(problem, split_k=1)
+
+    def real_values(self) -> None:
+        """Small integers would let a kernel lose the low bits of its inputs or of its sums."""
+        if problem := self.one_tile(3 * self.k):
+            for array in (problem.a, problem.b):
+                array[...] = operands.reals(self.random, array.shape, array.dtype)
+            self.check_any(problem, exactly=False)
+
+    def narrowed(self) -> None:
+        """Each width as a tile's own, and as that of an edge."""
+        step, widest = self.kernel["width_step"], self.kernel["tile"][1]
+        grouping: dict[str, Any] = {}
+        if self.kernel["op"] == "grouped":
+            grouping = {"rows": [3, 20]} if self.layout[0] == "r" else {"depths": [3, self.k + 8]}
+        for turn, width in enumerate(range(step, widest, step)):
+            n = width * self.kernel["cluster"][1] + step * (1 + turn // 2) + (turn % 4 == 3)
+            problem = self.problem(24, n, self.k + 16, self.layout, **grouping)
+            bias = operands.integers(self.random, (1, n), np.float32) if turn % 3 == 1 else None
+            self.check(problem, kernel=f"{self.kernel['name']}:{width}", bias=bias)
+
+    def dense(self, layout: str) -> None:
+        m, n, k = self.m, self.n, self.k
+        self.check(self.problem(2 * m, n, 3 * k, layout))
+        self.check(self.problem(m + 16, 2 * n - 16, 2 * k + 16, layout, pad=16))
+        self.check(self.problem(m - 1, n + 1, k + 1, layout, pad=3, offset=1))
+        self.check(self.problem(1, 1, 1, layout))
+        self.check(self.problem(48, 32, 2 * k, layout, batch=5))
+        for pad in (0, 1):
+            self.with_terms(self.problem(m + 16, n, k, layout, pad=pad), layout)
+        self.with_terms(self.problem(m - 3, n + 4, k, layout, "f32"), layout)
+        self.with_terms(self.problem(16, 32, k, layout, "f32", batch=2), layout)
+
+    def grouped(self, layout: str) -> None:
+        m, n, k = self.m, self.n, self.k
+        by_rows, by_depth = self.ragged_axes(layout)
+        if by_rows:
+            rows = [5, 5, m + 12, 2 * m + 12, 2 * m + 13]
+            self.check(self.problem(2 * m + 20, n + 16, k + 16, layout, rows=rows, pad=16))
+            self.check(self.problem(3 * m, 16, 256, layout, rows=[1, m + 40, 3 * m]))
+            self.with_terms(self.problem(m + 9, n - 16, k, layout, "f32", rows=[7, m + 5]), layout)
+            self.with_terms(self.problem(40, n - 1, k, layout, rows=[7, 33], offset=1), layout)
+        if by_depth:
+            depths = [0, 3, 2 * k + 4, 2 * k + 4, 3 * k + 4]
+            self.check(self.problem(m + 16, n, 3 * k + 9, layout, depths=depths, pad=16))
+            self.with_terms(self.problem(31, 33, k, layout, self.sums.sum, depths=[9, k]), layout)
+        if self.kernel["pipeline"] != "wgmma":
+            sizes = ((m + 16, 16, 2 * k), (0, 16, 16), (16, n + 16, k + 16), (16, 16, 0))
+            problems = [self.problem(x, y, z, layout, pad=16) for x, y, z in sizes]
+            terms = [self.fused_inputs(problem) for problem in problems]
+            checks.check_list(self.device, problems, terms, **self.options)
+
+    def with_terms(self, problem: Operands, layout: str) -> None:
+        """With an addend, and a bias and scales that differ from group to group."""
+        _, b, out, _ = problem
+        m, n, groups = out.shape[-2], b.shape[-1], (*b.shape[:-2], *out.shape[:-2])[:1]
+        terms = {
+            "c": operands.integers(self.random, (*out.shape[:-1], n), out.dtype, order=layout[2]),
+            "bias": operands.integers(self.random, (*(groups or (1,)), n), np.float32),
+        }
+        if not self.kernel["scales"] and out.dtype != np.int32:
+            terms["scale_a"] = operands.powers_of_two(self.random, (*out.shape[:-2], m, 1))
+            terms["scale_b"] = operands.powers_of_two(self.random, (*groups, 1, n))
+        self.check(problem, alpha=2, beta=-3, **terms)
+
+    def problem(
+        self, m: int, n: int, k: int, layout: str, output: str | None = None, **placement: Any
+    ) -> Operands:
+        """Of about these sizes, as the kernel can take them."""
+        has_blocks = self.kernel["scales"] == "blocks"
+        if has_blocks:  # one block would be a scale after the sum
+            k = max(k, 129 + (k - 129) % 16) if k else 0
+        if self.dtype.name == "fp4":  # a tile's K counts pairs, and the last may be half empty
+            k = 2 * k - k % 2
+            if "depths" in placement:
+                placement["depths"] = [2 * end for end in placement["depths"]]
+        output = output or (self.kernel["output"] if self.stores else self.sums.default_output)
+        if self.halves > 1 and self.kernel["layout"] != "any":  # what a gated kernel can take
+            unit = self.kernel["tile"][1] if has_blocks else 2 if layout[1] == "c" else 32
+            n += -n % unit
+        n += n % self.halves
+        whole = operands.operands(
+            self.device, m, n, k, self.dtype.name, layout, output, seed=self.random, **placement
+        )
+        return whole._replace(out=whole.out[..., : n // self.halves])
+
+    def one_tile(self, k: int) -> Operands | None:
+        """A small output in the accumulators' type. None if the kernel cannot take this K."""
+        grouping: dict[str, Any] = {}
+        if self.kernel["op"] == "grouped":
+            by_rows, by_depth = self.ragged_axes(self.layout)
+            grouping = {"rows": [16]} if by_rows else {"depths": [k]} if by_depth else {}
+            if not grouping and k % 16:  # a list is never packed, so its K must be whole chunks
+                return None
+        return self.problem(16, 16, k, self.layout, self.sums.sum, **grouping)
+
+    def ragged_axes(self, layout: str) -> tuple[bool, bool]:
+        """A kernel with wide loads needs the ragged axis to be the strided one."""
+        if self.kernel["layout"] == "any":
+            return True, True
+        return layout[0] == "r", layout[:2] == "cr" and not self.kernel["scales"]
+
+    def fused_inputs(self, problem: Operands) -> dict[str, Any]:
+        """What the kernel's custom epilogue and block scales read."""
+        kind = self.kernel["scales"]
+        terms = operands.block_scales(self.random, problem.a, problem.b, kind) if kind else {}
+        if self.epilogue:
+            shape = problem.out.shape
+            terms["inputs"] = operands.epilogue_inputs(self.random, self.epilogue, shape)
+        return terms
+
+    def check(self, problem: Operands, **options: Any) -> None:
+        checks.check(self.device, *problem, **(self.options | self.fused_inputs(problem) | options))
+
+    def check_any(self, problem: Operands, **options: Any) -> None:
+        """A grouped kernel takes a problem with no offsets as a list of one."""
+        if self.kernel["op"] == "grouped" and problem.offsets is None:
+            terms = [self.fused_inputs(problem)]
+            checks.check_list(self.device, [problem], terms, **(self.options | options))
+        else:
+            self.check(problem, **options)

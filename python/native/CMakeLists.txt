@@ -1,0 +1,15 @@
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_native NOMINSIZE native.cpp replays.cpp)
+target_compile_features(_native PRIVATE cxx_std_20)
+target_link_libraries(_native PRIVATE gemmsmith_objects)
+install(TARGETS _native DESTINATION gemmsmith)
+
+# A wheel carries all that it needs to build kernels.
+if(NOT SKBUILD_STATE STREQUAL "editable")
+  foreach(folder IN ITEMS cmake configs kernels runtime templates)
+    install(DIRECTORY "${PROJECT_SOURCE_DIR}/${folder}" DESTINATION gemmsmith_codegen/project)
+  endforeach()
+  install(FILES "${PROJECT_SOURCE_DIR}/CMakeLists.txt" DESTINATION gemmsmith_codegen/project)
+endif()

@@ -1,0 +1,160 @@
+// The C API as Python sees it; python/gemmsmith/_native.pyi has the types.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "handles.hpp"
+
+namespace gemmsmith::python {
+namespace {
+
+using Address = std::uintptr_t;
+using Matrix = std::tuple<Address, int, int, int64_t, int64_t>;
+using Array = std::tuple<Address, int, int64_t, int64_t, int64_t>;
+// The arrays are bias, scale_a, scale_b, scale_d, blocks_a, blocks_b, and then the inputs.
+using Problem =
+    std::tuple<int64_t, int64_t, int64_t, Matrix, Matrix, Matrix, Matrix, std::vector<Array>>;
+
+void* pointer(Address address) { return reinterpret_cast<void*>(address); }
+
+gemmsmith_matrix convert(const Matrix& matrix) {
+  const auto& [data, dtype, layout, ld, batch_stride] = matrix;
+  return {pointer(data), static_cast<gemmsmith_dtype>(dtype), static_cast<gemmsmith_layout>(layout),
+          ld, batch_stride};
+}
+
+gemmsmith_array convert(const Array& array) {
+  const auto& [data, dtype, row_stride, column_stride, batch_stride] = array;
+  const auto step = [](int64_t stride) { return stride == 0 ? GEMMSMITH_REPEAT : stride; };
+  return {pointer(data), static_cast<gemmsmith_dtype>(dtype), step(row_stride), step(column_stride),
+          batch_stride};
+}
+
+gemmsmith_problem convert(const Problem& given) {
+  const auto& [m, n, k, a, b, c, d, arrays] = given;
+  const auto array = [&](size_t i) {
+    return i < arrays.size() ? convert(arrays[i]) : gemmsmith_array{};
+  };
+  const auto vector = [&](size_t i) {
+    const gemmsmith_array all = array(i);
+    return gemmsmith_vector{all.data, all.dtype, std::max(all.row_stride, all.column_stride),
+                            all.batch_stride};
+  };
+  return {m,          n,
+          k,          convert(a),
+          convert(b), convert(c),
+          convert(d), vector(0),
+          vector(1),  vector(2),
+          vector(3),  array(4),
+          array(5),   {array(6), array(7), array(8), array(9)}};
+}
+
+void construct(Call* memory, const std::vector<Problem>& problems, int grouping, int64_t count,
+               Address offsets, double alpha, double beta, int activation, int split_k, bool atomic,
+               int max_compute_units, std::optional<std::string> kernel,
+               std::optional<std::string> epilogue, int block_m, int block_n) {
+  Call& call = *new (memory) Call;
+  for (const Problem& problem : problems) call.storage.push_back(convert(problem));
+  call.problems = call.storage.data();
+  call.grouping = static_cast<gemmsmith_grouping>(grouping);
+  call.count = count;
+  call.offsets = static_cast<const int32_t*>(pointer(offsets));
+  call.alpha = alpha;
+  call.beta = beta;
+  call.activation = static_cast<gemmsmith_activation>(activation);
+  call.split_k = split_k;
+  call.atomic = atomic;
+  call.max_compute_units = max_compute_units;
+  call.kernel_name = std::move(kernel);
+  call.kernel = call.kernel_name ? call.kernel_name->c_str() : nullptr;
+  call.definition = std::move(epilogue);
+  call.epilogue = call.definition ? call.definition->c_str() : nullptr;
+  call.block_m = block_m;
+  call.block_n = block_n;
+}
+
+size_t workspace_size(const Device& device, const Call& call) {
+  size_t bytes = 0;
+  check(gemmsmith_workspace_size(device.handle, &call, &bytes));
+  return bytes;
+}
+
+void run(const Device& device, const Call& call, Address workspace, size_t bytes, Address stream) {
+  check(gemmsmith_run(device.handle, &call, pointer(workspace), bytes, pointer(stream)));
+}
+
+nb::list explain(const Device& device, const Call& call) {
+  std::vector<gemmsmith_choice> choices(4096);
+  size_t count = choices.size();
+  check(gemmsmith_explain(device.handle, &call, choices.data(), &count));
+  choices.resize(count);
+  nb::list rows;
+  for (const gemmsmith_choice& choice : choices) {
+    nb::list helpers;
+    for (const char* name : choice.helpers) {
+      if (name != nullptr) helpers.append(name);
+    }
+    rows.append(nb::make_tuple(
+        choice.kernel, choice.last_wave_kernel ? nb::cast(choice.last_wave_kernel) : nb::none(),
+        helpers, choice.split_k, choice.packs_a != 0, choice.packs_b != 0, choice.workspace_bytes,
+        choice.modelled_microseconds, choice.width));
+  }
+  return rows;
+}
+
+Address allocate(const Device& device, size_t bytes) {
+  void* memory = nullptr;
+  check(gemmsmith_allocate(device.handle, bytes, &memory));
+  return reinterpret_cast<Address>(memory);
+}
+
+void release(const Device& device, Address memory) {
+  check(gemmsmith_free(device.handle, pointer(memory)));
+}
+
+void copy(const Device& device, Address target, Address source, size_t bytes) {
+  check(gemmsmith_copy(device.handle, pointer(target), pointer(source), bytes));
+}
+
+void synchronize(const Device& device) { check(gemmsmith_synchronize(device.handle)); }
+
+std::string gpu_architecture(int ordinal) {
+  char name[256];
+  check(gemmsmith_gpu_architecture(ordinal, name, sizeof name));
+  return name;
+}
+
+std::string gpu_description(int ordinal) {
+  char text[8192];
+  check(gemmsmith_gpu_description(ordinal, text, sizeof text));
+  return text;
+}
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  nb::set_leak_warnings(false);
+  const nb::exception<NotBuiltError> not_built(module, "NotBuiltError", PyExc_RuntimeError);
+  const nb::exception<NoDeviceError> no_device(module, "NoDeviceError", PyExc_RuntimeError);
+  module.def("gpu_architecture", gpu_architecture);
+  module.def("gpu_description", gpu_description);
+  nb::class_<Call>(module, "Call").def("__init__", construct);
+  nb::class_<Device>(module, "Device")
+      .def(nb::init<int, const char*>())
+      .def(nb::init<const char*, const char*>())
+      .def("workspace_size", workspace_size)
+      .def("run", run, nb::call_guard<nb::gil_scoped_release>())
+      .def("compute_units",
+           [](const Device& device) { return gemmsmith_compute_units(device.handle); })
+      .def("explain", explain)
+      .def("allocate", allocate)
+      .def("free", release)
+      .def("copy", copy)
+      .def("synchronize", synchronize);
+  bind_replays(module);
+}
+
+}  // namespace gemmsmith::python
