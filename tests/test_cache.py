@@ -82,7 +82,12 @@ def test_the_cache_is_private():
 
 @pytest.mark.parametrize(
     "changed",
-    ["templates/kernel.j2", "configs/instructions.yaml", "kernels/gemmsmith/base.hpp", "clang"],
+    [
+        "templates/frames/kernel.j2",
+        "configs/instructions.yaml",
+        "kernels/gemmsmith/base.hpp",
+        "clang",
+    ],
 )
 def test_a_change_starts_a_new_cache(tmp_path, monkeypatch, changed):
     for folder in ("configs", "kernels", "runtime", "templates"):

@@ -43,12 +43,15 @@ def generate(request: Request, folder: Path, spilled: Spilled = frozenset()) -> 
         for plan in library.plans:
             if plan.kernel.name in wanted:
                 files[f"{arch.name}/{plan.kernel.name}.hip"] = _render(
-                    f"pipelines/{plan.kernel.pipeline}.j2", arch=arch, plan=plan, kernel=plan.kernel
+                    f"{plan.family}/{plan.kernel.pipeline}.j2",
+                    arch=arch,
+                    plan=plan,
+                    kernel=plan.kernel,
                 )
         for helper in library.helpers:
             if helper.name in wanted:
                 files[f"{arch.name}/{helper.name}.hip"] = _render(
-                    "helper.j2", arch=arch, helper=helper
+                    "frames/helper.j2", arch=arch, helper=helper
                 )
         files[f"{arch.name}/dispatch_table.cpp"] = _render(
             "dispatch_table.j2",

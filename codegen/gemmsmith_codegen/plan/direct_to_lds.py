@@ -23,6 +23,8 @@ class Copier:
 
 @dataclass(frozen=True)
 class CopiedPlan(tiled.TiledPlan):
+    family = "direct_to_lds"
+
     @property
     def copies_boxes(self) -> bool:
         return "box_copies" in self.kernel.architecture.features

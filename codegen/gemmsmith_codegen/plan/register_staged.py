@@ -33,6 +33,8 @@ class Loader:
 
 @dataclass(frozen=True)
 class StagedPlan(tiled.TiledPlan):
+    family = "register_staged"
+
     @cached_property
     def a(self) -> Loader:
         return self._loader(0, self.kernel.lanes.a, "m")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from typing import ClassVar
 
 from gemmsmith_codegen.config.hardware import CHUNK_BYTES, SIMDS_PER_CU
 from gemmsmith_codegen.config.names import SCALE_BLOCKS
@@ -37,6 +38,7 @@ class Stretch:
 @dataclass(frozen=True)
 class TiledPlan(ABC):
     kernel: Kernel
+    family: ClassVar[str]  # the folder of its templates
     box_columns = 0  # only Hopper's copy engine stores boxes
     ring_bytes = width_step = 0  # and only there can a call narrow the tile
 

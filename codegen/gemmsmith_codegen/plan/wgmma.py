@@ -20,6 +20,7 @@ _BOOKKEEPING_REGISTERS = 36
 @dataclass(frozen=True)
 class HopperPlan:
     kernel: Kernel
+    family = "wgmma"  # the folder of its templates
     loader = "tma"
     sums_in_agprs = False
 
