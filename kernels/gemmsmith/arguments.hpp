@@ -74,7 +74,7 @@ struct Arguments {
   Epilogue epilogue;
 };
 
-// Hopper's opaque description of a matrix; see hopper/tma.hpp for its dimensions.
+// Hopper's opaque description of a matrix; see sm90/tma.hpp for its dimensions.
 struct alignas(64) TensorMap {
   u64 words[16];
 };

@@ -1,8 +1,8 @@
 // The small kernels around a GEMM: reducing split-K sums, packing operands, uploading lists.
 #pragma once
 
-#include "gemmsmith/output.hpp"
-#include "gemmsmith/pack.hpp"
+#include "gemmsmith/epilogue/output.hpp"
+#include "gemmsmith/load/pack.hpp"
 
 namespace gemmsmith {
 

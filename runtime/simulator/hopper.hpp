@@ -1,4 +1,4 @@
-// The simulator's side of kernels/gemmsmith/target/hopper.hpp.
+// The simulator's side of kernels/gemmsmith/target/sm90.hpp.
 #pragma once
 
 #include "simulator/builtins.hpp"

@@ -83,7 +83,7 @@ struct Tuned {
 
 constexpr i64 kTensorStrideLimit = i64{1} << 40;
 
-// What a tensor map describes; see hopper/tma.hpp.
+// What a tensor map describes; see sm90/tma.hpp.
 struct TensorShape {
   char* base;
   int element_bytes;

@@ -1,4 +1,4 @@
-// Describes a call's matrices to Hopper's copy engine, as hopper/tma.hpp expects them.
+// Describes a call's matrices to Hopper's copy engine, as sm90/tma.hpp expects them.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-"""The plan of a pipeline that copies K tiles straight to LDS; see copiers.hpp."""
+"""The plan of a pipeline that copies K tiles straight to LDS; see load/direct_to_lds.hpp."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -14,7 +14,7 @@ _TRANSPOSED_SIDE = 8  # of the square of elements that a transposing load turns
 
 @dataclass(frozen=True)
 class Loader:
-    """How one operand reaches LDS; see VectorLoader in loaders.hpp."""
+    """How one operand reaches LDS; see VectorLoader in load/register_staged.hpp."""
 
     tile: lds.Tile
     block_rows: int

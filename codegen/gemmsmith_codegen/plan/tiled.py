@@ -21,7 +21,7 @@ _MAX_ROUNDS = 16  # of interleaving in one stretch; more only slows the compiler
 _MAX_INTERLEAVED_REFILL = 128
 _MAX_INTERLEAVED_MULTIPLIES = 512
 
-Issues = tuple[tuple[str, int], ...]  # how many instructions of each Unit of wave_tile.hpp
+Issues = tuple[tuple[str, int], ...]  # how many instructions of each Unit of mma/wave_tile.hpp
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ class HopperPlan:
 
     @property
     def turns(self) -> str:
-        """What two warpgroups take turns at; see hopper/turns.hpp."""
+        """What two warpgroups take turns at; see sm90/ping_pong.hpp."""
         if self.kernel.teams > 1:
             return "tile"
         adds_again = self.kernel.dtype.is_fp8 and self.strips > 1
@@ -154,7 +154,7 @@ class HopperPlan:
 
     @property
     def _least_warp_bytes(self) -> int:
-        """Room for one pass of each epilogue; see hopper/store.hpp."""
+        """Room for one pass of each epilogue; see sm90/store.hpp."""
         row_bytes = min(512, self.kernel.tile[1] * ELEMENT_BYTES[self.kernel.output])
         return max(self.staging.size, math.ceil(8 * row_bytes / 2048) * 2048)
 

@@ -168,4 +168,4 @@ GS_DEVICE void schedule_fence() {}
 
 }  // namespace gemmsmith
 
-#include "gemmsmith/target/hopper.hpp"
+#include "gemmsmith/target/sm90.hpp"

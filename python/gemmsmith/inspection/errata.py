@@ -1,7 +1,7 @@
 """The rules that AMD code must obey and that some clang breaks, checked on the disassembly.
 
 Numbers are LLVM's pull requests and issues. The workarounds are in cmake/errata.cmake and
-kernels/gemmsmith/errata.hpp.
+kernels/gemmsmith/target/errata.hpp.
 """
 
 import itertools

@@ -4,7 +4,7 @@
 // "step" is the K range of one such read by all lanes; it may feed several instructions.
 #pragma once
 
-#include "gemmsmith/lds_tile.hpp"
+#include "gemmsmith/layout/lds_tile.hpp"
 
 namespace gemmsmith {
 

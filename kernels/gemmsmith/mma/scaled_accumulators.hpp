@@ -2,9 +2,9 @@
 // plain sums over one range of K, and must see its K tiles in the order of KTiles.
 #pragma once
 
-#include "gemmsmith/errata.hpp"
+#include "gemmsmith/mma/wave_tile.hpp"
 #include "gemmsmith/scheduler.hpp"
-#include "gemmsmith/wave_tile.hpp"
+#include "gemmsmith/target/errata.hpp"
 
 namespace gemmsmith {
 

@@ -1,8 +1,8 @@
 // The main loops of a consumer warpgroup, which owns `Strips` strips of 64 rows.
 #pragma once
 
-#include "gemmsmith/hopper/turns.hpp"
 #include "gemmsmith/scheduler.hpp"
+#include "gemmsmith/sm90/ping_pong.hpp"
 
 namespace gemmsmith {
 

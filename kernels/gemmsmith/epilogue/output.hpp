@@ -2,8 +2,8 @@
 // time keeps every variant's values live at once, and sends a large tile to scratch.
 #pragma once
 
-#include "gemmsmith/functions.hpp"
-#include "gemmsmith/patch.hpp"
+#include "gemmsmith/epilogue/functions.hpp"
+#include "gemmsmith/epilogue/patch.hpp"
 #include "gemmsmith/scheduler.hpp"
 
 namespace gemmsmith {

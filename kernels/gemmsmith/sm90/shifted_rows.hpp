@@ -1,7 +1,7 @@
 // Stores a warp's 16-row strip of a plain call whose rows the copy engine cannot take.
 #pragma once
 
-#include "gemmsmith/convert.hpp"
+#include "gemmsmith/epilogue/convert.hpp"
 
 namespace gemmsmith {
 

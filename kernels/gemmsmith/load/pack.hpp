@@ -1,7 +1,7 @@
 // Copies a matrix of any layout and alignment to rows that 16-byte loads can read.
 #pragma once
 
-#include "gemmsmith/loaders.hpp"
+#include "gemmsmith/load/register_staged.hpp"
 
 namespace gemmsmith {
 

@@ -1,7 +1,7 @@
 // Moves a wave's sums from registers to an Output: directly, or shuffled through LDS.
 #pragma once
 
-#include "gemmsmith/output.hpp"
+#include "gemmsmith/epilogue/output.hpp"
 
 namespace gemmsmith {
 

@@ -1,7 +1,7 @@
 // The elements of a tile that one lane finishes together, and how they are read and written.
 #pragma once
 
-#include "gemmsmith/convert.hpp"
+#include "gemmsmith/epilogue/convert.hpp"
 
 namespace gemmsmith {
 

@@ -6,9 +6,9 @@
 // at a quarter of the speed, so the rest is a loop over boxes.
 #pragma once
 
-#include "gemmsmith/hopper/tma.hpp"
-#include "gemmsmith/lds_tile.hpp"
-#include "gemmsmith/patch.hpp"
+#include "gemmsmith/epilogue/patch.hpp"
+#include "gemmsmith/layout/lds_tile.hpp"
+#include "gemmsmith/sm90/tma.hpp"
 
 namespace gemmsmith {
 

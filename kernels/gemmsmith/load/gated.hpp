@@ -2,7 +2,7 @@
 // rows further. Each has a loader or copier, and their LDS tiles follow each other.
 #pragma once
 
-#include "gemmsmith/lds_tile.hpp"
+#include "gemmsmith/layout/lds_tile.hpp"
 
 namespace gemmsmith {
 
