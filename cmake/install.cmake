@@ -6,7 +6,7 @@ set(project "${CMAKE_INSTALL_DATADIR}/gemmsmith")
 install(TARGETS gemmsmith EXPORT gemmsmith)
 install(EXPORT gemmsmith NAMESPACE gemmsmith:: FILE targets.cmake DESTINATION "${package}")
 install(DIRECTORY runtime/include/ TYPE INCLUDE)
-install(DIRECTORY cmake codegen configs kernels python runtime templates DESTINATION "${project}"
+install(DIRECTORY cmake codegen configs kernels python runtime simulator templates DESTINATION "${project}"
   PATTERN __pycache__ EXCLUDE)
 
 configure_package_config_file(cmake/gemmsmith-config.cmake.in gemmsmith-config.cmake

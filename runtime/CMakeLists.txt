@@ -3,9 +3,9 @@ if(NOT GEMMSMITH_RUNTIME)
 endif()
 
 add_library(gemmsmith_objects OBJECT
-  src/api.cpp src/call.cpp src/cost_model.cpp src/execute.cpp src/footprint.cpp src/library.cpp
-  src/operands.cpp src/plan.cpp src/select.cpp
-  src/backends/cuda.cpp src/backends/gpu.cpp src/backends/hip.cpp src/backends/simulator.cpp)
+  api/api.cpp api/call.cpp select/cost_model.cpp launch/execute.cpp api/footprint.cpp library/library.cpp
+  api/operands.cpp select/plan.cpp select/select.cpp
+  backends/cuda.cpp backends/gpu.cpp backends/hip.cpp backends/simulator.cpp)
 target_compile_features(gemmsmith_objects PRIVATE cxx_std_20)
 target_compile_definitions(gemmsmith_objects PRIVATE GEMMSMITH_VERSION="${PROJECT_VERSION}")
 target_compile_options(gemmsmith_objects PRIVATE -Wall -Wextra)
@@ -13,7 +13,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86
   # A call copies many structures of a few hundred bytes, for which `rep movs` is slow to start.
   target_compile_options(gemmsmith_objects PRIVATE -mstringop-strategy=libcall)
 endif()
-target_include_directories(gemmsmith_objects PUBLIC include PRIVATE src ../kernels)
+target_include_directories(gemmsmith_objects PUBLIC include PRIVATE . ../kernels)
 target_link_libraries(gemmsmith_objects PUBLIC ${CMAKE_DL_LIBS})
 set_target_properties(gemmsmith_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
@@ -27,7 +27,7 @@ add_library(gemmsmith SHARED)
 add_library(gemmsmith::gemmsmith ALIAS gemmsmith)
 target_link_libraries(gemmsmith PRIVATE gemmsmith_objects)
 target_link_options(gemmsmith PRIVATE
-  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map")
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_include_directories(gemmsmith INTERFACE
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
   "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")

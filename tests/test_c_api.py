@@ -99,7 +99,7 @@ def test_a_renamed_library(installed, tmp_path):
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the CUDA toolkit")
 def test_cuda_declarations_match_the_real_header(tmp_path):
     source = builds.PROGRAMS / "cuda_declarations.cu"
-    builds.run("nvcc", "-ptx", f"-I{harness.ROOT}/runtime/src", source, "-o", tmp_path / "out")
+    builds.run("nvcc", "-ptx", f"-I{harness.ROOT}/runtime", source, "-o", tmp_path / "out")
 
 
 @pytest.mark.full

@@ -13,7 +13,7 @@ import pytest
 import builds
 from harness import ROOT
 
-OURS = (ROOT / "runtime/src/backends/hip_runtime.hpp").read_text()
+OURS = (ROOT / "runtime/backends/hip_runtime.hpp").read_text()
 HEADERS = ROOT / ".venv/hip/usr/include"
 CONSTANTS = {
     "kMultiprocessorCount": "hipDeviceAttribute_t.hipDeviceAttributeMultiprocessorCount",
@@ -67,7 +67,7 @@ def check(folder, claims, preamble=""):
     lines = ['#include "backends/hip_runtime.hpp"', preamble, "using namespace gemmsmith::hip;"]
     source = folder / "claims.cpp"
     source.write_text("\n".join([*lines, *(f"static_assert({claim});" for claim in claims)]))
-    folders = (HEADERS, ROOT / "runtime/src", ROOT / "runtime/include")
+    folders = (HEADERS, ROOT / "runtime", ROOT / "runtime/include")
     builds.run("c++", "-std=c++20", "-fsyntax-only", *(f"-I{each}" for each in folders), source)
 
 

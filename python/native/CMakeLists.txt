@@ -8,7 +8,7 @@ install(TARGETS _native DESTINATION gemmsmith)
 
 # A wheel carries all that it needs to build kernels.
 if(NOT SKBUILD_STATE STREQUAL "editable")
-  foreach(folder IN ITEMS cmake configs kernels runtime templates)
+  foreach(folder IN ITEMS cmake configs kernels runtime simulator templates)
     install(DIRECTORY "${PROJECT_SOURCE_DIR}/${folder}" DESTINATION gemmsmith_codegen/project)
   endforeach()
   install(FILES "${PROJECT_SOURCE_DIR}/CMakeLists.txt" DESTINATION gemmsmith_codegen/project)

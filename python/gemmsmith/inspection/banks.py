@@ -14,7 +14,7 @@ from gemmsmith import reference
 from gemmsmith_codegen.config.names import SCALE_BLOCKS
 from gemmsmith_codegen.plan.kernel import Kernel
 
-_REPORT_VARIABLE = "GEMMSMITH_BANK_REPORT"  # see runtime/simulator/banks.hpp
+_REPORT_VARIABLE = "GEMMSMITH_BANK_REPORT"  # see simulator/banks.hpp
 
 
 def conflicts_in_k_tile(device: gemmsmith.Device, kernel: Kernel) -> int:

@@ -68,9 +68,9 @@ def _is_cache(folder: Path) -> bool:
 def fingerprint() -> str:
     """Of everything that decides a kernel's code."""
     digest = hashlib.sha256(str(PROJECT).encode())
-    sources = ("cmake", "configs", "kernels", "templates", "runtime/simulator")
+    sources = ("cmake", "configs", "kernels", "templates", "simulator")
     files = [path for each in sources for path in (PROJECT / each).rglob("*") if path.is_file()]
-    files += [*PACKAGE.rglob("*.py"), PROJECT / "runtime/src/table.hpp"]
+    files += [*PACKAGE.rglob("*.py"), PROJECT / "runtime/library/table.hpp"]
     for path in sorted(files):
         digest.update(path.name.encode() + path.read_bytes())
     chosen = [os.environ.get(variable, "") for variable in _COMPILER_VARIABLES]

@@ -1,0 +1,197 @@
+// The C API: no exception passes this file.
+#include <cstring>
+#include <utility>
+
+#include "api/sized.hpp"
+#include "error.hpp"
+#include "launch/execute.hpp"
+#include "select/recent_plans.hpp"
+
+namespace gemmsmith {
+namespace {
+
+thread_local std::string last_error;
+
+template <class Body>
+gemmsmith_status guarded(Body body) noexcept {
+  try {
+    body();
+    return GEMMSMITH_OK;
+  } catch (const Error& error) {
+    last_error = error.what();
+    return error.status;
+  } catch (const std::exception& error) {
+    last_error = error.what();
+    return GEMMSMITH_FAILED;
+  }
+}
+
+template <class T>
+T& present(T* pointer, const char* name) {
+  if (pointer == nullptr) fail(GEMMSMITH_INVALID_ARGUMENT, name, " is null");
+  return *pointer;
+}
+
+void copy_text(const std::string& text, char* buffer, size_t capacity) {
+  require(text.size() < capacity, "the buffer is too short for ", text);
+  std::memcpy(&present(buffer, "the buffer"), text.c_str(), text.size() + 1);
+}
+
+// Calls `body` with the checked call and its compute units, unless it has nothing to write.
+template <class Body>
+void with_call(gemmsmith_device* device, const gemmsmith_call* given, Body body) {
+  const Call call(read_call(given), present(device, "device").library);
+  if (call.writes) body(call, device->compute_units_for(call));
+}
+
+template <class Body>
+gemmsmith_status on_device(gemmsmith_device* device, Body body) {
+  return guarded([&] {
+    Backend& backend = *present(device, "device").backend;
+    const CurrentDevice current(backend);
+    body(backend);
+  });
+}
+
+// The transpose of a column-major matrix is a row-major one.
+gemmsmith_matrix blas_matrix(char transpose, const void* data, gemmsmith_dtype dtype, int64_t ld) {
+  require(std::string_view("NnTtCc").find(transpose) != std::string_view::npos,
+          "a transpose must be 'N' or 'T'");
+  const bool plain = transpose == 'N' || transpose == 'n';
+  return {const_cast<void*>(data), dtype, plain ? GEMMSMITH_COLUMN_MAJOR : GEMMSMITH_ROW_MAJOR, ld,
+          0};
+}
+
+gemmsmith_choice describe(const Library& library, const Call& call, const Plan& plan) {
+  const Helpers helpers(library, call, plan.last());
+  const auto name = [](const Kernel* kernel) { return kernel ? kernel->name : nullptr; };
+  return {.kernel = name(plan.kernel ? plan.kernel : helpers.reducer),
+          .last_wave_kernel = name(plan.tail.kernel),
+          .helpers = {name(helpers.uploader), name(helpers.packer),
+                      name(plan.kernel ? helpers.reducer : nullptr)},
+          .split_k = plan.last().splits,
+          .packs_a = plan.packs[kA],
+          .packs_b = plan.packs[kB],
+          .workspace_bytes = static_cast<size_t>(workspace_size(call, plan)),
+          .modelled_microseconds = plan.cycles / library.table().gigahertz / 1000,
+          .width = plan.width,
+          .reserved = 0};
+}
+
+}  // namespace
+}  // namespace gemmsmith
+
+using namespace gemmsmith;
+
+const char* gemmsmith_version() { return GEMMSMITH_VERSION; }
+
+const char* gemmsmith_last_error() { return last_error.c_str(); }
+
+gemmsmith_status gemmsmith_gpu_architecture(int ordinal, char* name, size_t capacity) {
+  return guarded([&] { copy_text(open_gpu(ordinal)->architecture(), name, capacity); });
+}
+
+gemmsmith_status gemmsmith_gpu_description(int ordinal, char* text, size_t capacity) {
+  return guarded([&] { copy_text(open_gpu(ordinal)->description(), text, capacity); });
+}
+
+gemmsmith_status gemmsmith_open_gpu(int ordinal, const char* folder, gemmsmith_device** device) {
+  return guarded([&] {
+    auto& result = present(device, "device");
+    result = new gemmsmith_device(open_gpu(ordinal), false, folder);
+  });
+}
+
+gemmsmith_status gemmsmith_open_simulator(const char* architecture, const char* folder,
+                                          gemmsmith_device** device) {
+  return guarded([&] {
+    auto& result = present(device, "device");
+    const std::string name = base_architecture(&present(architecture, "architecture"));
+    result = new gemmsmith_device(open_simulator(name), true, folder);
+  });
+}
+
+void gemmsmith_close(gemmsmith_device* device) { delete device; }
+
+int gemmsmith_compute_units(const gemmsmith_device* device) {
+  return device ? device->compute_units : 0;
+}
+
+gemmsmith_status gemmsmith_workspace_size(gemmsmith_device* device, const gemmsmith_call* call,
+                                          size_t* bytes) {
+  return guarded([&] {
+    present(bytes, "bytes") = 0;
+    with_call(device, call, [&](const Call& checked, int units) {
+      *bytes = workspace_size(checked, recent_plan(device->library, checked, units, true));
+    });
+  });
+}
+
+gemmsmith_status gemmsmith_run(gemmsmith_device* device, const gemmsmith_call* call,
+                               void* workspace, size_t workspace_bytes, void* stream) {
+  return guarded([&] {
+    require(workspace != nullptr || workspace_bytes == 0, "the workspace is null");
+    with_call(device, call, [&](const Call& checked, int units) {
+      execute(*device, checked, recent_plan(device->library, checked, units, workspace_bytes > 0),
+              {static_cast<char*>(workspace), workspace_bytes}, stream);
+    });
+  });
+}
+
+gemmsmith_status gemmsmith_gemm_ex(gemmsmith_device* device, char transpose_a, char transpose_b,
+                                   int64_t m, int64_t n, int64_t k, double alpha, const void* a,
+                                   gemmsmith_dtype a_type, int64_t lda, const void* b,
+                                   gemmsmith_dtype b_type, int64_t ldb, double beta, void* c,
+                                   gemmsmith_dtype c_type, int64_t ldc, void* stream) {
+  gemmsmith_problem problem{};
+  const gemmsmith_status status = guarded([&] {
+    problem.m = m;
+    problem.n = n;
+    problem.k = k;
+    problem.a = blas_matrix(transpose_a, a, a_type, lda);
+    problem.b = blas_matrix(transpose_b, b, b_type, ldb);
+    problem.c = problem.d = blas_matrix('N', c, c_type, ldc);
+  });
+  gemmsmith_call call = gemmsmith_default_call(&problem);
+  call.alpha = alpha;
+  call.beta = beta;
+  return status == GEMMSMITH_OK ? gemmsmith_run(device, &call, nullptr, 0, stream) : status;
+}
+
+gemmsmith_status gemmsmith_explain(gemmsmith_device* device, const gemmsmith_call* call,
+                                   gemmsmith_choice* choices, size_t* count) {
+  return guarded([&] {
+    const size_t capacity = std::exchange(present(count, "count"), 0);
+    require(choices != nullptr || capacity == 0, "choices is null");
+    with_call(device, call, [&](const Call& checked, int units) {
+      for (const Plan& plan : ranked_plans(device->library, checked, units)) {
+        if (*count == capacity) break;
+        write_choice(*call, choices, (*count)++, describe(device->library, checked, plan));
+      }
+    });
+  });
+}
+
+gemmsmith_status gemmsmith_allocate(gemmsmith_device* device, size_t bytes, void** memory) {
+  return on_device(device, [&](Backend& backend) {
+    auto& result = present(memory, "memory");
+    result = backend.allocate(bytes);
+  });
+}
+
+gemmsmith_status gemmsmith_free(gemmsmith_device* device, void* memory) {
+  return on_device(device, [&](Backend& backend) { backend.free(memory); });
+}
+
+gemmsmith_status gemmsmith_copy(gemmsmith_device* device, void* target, const void* source,
+                                size_t bytes) {
+  return on_device(device, [&](Backend& backend) {
+    require(bytes == 0 || (target != nullptr && source != nullptr),
+            "a pointer of the copy is null");
+    if (bytes > 0) backend.copy(target, source, bytes);
+  });
+}
+
+gemmsmith_status gemmsmith_synchronize(gemmsmith_device* device) {
+  return on_device(device, [](Backend& backend) { backend.synchronize(); });
+}

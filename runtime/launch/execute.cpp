@@ -1,0 +1,218 @@
+#include "launch/execute.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstddef>
+#include <cstring>
+#include <utility>
+
+#include "error.hpp"
+#include "launch/tensor_maps.hpp"
+
+namespace gemmsmith {
+namespace {
+
+constexpr i64 kMaxTiles = (i64{1} << 31) - 1;
+
+class Execution {
+ public:
+  Execution(gemmsmith_device& device, const Call& call, const Plan& plan, std::span<char> workspace,
+            void* stream)
+      : backend_(*device.backend),
+        call_(call),
+        plan_(plan),
+        layout_(call, plan),
+        helpers_(device.library, call, plan),
+        submission_{device.library.table(), call, workspace, stream},
+        compute_units_(device.compute_units_for(call)),
+        base_(workspace.data() +
+              (-std::bit_cast<u64>(workspace.data()) % WorkspaceLayout::kAlignment)) {
+    require(std::ssize(workspace) >= layout_.bytes, "the workspace has ", workspace.size(),
+            " bytes, but this call needs ", layout_.bytes, "; see gemmsmith_workspace_size");
+    for (const Kernel* kernel :
+         {plan.kernel, helpers_.uploader, helpers_.packer, helpers_.reducer}) {
+      if (kernel != nullptr && kernel->code.image == nullptr && kernel->code.entry == nullptr) {
+        fail(GEMMSMITH_NOT_BUILT, kernel->name,
+             " was not built. Run: ", device.library.build_command());
+      }
+    }
+    arguments_ = {.problem = call.problems()[0],
+                  .list = nullptr,
+                  .offsets = call.offsets,
+                  .grouping = call.grouping,
+                  .groups = call.groups,
+                  .splits = plan.splits,
+                  .partials = plan.partials(),
+                  .split_stride = layout_.split_stride,
+                  .band = 1,
+                  .dies = device.dies,
+                  .block_shifts = {call.block_shifts[kA], call.block_shifts[kB]},
+                  .epilogue = call.epilogue};
+  }
+
+  void run() {
+    const u32 gemm_blocks = plan_.kernel ? blocks(*plan_.kernel, plan_.width, plan_.splits) : 0;
+    const u32 reduce_blocks =
+        helpers_.reducer ? blocks(*helpers_.reducer, helpers_.reducer->tile[1], 1) : 0;
+    if (helpers_.uploader) {
+      upload();
+    } else {
+      place_partials(arguments_.problem, 0);
+    }
+    if (helpers_.packer) pack();
+    if (plan_.kernel) multiply(*plan_.kernel, gemm_blocks);
+    if (helpers_.reducer) {
+      arguments_.splits = arguments_.band = arguments_.dies = 1;
+      arguments_.epilogue.plain = false;
+      backend_.launch(submission_, *helpers_.reducer, reduce_blocks, &arguments_);
+    }
+  }
+
+ private:
+  // Kernels are persistent: the grid is what fits on the GPU at once, or the tiles if fewer.
+  u32 blocks(const Kernel& kernel, int width, int splits) {
+    const i64 cluster = i64{kernel.cluster[0]} * kernel.cluster[1];
+    i64 tiles = 0;
+    for (const Problem& problem : call_.problems()) {
+      const i64 rows = divide_up(problem.m, i64{kernel.tile[0]} * kernel.cluster[0]);
+      const i64 columns = divide_up(problem.n, i64{width} * kernel.cluster[1]);
+      tiles += columns * (call_.grouping == Grouping::ragged_m
+                              ? std::min<i64>(rows + call_.groups, problem.m)
+                              : rows * call_.batch());
+    }
+    require(tiles <= kMaxTiles / splits, "this call has more than the limit of ", kMaxTiles,
+            " tiles");
+    return std::min(tiles * splits, std::max<i64>(resident(kernel) / cluster, 1)) * cluster;
+  }
+
+  i64 resident(const Kernel& kernel) {
+    return i64{compute_units_} * backend_.blocks_per_cu(kernel);
+  }
+
+  void place_partials(Problem& problem, i64 offset) const {
+    if (plan_.partials() == 0) return;
+    const i64 row_bytes = WorkspaceLayout::partial_row_bytes(problem);
+    problem.operands[kPartial] = {base_ + layout_.partials + offset, row_bytes, 4,
+                                  call_.grouping == Grouping::ragged_m ? 0 : problem.m * row_bytes};
+  }
+
+  void upload() {
+    const u32 present =
+        call_.epilogue.present | 1U << kA | 1U << kB | (plan_.partials() > 0 ? 1U << kPartial : 0);
+    const int words =
+        UploadArguments::kSizeWords + UploadArguments::kMatrixWords * std::popcount(present);
+    UploadArguments batch{reinterpret_cast<Problem*>(base_ + layout_.list), 0, words, present, {}};
+    arguments_.list = batch.target;
+    i64 partial_offset = 0;
+    for (const Problem& given : call_.problems()) {
+      Problem problem = given;
+      place_partials(problem, partial_offset);
+      partial_offset += WorkspaceLayout::partial_bytes(call_, problem);
+      void* next =
+          mempcpy(batch.words + i64{words} * batch.count++, &problem, offsetof(Problem, operands));
+      for (int operand = 0; operand < kOperands; ++operand) {
+        if (present >> operand & 1)
+          next = mempcpy(next, &problem.operands[operand], sizeof(Matrix));
+      }
+      if (batch.count == UploadArguments::kCapacity / words || &given == &call_.problems().back()) {
+        backend_.launch(submission_, *helpers_.uploader, 1, &batch);
+        batch.target += std::exchange(batch.count, 0);
+      }
+    }
+  }
+
+  // Copies inputs into the workspace, and points the problem at the copies.
+  void pack() {
+    const Kernel& packer = *helpers_.packer;
+    PackArguments pack{};
+    i64 needed[2] = {};
+    for (const Operand operand : {kA, kB}) {
+      if (!plan_.packs[operand]) continue;
+      const bool k_major = plan_.kernel->k_major[operand];
+      const auto oriented = [&](Matrix matrix) {
+        if (!k_major) std::swap(matrix.row_stride, matrix.column_stride);
+        return matrix;
+      };
+      const PackedInput packed(call_, operand, k_major);
+      Matrix& matrix = arguments_.problem.operands[operand];
+      const Matrix target{base_ + layout_.packed[operand], packed.stride, size_of(packer.a),
+                          packed.batch > 1 ? packed.lines * packed.stride : 0};
+      pack.jobs[operand] = {oriented(matrix), target, static_cast<int>(packed.batch),
+                            static_cast<int>(packed.lines), static_cast<int>(packed.length)};
+      matrix = oriented(target);
+      needed[operand] = divide_up(packed.bytes(), i64{16} * kPackRows * packer.threads);
+    }
+    const i64 total = needed[kA] + needed[kB];
+    // Each job's share is rounded up, and one block too many would double the time.
+    const i64 grid = std::clamp<i64>(resident(packer) - 1, 1, total);
+    pack.first_job_blocks = divide_up(needed[kA] * grid, total);
+    backend_.launch(submission_, packer,
+                    pack.first_job_blocks + divide_up(needed[kB] * grid, total), &pack);
+  }
+
+  void multiply(const Kernel& kernel, u32 grid) {
+    if (kernel.memory_op == MemoryOp::atomic) {
+      backend_.clear(submission_,
+                     {base_ + layout_.partials, static_cast<size_t>(layout_.split_stride)});
+    }
+    arguments_.epilogue.plain &= kernel.output == call_.output();
+    // The tiles that one die works on together should cover a square.
+    const double side = std::sqrt(1.0 * grid / arguments_.dies * kernel.tile[0] * plan_.width);
+    arguments_.band =
+        std::max(1, static_cast<int>(std::lround(side / (kernel.tile[0] * kernel.cluster[0]))));
+    if (kernel.loader != Loader::tma) {
+      // Small blocks that start early crowd onto the first compute units to fall free.
+      constexpr double kShort = 18000;
+      Submission submission = submission_;
+      submission.starts_early = plan_.cycles < kShort || grid >= resident(kernel);
+      return backend_.launch(submission, kernel, grid, &arguments_);
+    }
+
+    TensorArguments tensors = tensor_arguments(backend_, kernel, plan_.width, arguments_);
+    advise_cache(tensors, kernel, grid > u32(compute_units_ * (kernel.blocks_per_cu - 1)));
+    if (plan_.tickets) {
+      tensors.tickets = reinterpret_cast<u32*>(base_ + layout_.tickets);
+      backend_.clear(submission_, {base_ + layout_.tickets, sizeof(u32)});
+    }
+    backend_.launch(submission_, kernel, grid, &tensors);
+  }
+
+  Backend& backend_;
+  const Call& call_;
+  const Plan& plan_;
+  WorkspaceLayout layout_;
+  Helpers helpers_;
+  Submission submission_;
+  int compute_units_;
+  char* base_;
+  Arguments arguments_{};
+};
+
+}  // namespace
+
+Helpers::Helpers(const Library& library, const Call& call, const Plan& plan)
+    : uploader(call.grouping == Grouping::list ? &library.uploader() : nullptr),
+      packer(plan.packs[kA] || plan.packs[kB] ? &library.packer(call.elements[kA]) : nullptr),
+      reducer(plan.reduces()
+                  ? &library.reducer(call.grouping != Grouping::batch, call.sum(), call.custom)
+                  : nullptr) {}
+
+void execute(gemmsmith_device& device, const Call& call, const Plan& plan,
+             std::span<char> workspace, void* stream) {
+  if (plan.tail.kernel == nullptr) {
+    Execution whole(device, call, plan, workspace, stream);
+    const CurrentDevice current(*device.backend);
+    return whole.run();
+  }
+  const Call before = plan.tail.before(call);
+  const Call after = plan.tail.after(call);
+  const Plan last = plan.last();
+  Execution full_waves(device, before, plan, workspace, stream);
+  Execution last_wave(device, after, last, workspace, stream);
+  const CurrentDevice current(*device.backend);
+  full_waves.run();
+  last_wave.run();
+}
+
+}  // namespace gemmsmith

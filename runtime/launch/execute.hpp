@@ -1,0 +1,21 @@
+// Turns a plan into launches: upload a list, pack inputs, multiply, reduce.
+#pragma once
+
+#include "api/device.hpp"
+#include "select/plan.hpp"
+
+namespace gemmsmith {
+
+// The kernels that a plan launches beside its own; null where it needs none.
+struct Helpers {
+  Helpers(const Library& library, const Call& call, const Plan& plan);
+  const Kernel* uploader;
+  const Kernel* packer;
+  const Kernel* reducer;
+};
+
+// Checks all that can be checked before the first launch.
+void execute(gemmsmith_device& device, const Call& call, const Plan& plan,
+             std::span<char> workspace, void* stream);
+
+}  // namespace gemmsmith

@@ -1,0 +1,95 @@
+// Describes a call's matrices to Hopper's copy engine, as sm90/tma.hpp expects them.
+#pragma once
+
+#include <algorithm>
+
+#include "backends/backend.hpp"
+
+namespace gemmsmith {
+
+// For tiles of `rows` rows that are not all loaded, or narrower than the kernel's own.
+inline RingShape ring_shape(const Kernel& kernel, i64 rows, int width) {
+  constexpr int kRowBytes = 128;
+  const i64 unit = kernel.k_major[kA] ? kStripRows : 64;
+  const int a = static_cast<int>(std::min<i64>(round_up(rows, unit), kernel.tile[0]));
+  const int b = kernel.k_major[kB] ? width : static_cast<int>(round_up(width, 64));
+  const int bytes = std::max(a + b, kernel.tile[0]) * kRowBytes;  // wgmma reads absent rows too
+  return {std::min(kernel.ring_bytes / bytes, kMostStages), bytes, a * kRowBytes};
+}
+
+inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel, int width,
+                                        const Arguments& arguments) {
+  const Epilogue& epilogue = arguments.epilogue;
+  const int halves = kernel.epilogue ? kernel.epilogue->halves : 1;
+  const Problem& problem = arguments.problem;
+  const auto map = [&](Operand operand, bool by_rows, u32 box_bytes, u32 box_lines) {
+    const Matrix& matrix = problem.operands[operand];
+    const u64 rows = operand == kB ? problem.n : problem.m;
+    const u64 columns = operand == kD ? problem.n / halves : problem.k;
+    const u64 stride = by_rows ? matrix.row_stride : matrix.column_stride;
+    const int size = operand == kD ? size_of(epilogue.types[kD]) : size_of(kernel.a);
+    TensorShape shape{.base = matrix.data,
+                      .element_bytes = size,
+                      .extents = {by_rows ? columns : rows, by_rows ? rows : columns, 1},
+                      .strides = {stride, stride},
+                      .box = {box_bytes / size, box_lines}};
+    if (operand != kD && arguments.grouping == Grouping::ragged_k) shape.extents[2] = columns;
+    if (matrix.batch_stride != 0) {
+      shape.extents[2] = arguments.groups;
+      shape.strides[1] = matrix.batch_stride;
+    }
+    return backend.tensor_map(shape);
+  };
+
+  TensorArguments tensors{};
+  tensors.common = arguments;
+  tensors.width = width;
+  tensors.ring = ring_shape(kernel, problem.m, width);
+  for (const Operand operand : {kA, kB}) {
+    const bool k_major = kernel.k_major[operand];
+    const int sharers = kernel.cluster[1 - operand];
+    const int rows = operand == kA ? kernel.tile[kA] : width / halves;
+    tensors.inputs[operand] =
+        map(operand, k_major, 128, (k_major ? rows : kernel.tile[2]) / sharers);
+    const i64 short_rows = (operand == kA ? problem.m : problem.n / halves) % rows;
+    const bool ragged = operand == kA && arguments.grouping == Grouping::ragged_m;
+    if (k_major && (ragged || short_rows > 0)) {
+      // A second sharer's box must start at a multiple of 8 rows, where the swizzle repeats.
+      const i64 slice = sharers == 1 ? short_rows : round_up(divide_up(short_rows, sharers), 8);
+      tensors.edge_rows[operand] = ragged ? kStripRows : static_cast<int>(slice);
+      tensors.edges[operand] = map(operand, true, 128, tensors.edge_rows[operand]);
+    }
+  }
+  const int size = size_of(epilogue.types[kD]);
+  const int box_bytes = std::min(kernel.box_columns * size, kMostBoxBytes);
+  // Other than plain boxes are evaluated in f32, which does not hold every int32.
+  const bool is_exact = epilogue.plain || std::ranges::count(epilogue.types, Type::i32) == 0;
+  const Matrix& d = problem.operands[kD];
+  tensors.stores_boxes = box_bytes >= kLeastBoxBytes && epilogue.aligned && is_exact &&
+                         std::max(d.row_stride, d.batch_stride) < kTensorStrideLimit &&
+                         (problem.n / halves % 16 | width / halves) * size % 16 == 0;
+  if (tensors.stores_boxes) tensors.d = map(kD, true, box_bytes, kStripRows);
+  return tensors;
+}
+
+// `fills_gpu` says that a grid like this one leaves no room for the next until it ends. Blocks then
+// start while the memory is idle, and fetch the first of what few other blocks read.
+inline void advise_cache(TensorArguments& tensors, const Kernel& kernel, bool fills_gpu) {
+  constexpr double kCachedBytes = 16 << 20;  // a larger output would push the inputs out of the L2
+  constexpr int kPrefetchedRows = 384;
+  const Arguments& arguments = tensors.common;
+  const Problem& problem = arguments.problem;
+  const double outputs = arguments.grouping == Grouping::ragged_m ? 1 : arguments.groups;
+  tensors.streams_d =
+      outputs * problem.m * problem.n * size_of(arguments.epilogue.types[kD]) > kCachedBytes;
+  tensors.streams_b = arguments.groups == 1 && problem.m <= 256;  // all its readers run together
+  if (!fills_gpu) return;
+  const bool is_own[] = {problem.n <= 4 * tensors.width, problem.m <= 2 * kernel.tile[0]};
+  const int rows = is_own[kA] * std::min(problem.m, kernel.tile[0]) + is_own[kB] * tensors.width;
+  for (const Operand operand : {kA, kB}) {
+    if (is_own[operand])
+      tensors.prefetched[operand] = std::max(1, kPrefetchedRows / (rows * kernel.blocks_per_cu));
+  }
+}
+
+}  // namespace gemmsmith

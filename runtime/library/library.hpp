@@ -1,0 +1,44 @@
+// Finds and loads the kernel library of one architecture.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "library/table.hpp"
+
+namespace gemmsmith {
+
+// "GFX942:sramecc+:xnack-" names gfx942. "gfx1250-strict" is a target of its own.
+std::string base_architecture(std::string_view full_name);
+
+class Library {
+ public:
+  Library(const std::string& architecture, bool simulated, const char* folder);
+
+  const Table& table() const { return *table_; }
+  std::span<const Kernel* const> gemms(bool grouped, Element a, Element b) const {
+    return gemms_[grouped][static_cast<int>(a)][static_cast<int>(b)];
+  }
+  const Kernel& reducer(bool grouped, Element sum, const CustomEpilogue* epilogue) const;
+  const Kernel& packer(Element input) const;
+  const Kernel& uploader() const;
+  // By its name, or by its whole definition.
+  const CustomEpilogue& epilogue(std::string_view name) const;
+
+  // The command that builds this library in full.
+  const std::string& build_command() const { return build_command_; }
+
+ private:
+  const Kernel& helper(Role role, bool grouped, Element element,
+                       const CustomEpilogue* epilogue = nullptr) const;
+
+  static constexpr int kElements = static_cast<int>(Element::fp4) + 1;
+  const Table* table_;
+  std::string build_command_;
+  std::vector<const Kernel*> gemms_[2][kElements][kElements];
+  std::vector<const Kernel*> helpers_;
+};
+
+}  // namespace gemmsmith

@@ -1,0 +1,42 @@
+#include "select/plan.hpp"
+
+#include <utility>
+
+#include "error.hpp"
+
+namespace gemmsmith {
+
+PackedInput::PackedInput(const Call& call, Operand operand, bool k_major) {
+  const Problem& problem = call.problems()[0];
+  const int rows = operand == kA ? problem.m : problem.n;
+  batch = problem.operands[operand].batch_stride == 0 ? 1 : call.batch();
+  lines = k_major ? rows : problem.k;
+  length = k_major ? problem.k : rows;
+  const i64 line_bytes = length * size_of(call.elements[operand]);
+  stride = round_up(line_bytes, line_bytes > 512 ? 128 : 16);  // long lines start on a cache line
+}
+
+i64 WorkspaceLayout::partial_bytes(const Call& call, const Problem& problem) {
+  const i64 outputs = call.grouping == Grouping::ragged_m ? 1 : call.batch();
+  return outputs * problem.m * partial_row_bytes(problem);
+}
+
+WorkspaceLayout::WorkspaceLayout(const Call& call, const Plan& plan) {
+  const auto take = [&](i64 size) {
+    return std::exchange(bytes, bytes + round_up(size, kAlignment));
+  };
+  if (call.grouping == Grouping::list) list = take(call.groups * i64{sizeof(Problem)});
+  if (plan.tickets) tickets = take(sizeof(u32));
+  for (const Operand operand : {kA, kB}) {
+    if (!plan.packs[operand]) continue;
+    packed[operand] = take(PackedInput(call, operand, plan.kernel->k_major[operand]).bytes());
+  }
+  if (plan.partials() > 0) {
+    for (const Problem& problem : call.problems()) split_stride += partial_bytes(call, problem);
+    require(split_stride < (i64{1} << 50), "the workspace of this split-K call overflows");
+    partials = take(plan.partials() * split_stride);
+  }
+  if (bytes > 0) bytes += kAlignment;
+}
+
+}  // namespace gemmsmith

@@ -1,0 +1,82 @@
+// One way to run a call, and where it keeps its temporaries in the workspace.
+#pragma once
+
+#include "api/call.hpp"
+
+namespace gemmsmith {
+
+// Where the tiles that would leave the GPU's last wave partly empty begin, and what takes them
+// instead: smaller tiles, or split-K. Unlike stream-K, this needs no flags and no fixed grid.
+struct Tail {
+  Axis axis = Axis::rows;
+  int start = 0;
+  const Kernel* kernel = nullptr;  // null if the plan has no tail
+  int splits = 1;
+  int width = 0;
+  double cycles = 0;
+
+  Call before(const Call& call) const { return call.part(axis, 0, start); }
+  Call after(const Call& call) const { return call.part(axis, start, call.extent(axis)); }
+};
+
+struct Plan {
+  const Kernel* kernel = nullptr;  // null if there is no product, and the reduction does it all
+  int splits = 1;
+  int width = 0;  // of a block's tile
+  bool packs[2] = {false, false};
+  // Blocks take tiles from a counter. Tiles of uneven length otherwise let the blocks that share an
+  // operand drift apart, until the L2 has lost it before the last of them reads it.
+  bool tickets = false;
+  bool tuned = false;  // measured to be the fastest, whatever the model says
+  double cycles = 0;
+  Tail tail{};
+
+  // The tail's own plan if there is one. Only it can need helpers or a workspace.
+  Plan last() const {
+    return tail.kernel ? Plan{.kernel = tail.kernel,
+                              .splits = tail.splits,
+                              .width = tail.width,
+                              .cycles = tail.cycles}
+                       : *this;
+  }
+  bool reduces() const { return kernel == nullptr || kernel->memory_op != MemoryOp::store; }
+  // Slices of the workspace that hold sums.
+  int partials() const {
+    if (kernel == nullptr || kernel->memory_op == MemoryOp::store) return 0;
+    return kernel->memory_op == MemoryOp::atomic ? 1 : splits;
+  }
+};
+
+// An input as `pack` lays it out: `batch` times `lines` lines of `length` elements.
+struct PackedInput {
+  PackedInput(const Call& call, Operand operand, bool k_major);
+  i64 bytes() const { return batch * lines * stride; }
+
+  i64 batch, lines, length, stride;
+};
+
+// The workspace, as offsets from its first 256-byte boundary.
+struct WorkspaceLayout {
+  static constexpr i64 kAlignment = 256;
+
+  WorkspaceLayout(const Call& call, const Plan& plan);
+
+  // Rows of partial sums are padded, so that they are always written in whole chunks.
+  static i64 partial_row_bytes(const Problem& problem) { return round_up(problem.n, 4) * 4; }
+  static i64 partial_bytes(const Call& call, const Problem& problem);
+
+  i64 list = 0;
+  i64 tickets = 0;
+  i64 packed[2] = {};
+  i64 partials = 0;
+  i64 split_stride = 0;
+  i64 bytes = 0;  // with the room to align any pointer
+};
+
+inline i64 workspace_size(const Call& call, const Plan& plan) {
+  return (plan.tail.kernel ? WorkspaceLayout(plan.tail.after(call), plan.last())
+                           : WorkspaceLayout(call, plan))
+      .bytes;
+}
+
+}  // namespace gemmsmith

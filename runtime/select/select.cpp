@@ -1,0 +1,205 @@
+#include "select/select.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <optional>
+
+#include "select/cost_model.hpp"
+#include "select/unserved.hpp"
+
+namespace gemmsmith {
+namespace {
+
+// Vector loads use 32-bit offsets within a tile.
+bool reaches(const Kernel& kernel, Operand operand, i64 stride) {
+  const int lines = kernel.tile[kernel.k_major[operand] ? operand : 2];
+  return stride <
+         (kernel.loader == Loader::tma ? kTensorStrideLimit : (i64{1} << 31) / (lines + 1));
+}
+
+bool loads_in_place(const Call& call, const Kernel& kernel, Operand operand) {
+  if (kernel.loader == Loader::gather) return true;
+  const InputTraits& traits = call.inputs[operand];
+  const bool k_major = kernel.k_major[operand];
+  return traits.aligned[k_major] && reaches(kernel, operand, traits.widest_stride) &&
+         (kernel.loader == Loader::tma ? traits.batch_stride < kTensorStrideLimit
+                                       : traits.whole_chunks[k_major]);
+}
+
+bool can_pack(const Call& call, const Kernel& kernel, Operand operand) {
+  const bool k_major = kernel.k_major[operand];
+  const bool ragged = k_major ? call.grouping == Grouping::ragged_k
+                              : call.grouping == Grouping::ragged_m && operand == kA;
+  if (ragged || call.grouping == Grouping::list) return false;
+  const PackedInput packed(call, operand, k_major);
+  constexpr double kMaxBytes = 0x1p34;  // the packer counts chunks in 32 bits
+  return reaches(kernel, operand, packed.stride) &&
+         static_cast<double>(packed.batch * packed.lines) * static_cast<double>(packed.stride) <
+             kMaxBytes;
+}
+
+// Only the general kernel takes any block scales, and halves of B that start anywhere.
+bool fuses(const Call& call, const Kernel& kernel) {
+  if (kernel.scaling != call.scaling) return false;
+  if (kernel.memory_op == MemoryOp::store && kernel.epilogue != call.custom) return false;
+  if (kernel.loader == Loader::gather) return true;
+  const int halves = kernel.epilogue ? kernel.epilogue->halves : 1;
+  if (call.scaling != Scaling::none && call.grouping == Grouping::ragged_k) return false;
+  if (call.scaling == Scaling::mx && !call.adjacent_scales) return false;
+  if (call.scaling == Scaling::blocks) {
+    const bool has_b = (call.epilogue.present >> kBlocksB & 1) != 0;
+    if (has_b && call.block_shifts[kB] == 0) return false;
+    if (halves > 1 && call.half_alignment % (kernel.tile[1] / 2) != 0) return false;
+  }
+  return halves == 1 || kernel.k_major[kB] || call.half_alignment * size_of(kernel.a) % 16 == 0;
+}
+
+bool suits(const Call& call, const Kernel& kernel, bool has_workspace) {
+  if (kernel.code.is_left_out() || !fuses(call, kernel)) return false;
+  if (kernel.loader == Loader::tma && call.grouping == Grouping::list) return false;
+  if (!call.kernel.empty() && call.kernel != kernel.name) return false;
+  if (call.width != 0 && (call.width % kernel.width_step != 0 || call.width > kernel.tile[1]))
+    return false;
+  if (kernel.memory_op == MemoryOp::store) return call.split_k <= 1;
+  if (!has_workspace) return false;
+  return !call.kernel.empty() ||
+         (call.split_k != 1 && call.atomic == (kernel.memory_op == MemoryOp::atomic));
+}
+
+// The entry that was measured for just this call, unless the caller has chosen for itself.
+const Tuned* tuned_entry(const Table& table, const Call& call, int compute_units) {
+  const bool swiglu = call.custom && std::string_view(call.custom->name) == "swiglu";
+  if (call.split_k != 0 || call.width != 0 || call.atomic || (call.custom && !swiglu))
+    return nullptr;
+  const Problem& problem = call.problems()[0];
+  const auto k_major = [&](Operand operand, int rows) {
+    return rows == 1 || problem.operands[operand].column_stride == size_of(call.elements[operand]);
+  };
+  const Tuned::Key key{compute_units,
+                       call.grouping,
+                       call.groups,
+                       problem.m,
+                       problem.n,
+                       problem.k,
+                       call.elements[kA],
+                       call.elements[kB],
+                       call.output(),
+                       k_major(kA, problem.m),
+                       k_major(kB, problem.n),
+                       call.scaling,
+                       swiglu};
+  const std::span entries(table.tuned, table.tuned_count);
+  const auto found = std::ranges::find(entries, key, &Tuned::key);
+  return found == entries.end() ? nullptr : &*found;
+}
+
+// Unless it must visit `all`, it passes over kernels that cannot beat one that it has seen.
+template <class Visit>
+void for_each_plan(const Library& library, const Call& call, int compute_units, bool has_workspace,
+                   bool all, Visit visit) {
+  if (!call.multiplies) return visit(Plan{});
+  const auto kernels =
+      library.gemms(call.grouping != Grouping::batch, call.elements[kA], call.elements[kB]);
+  const CostModel model(call, library.table(), compute_units);
+
+  // Packing into another layout is weighed only if no wide load can take the operand as it is.
+  bool may_pack[2] = {};
+  for (const Operand operand : {kA, kB}) {
+    const auto takes = [&](const Kernel* kernel) {
+      return kernel->loader != Loader::gather && loads_in_place(call, *kernel, operand) &&
+             suits(call, *kernel, true);
+    };
+    may_pack[operand] =
+        has_workspace && (model.is_cheap_to_pack(operand) || std::ranges::none_of(kernels, takes));
+  }
+
+  const Tuned* const tuned = tuned_entry(library.table(), call, compute_units);
+  double least = std::numeric_limits<double>::infinity();
+  for (const Kernel* kernel : kernels) {
+    Plan plan{.kernel = kernel,
+              .packs = {!loads_in_place(call, *kernel, kA), !loads_in_place(call, *kernel, kB)}};
+    const auto is_read = [&](Operand operand) {
+      return !plan.packs[operand] || (may_pack[operand] && can_pack(call, *kernel, operand));
+    };
+    if (!is_read(kA) || !is_read(kB) || !suits(call, *kernel, has_workspace)) continue;
+    plan.tuned = tuned != nullptr && tuned->kernel == kernel;
+    if (kernel->tuned_only && !plan.tuned && call.kernel.empty()) continue;
+    if (!all && !plan.tuned && model.floor(plan) > least) continue;
+    model.complete(plan, plan.tuned ? tuned->splits : call.split_k,
+                   plan.tuned ? tuned->width : call.width);
+    plan.tickets &= has_workspace;
+    visit(plan);
+    least = std::min(least, plan.cycles);
+  }
+  if (std::isinf(least)) fail_unserved(library, call, has_workspace);
+}
+
+bool is_better(const Plan& a, const Plan& b) {
+  return a.tuned != b.tuned ? a.tuned : a.cycles < b.cycles;
+}
+
+bool packs(const Plan& plan) { return plan.packs[kA] || plan.packs[kB]; }
+
+// `main` for the whole waves of tiles, and the best kernel for the rest.
+std::optional<Plan> with_tail(const Library& library, const Call& call, int compute_units,
+                              bool has_workspace, Plan main) {
+  Tail tail = CostModel(call, library.table(), compute_units).whole_waves(main);
+  if (tail.start == 0) return std::nullopt;
+  std::optional<Plan> last;
+  for_each_plan(library, tail.after(call), compute_units, has_workspace, false,
+                [&](const Plan& plan) {
+                  if (!packs(plan) && (!last || plan.cycles < last->cycles)) last = plan;
+                });
+  if (!last) return std::nullopt;
+  CostModel(tail.before(call), library.table(), compute_units).complete(main, 1, 0);
+  main.tickets = false;  // the workspace is the tail's
+  main.cycles += last->cycles;
+  main.tail = {tail.axis, tail.start, last->kernel, last->splits, last->width, last->cycles};
+  return main;
+}
+
+// Also visits a plan with a tail, if it beats them all.
+template <class Visit>
+Plan search(const Library& library, const Call& call, int compute_units, bool has_workspace,
+            bool all, Visit visit) {
+  const bool may_cut = call.multiplies && call.grouping == Grouping::batch && call.kernel.empty() &&
+                       call.split_k == 0 && call.halves() == 1 && call.scaling == Scaling::none;
+  const CostModel model(call, library.table(), compute_units);
+  std::optional<Plan> best;
+  Plan main;
+  double if_full = std::numeric_limits<double>::infinity();  // main's cycles, were its waves full
+  for_each_plan(library, call, compute_units, has_workspace, all, [&](const Plan& plan) {
+    visit(plan);
+    if (!best || is_better(plan, *best)) best = plan;
+    if (!may_cut || plan.reduces() || packs(plan) || plan.cycles > 2 * if_full) return;
+    if (const double cycles = plan.cycles * model.utilisation(plan); cycles < if_full) {
+      main = plan;
+      if_full = cycles;
+    }
+  });
+  // The model is not exact, and a tail costs a launch on the host too.
+  constexpr double kWorthwhile = 0.95;
+  const Plan whole = best.value_or(Plan{});
+  if (whole.tuned || if_full > kWorthwhile * whole.cycles) return whole;
+  const auto cut = with_tail(library, call, compute_units, has_workspace, main);
+  if (!cut || cut->cycles > kWorthwhile * whole.cycles) return whole;
+  visit(*cut);
+  return *cut;
+}
+
+}  // namespace
+
+Plan best_plan(const Library& library, const Call& call, int compute_units, bool has_workspace) {
+  return search(library, call, compute_units, has_workspace, false, [](const Plan& /*plan*/) {});
+}
+
+std::vector<Plan> ranked_plans(const Library& library, const Call& call, int compute_units) {
+  std::vector<Plan> plans;
+  search(library, call, compute_units, true, true,
+         [&](const Plan& plan) { plans.push_back(plan); });
+  std::ranges::stable_sort(plans, is_better);
+  return plans;
+}
+
+}  // namespace gemmsmith

@@ -1,0 +1,15 @@
+// Selection: a pure function of the library, the compute-unit count and the call.
+#pragma once
+
+#include "library/library.hpp"
+#include "select/plan.hpp"
+
+namespace gemmsmith {
+
+// Throws if the library has no kernel for the call. The call must write something.
+Plan best_plan(const Library& library, const Call& call, int compute_units, bool has_workspace);
+
+// One plan for each kernel that can serve the call, best first.
+std::vector<Plan> ranked_plans(const Library& library, const Call& call, int compute_units);
+
+}  // namespace gemmsmith

@@ -1,0 +1,14 @@
+find_package(Boost CONFIG QUIET COMPONENTS context)
+if(NOT TARGET Boost::context)
+  message(FATAL_ERROR "The simulator needs Boost.Context. Run: apt install libboost-context-dev")
+endif()
+
+add_library(gemmsmith_simulator STATIC
+  banks.cpp copies.cpp formats.cpp hopper.cpp machine.cpp matrix.cpp memory.cpp)
+target_compile_features(gemmsmith_simulator PUBLIC cxx_std_20)
+target_compile_definitions(gemmsmith_simulator PUBLIC GS_SIMULATOR)
+target_compile_options(gemmsmith_simulator PUBLIC -fno-strict-aliasing PRIVATE -Wall -Wextra)
+target_include_directories(gemmsmith_simulator PUBLIC .. ../runtime ../kernels)
+target_link_libraries(gemmsmith_simulator PRIVATE Boost::context)
+set_target_properties(gemmsmith_simulator PROPERTIES
+  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
