@@ -1,5 +1,5 @@
 // The few parts of hip_runtime_api.h that the HIP back end needs, so that ROCm's headers need not
-// be installed. tests/test_hip_declarations.py compares every one with AMD's.
+// be installed. tests/runtime/test_hip_declarations.py compares every one with AMD's.
 #pragma once
 
 #include <cstddef>

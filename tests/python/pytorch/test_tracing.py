@@ -10,11 +10,10 @@ import gemmsmith
 import harness
 
 torch = pytest.importorskip("torch")
+from test_autograd import FORMS, PLACE, _seed, tensor  # noqa: E402, F401
 from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 from torch.overrides import TorchFunctionMode  # noqa: E402
 from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
-
-from test_autograd import FORMS, PLACE, _seed, tensor  # noqa: E402, F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 

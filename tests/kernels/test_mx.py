@@ -6,12 +6,12 @@ import json
 import ml_dtypes
 import numpy as np
 import pytest
+from test_epilogues import forms
 
 import gemmsmith
 import harness
 from gemmsmith_codegen.config import names
 from gemmsmith_codegen.plan import planner
-from test_epilogues import forms
 
 E8M0 = ml_dtypes.float8_e8m0fnu
 

@@ -10,10 +10,10 @@ import time
 from pathlib import Path
 
 import pytest
+from test_tuned import NO_DEFAULT, table
 
 from gemmsmith.libraries import build, cache, folders, location
 from gemmsmith_codegen.errors import BuildError
-from test_tuned import NO_DEFAULT, table
 
 KERNELS = ["pack_8bit", "pack_16bit", "pack_32bit", "upload_list"]
 

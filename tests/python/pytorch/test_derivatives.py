@@ -6,9 +6,8 @@ import gemmsmith
 import harness
 
 torch = pytest.importorskip("torch")
-from torch.autograd import forward_ad  # noqa: E402
-
 from test_autograd import FORMS, PLACE, _seed, tensor  # noqa: E402, F401
+from torch.autograd import forward_ad  # noqa: E402
 
 CLOSE = {"check_dtype": False, "atol": 2e-4, "rtol": 2e-4}
 modes = pytest.mark.parametrize("compiled", [False, True])
