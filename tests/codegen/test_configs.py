@@ -13,6 +13,7 @@ from gemmsmith_codegen import emit
 from gemmsmith_codegen.config import hardware, kernel_sets, names, tuned
 from gemmsmith_codegen.errors import ConfigError
 from gemmsmith_codegen.plan import planner
+from gemmsmith_codegen.plan.kernel import PIPELINES
 from harness import ROOT
 
 CLEAN = """\
@@ -171,7 +172,7 @@ def drawn_entry(chance):
         "layouts": [chance.choice(names.LAYOUTS)],
         "memory_ops": [chance.choice(kernel_sets.MEMORY_OPS)],
         "waves": sizes(2, 1, 2, 2, 3, 4, 8, 32),
-        "pipeline": chance.choice(config.PIPELINES),
+        "pipeline": chance.choice(PIPELINES),
         "epilogue": "direct",
         "output": chance.choice(names.OUTPUTS),
         "blocks_per_cu": chance.randint(1, 32),

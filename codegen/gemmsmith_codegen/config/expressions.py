@@ -10,7 +10,7 @@ from gemmsmith_codegen.errors import ConfigError, unknown
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 32
-# With the number of their arguments. kernels/gemmsmith/epilogue/functions.hpp and bounds.py define them.
+# With the number of their arguments. epilogue/functions.hpp and bounds.py define them.
 FUNCTIONS = {
     **dict.fromkeys(("abs", "exp", "gelu", "relu", "sigmoid", "silu", "tanh"), 1),
     **{"min": 2, "max": 2, "clamp": 3},
