@@ -42,7 +42,7 @@ u8 to_fp8(float value, bool e5m2);  // saturates
 
 // matrix.cpp. `constants` are the instruction's other arguments, and `scales` points at the
 // two of an MX instruction.
-void multiply(const char* opcode, const void* a, const void* b, void* sums,
+void multiply(const char* opcode, const void* a, const void* b, void* acc,
               const int* constants = nullptr, int count = 0, const void* const* scales = nullptr);
 
 }  // namespace gemmsmith::simulator

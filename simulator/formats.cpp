@@ -54,7 +54,7 @@ Format::Format(std::string_view name, Fp8 encoding) {
     bits_ = 32;
   } else if (name == "f16" || name == "bf16") {
     bits_ = 16;
-    least_normal_ = name == "f16" ? 0x1p-14F : 0x1p-126F;
+    min_normal_ = name == "f16" ? 0x1p-14F : 0x1p-126F;
     values_ = name == "f16" ? f16_values() : values<8, 7, 127, Specials::ieee>();
   } else if (name == "fp8" || name == "e4m3") {
     values_ = fnuz ? values<4, 3, 8, Specials::negative_zero_nan>()

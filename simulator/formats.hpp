@@ -28,7 +28,7 @@ class Format {
     return read<float>(source);
   }
 
-  bool is_subnormal(float value) const { return std::fabs(value) < least_normal_; }
+  bool is_subnormal(float value) const { return std::fabs(value) < min_normal_; }
 
   // Adds a product to one element of an accumulator.
   void accumulate(void* sums, int index, float product) const {
@@ -49,7 +49,7 @@ class Format {
 
   int bits_ = 8;
   bool integer_ = false;
-  float least_normal_ = 0;         // of a 16-bit format
+  float min_normal_ = 0;           // of a 16-bit format
   const float* values_ = nullptr;  // by bit pattern
 };
 

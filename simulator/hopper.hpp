@@ -40,7 +40,7 @@ inline void async_fence() {}
 inline void wgmma_fence() {}
 
 inline bool elect_one() { return simulator::thread_id() % 32 == 0; }
-inline u32 take_ticket(u32* counter) {
+inline u32 fetch_dynamic_tile(u32* counter) {
   return (*static_cast<u32*>(simulator::global_write(counter, sizeof *counter)))++;
 }
 // Fills them with NaN, which shows in any stored result that depends on them.

@@ -28,12 +28,12 @@ using f16 = u16;
 using bf16 = u16;
 
 // These only instruct a compiler or a cache.
-inline void await_previous_kernel() {}
-inline int pinned(int value) { return value; }
-template <class Sums>
-void pin_sums(Sums& /*sums*/) {}
+inline void dependent_launch_wait() {}
+inline int opt_barrier(int value) { return value; }
+template <class Accumulators>
+void opt_barrier_acc(Accumulators& /*sums*/) {}
 template <class T>
-void settle(T& /*value*/) {}
+void opt_barrier_vgpr(T& /*value*/) {}
 template <class T>
 const T& read_on_use(const T& argument) {
   return argument;  // NOLINT(bugprone-return-const-ref-from-parameter): never a temporary
@@ -202,10 +202,10 @@ struct MatrixBuiltin {
     take(static_cast<First&&>(first));
     return sort(static_cast<Rest&&>(rest)...);
   }
-  template <class Sum, int N, class... Rest>
-  Vec<Sum, N> sort(Vec<Sum, N>& c, Rest&&... rest) {
+  template <class Accumulator, int N, class... Rest>
+  Vec<Accumulator, N> sort(Vec<Accumulator, N>& c, Rest&&... rest) {
     (take(static_cast<Rest&&>(rest)), ...);
-    Vec<Sum, N> d = c;
+    Vec<Accumulator, N> d = c;
     multiply(opcode, inputs[0], inputs[1], &d, constants, constant_count,
              input_count > 2 ? inputs + 2 : nullptr);
     return d;

@@ -24,7 +24,7 @@ FUSIONS = (
 )
 
 
-def everyday_twin_features(family, kernel):
+def everyday_variant_features(family, kernel):
     """Few, since each fusion on each architecture is a library to build."""
     is_general = kernel["layout"] == "any"
     if kernel["formula"] and kernel["scales"]:
@@ -41,7 +41,7 @@ def features(architecture, kernel):
     if kernel["formula"] or kernel["scales"]:
         fusion = kernel["formula"], kernel["scales"], kernel["pipeline"]
         if kernel["pipeline"] != "wgmma" and not harness.RUN.full:
-            return everyday_twin_features(family, kernel)
+            return everyday_variant_features(family, kernel)
         if kernel["scales"] == "mx":
             fusion += (family, kernel["dtype"] == "fp4")
         traits = ("op", "layout", "memory_op", "cluster") if harness.RUN.full else ("op",)

@@ -68,8 +68,8 @@ struct Arguments {
   int splits;           // blocks that share the K range of one tile
   int partials;         // slices of the workspace that the reduction adds
   i64 split_stride;     // bytes between those slices
-  int band;             // tile rows that are walked together, for cache reuse
-  int dies;             // consecutive blocks go to this many separate L2 caches in turn
+  int tile_group;       // tile rows that are walked together, for cache reuse
+  int xcds;             // consecutive blocks go to this many separate L2 caches in turn
   int block_shifts[2];  // row r of A or B has its block scales in row r >> shift
   Epilogue epilogue;
 };
@@ -80,9 +80,9 @@ struct alignas(64) TensorMap {
 };
 
 constexpr int kStripRows = 16;  // a warp's share of a wgmma, and the height of a box of D
-constexpr int kLeastBoxBytes = 32, kMostBoxBytes = 128;  // in a row, by the swizzles that exist
+constexpr int kMinBoxBytes = 32, kMaxBoxBytes = 128;  // in a row, by the swizzles that exist
 
-constexpr int kMostStages = 16;
+constexpr int kMaxStages = 16;
 
 // A stage holds A's tile and then B's, at the size that this call needs.
 struct RingShape {
@@ -96,7 +96,7 @@ struct TensorArguments {
   bool stores_boxes;          // the call is aligned, and `d` is filled in
   bool streams_b, streams_d;  // the L2 should drop them first
   int prefetched[2];  // K tiles of A and B that the L2 fetches while the previous kernel ends
-  u32* tickets;       // if not null, a zeroed counter that hands out the tiles in order
+  u32* tile_counter;  // if not null, a zeroed counter that hands out the tiles in order
   int edge_rows[2];   // of the boxes of `edges`, or 0 for a map that is not filled in
   TensorMap inputs[2];
   TensorMap edges[2];  // the inputs again, in boxes that suit their short tiles

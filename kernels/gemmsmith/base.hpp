@@ -29,9 +29,9 @@ GS_DEVICE To bit_cast(const From& value) {
   return result;
 }
 
-GS_DEVICE constexpr int least(int a, int b) { return a < b ? a : b; }
-GS_DEVICE constexpr int most(int a, int b) { return a < b ? b : a; }
-GS_DEVICE constexpr int clamp(int x, int low, int high) { return least(most(x, low), high); }
+GS_DEVICE constexpr int min(int a, int b) { return a < b ? a : b; }
+GS_DEVICE constexpr int max(int a, int b) { return a < b ? b : a; }
+GS_DEVICE constexpr int clamp(int x, int low, int high) { return min(max(x, low), high); }
 GS_DEVICE constexpr u32 ceil_div(u32 a, u32 b) { return (a + b - 1) / b; }
 
 // GPUs have no integer division. This is exact for small numbers, at a fifth of the usual latency.

@@ -7,54 +7,54 @@
 namespace gemmsmith {
 
 // Adds `count` runs that are `stride` apart, in a fixed order.
-template <class Sum, int N>
-GS_DEVICE Vec<Sum, N> total(const char* source, int count, i64 stride) {
+template <class Accumulator, int N>
+GS_DEVICE Vec<Accumulator, N> total(const char* source, int count, i64 stride) {
   constexpr int kInFlight = 8;
-  Vec<Sum, N> sums{};
+  Vec<Accumulator, N> acc{};
   for (int first = 0; first < count; first += kInFlight) {
-    Vec<Sum, N> parts[kInFlight] = {};
+    Vec<Accumulator, N> parts[kInFlight] = {};
     GS_UNROLL
     for (int i = 0; i < kInFlight; ++i, source += stride) {
-      if (first + i < count) parts[i] = global_load<Vec<Sum, N>>(source);
+      if (first + i < count) parts[i] = global_load<Vec<Accumulator, N>>(source);
     }
     GS_UNROLL
-    for (int i = 0; i < kInFlight * N; ++i) sums[i % N] += parts[i / N][i % N];
+    for (int i = 0; i < kInFlight * N; ++i) acc[i % N] += parts[i / N][i % N];
   }
-  return sums;
+  return acc;
 }
 
 // Adds the partial sums and finishes them. With none, it computes K = 0.
-template <class Sum, class Scheduler, class Formula, int Columns>
+template <class Accumulator, class Scheduler, class Formula, int Columns>
 GS_DEVICE void reduce(const Arguments& arguments) {
-  constexpr int kHalves = Formula::kHalves;
-  const int row = thread_id() / (Columns / kHalves / 4);
-  const int first = thread_id() % (Columns / kHalves / 4) * 4;
+  constexpr int kGatedParts = Formula::kGatedParts;
+  const int row = thread_id() / (Columns / kGatedParts / 4);
+  const int first = thread_id() % (Columns / kGatedParts / 4) * 4;
   Scheduler scheduler(arguments);
   for (Work whole; scheduler.next(whole);) {
-    const Work work = in_output<kHalves>(whole);
+    const Work work = in_output<kGatedParts>(whole);
     if (row >= work.rows || first >= work.columns) continue;
     // Calls that reach here are never plain, so the output type given is not used.
-    const Output<Sum, Type::i32, MemoryOp::store, Scheduler, Formula> output(arguments, scheduler,
-                                                                             work);
+    const Output<Accumulator, Type::i32, MemoryOp::store, Scheduler, Formula> output(
+        arguments, scheduler, work);
     const Matrix partials = from_origin(scheduler.matrix(kPartial, work), work.row, work.column);
     const auto finish = [&](auto run, int column) {
       constexpr int kRun = decltype(run)::value;
-      Vec<Sum, kRun> sums[kHalves];
+      Vec<Accumulator, kRun> acc[kGatedParts];
       GS_UNROLL
-      for (int half = 0; half < kHalves; ++half) {
-        sums[half] =
-            total<Sum, kRun>(address(partials, row, column + half * scheduler.columns(work) / 2),
-                             arguments.partials, arguments.split_stride);
+      for (int half = 0; half < kGatedParts; ++half) {
+        acc[half] = total<Accumulator, kRun>(
+            address(partials, row, column + half * scheduler.columns(work) / 2), arguments.partials,
+            arguments.split_stride);
       }
       output.finish(Patch<1, kRun>{row, column, 1, work.rows, work.columns},
-                    [&](int half, int /*i*/, int j) { return sums[half][j]; });
+                    [&](int half, int /*i*/, int j) { return acc[half][j]; });
     };
     if (output.template has_runs<4>()) {
       finish(Constant<4>{}, first);
       continue;
     }
     GS_ROLLED
-    for (int column = first; column < least(first + 4, work.columns); ++column) {
+    for (int column = first; column < min(first + 4, work.columns); ++column) {
       finish(Constant<1>{}, column);
     }
   }

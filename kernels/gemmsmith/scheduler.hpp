@@ -14,10 +14,10 @@ struct Work {
 
 // A gated tile's columns are half gates and half their partners, from the two halves of B. This is
 // the part of the output that it makes.
-template <int Halves>
+template <int GatedParts>
 GS_DEVICE Work in_output(Work work) {
-  work.column /= Halves;
-  work.columns /= Halves;
+  work.column /= GatedParts;
+  work.columns /= GatedParts;
   return work;
 }
 
@@ -27,11 +27,11 @@ struct Extent {
 };
 
 // Numbers the blocks so that those of one die are adjacent and share tiles in its L2.
-GS_DEVICE u32 die_major(u32 block, u32 blocks, u32 dies) {
-  if (dies == 1) return block;
-  const u32 die = block % dies;
-  const u32 extra = blocks % dies;
-  return die * (blocks / dies) + (die < extra ? die : extra) + block / dies;
+GS_DEVICE u32 xcd_major(u32 block, u32 blocks, u32 xcds) {
+  if (xcds == 1) return block;
+  const u32 xcd = block % xcds;
+  const u32 extra = blocks % xcds;
+  return xcd * (blocks / xcds) + (xcd < extra ? xcd : extra) + block / xcds;
 }
 
 // What both schedulers share. A worker is `Cluster` blocks, and takes every `workers`-th tile.
@@ -40,14 +40,14 @@ template <int M, int K, int Cluster>
 class TileWalk {
  public:
   // Takes the tile that this ticket of a shared counter stands for, in place of the next in turn.
-  GS_DEVICE void redeem(u32 ticket) { tile_ = workers_ + ticket; }
+  GS_DEVICE void take_dynamic_tile(u32 index) { tile_ = workers_ + index; }
 
  protected:
   GS_DEVICE TileWalk(const Arguments& arguments, int width)
       : arguments_(arguments),
         width_(width),
         workers_(block_count() / Cluster),
-        tile_(die_major(block_id() / Cluster, workers_, arguments.dies)) {}
+        tile_(xcd_major(block_id() / Cluster, workers_, arguments.xcds)) {}
 
   GS_DEVICE u32 tiles_across(const Extent& extent) const {
     return quotient(extent.columns + width_ - 1, width_);
@@ -71,22 +71,23 @@ class TileWalk {
       k = split * share < static_cast<u64>(depth) ? static_cast<int>(split * share) : depth;
       depth = share < static_cast<u64>(depth - k) ? static_cast<int>(share) : depth - k;
     }
-    const u32 band = least(arguments_.band, static_cast<int>(tile_rows));
-    u32 band_top = quotient(index, band * tile_columns) * band;
+    const u32 tile_group = min(arguments_.tile_group, static_cast<int>(tile_rows));
+    u32 group_top = quotient(index, tile_group * tile_columns) * tile_group;
     // Each band reads all of B, so a thin last one joins the one before.
-    if (tile_rows - band_top < band / 2) band_top -= band;
-    const u32 band_rows = tile_rows - band_top < band + band / 2 ? tile_rows - band_top : band;
-    const u32 in_band = index - band_top * tile_columns;
-    const u32 across = quotient(in_band, band_rows);
-    const int row = uniform(static_cast<int>((band_top + in_band - across * band_rows) * M));
+    if (tile_rows - group_top < tile_group / 2) group_top -= tile_group;
+    const u32 group_rows =
+        tile_rows - group_top < tile_group + tile_group / 2 ? tile_rows - group_top : tile_group;
+    const u32 in_group = index - group_top * tile_columns;
+    const u32 across = quotient(in_group, group_rows);
+    const int row = uniform(static_cast<int>((group_top + in_group - across * group_rows) * M));
     const int column = uniform(static_cast<int>(across * width_));
     return {.group = uniform(group),
             .split = uniform(static_cast<int>(split)),
             .row = extent.row + row,
             .column = column,
             .k = uniform(extent.k + k),
-            .rows = least(M, extent.rows - row),
-            .columns = least(width_, extent.columns - column),
+            .rows = min(M, extent.rows - row),
+            .columns = min(width_, extent.columns - column),
             .depth = uniform(depth)};
   }
 
@@ -150,7 +151,7 @@ class GroupScheduler : public TileWalk<M, K, Cluster> {
       if (lane < kWaveSize) {
         const Extent extent{from(lane, mine.row), from(lane, mine.rows), from(lane, mine.columns),
                             from(lane, mine.k), from(lane, mine.depth)};
-        const int group = least(first_group_ + lane, most(this->arguments_.groups - 1, 0));
+        const int group = min(first_group_ + lane, max(this->arguments_.groups - 1, 0));
         work = this->place(group, this->tile_ - from(lane, end - tiles), extent);
         this->tile_ += this->workers_;
         return true;
@@ -202,7 +203,7 @@ class GroupScheduler : public TileWalk<M, K, Cluster> {
     const bool exists = group < this->arguments_.groups;
     if (is(Grouping::ragged_m)) {
       const int end =
-          scan(most(offset(group, problem.m), first_row_), [](int a, int b) { return most(a, b); });
+          scan(max(offset(group, problem.m), first_row_), [](int a, int b) { return max(a, b); });
       const int previous = shuffle(end, (lane_id() - 1) & (kWaveSize - 1));
       const int row = lane_id() == 0 ? first_row_ : previous;
       return {row, end - row, problem.n, 0, exists ? problem.k : 0};
@@ -210,7 +211,7 @@ class GroupScheduler : public TileWalk<M, K, Cluster> {
     if (!exists) return {};
     if (is(Grouping::ragged_k)) {
       const int k = group == 0 ? 0 : offset(group - 1, problem.k);
-      return {0, problem.m, problem.n, k, most(offset(group, problem.k) - k, 0)};
+      return {0, problem.m, problem.n, k, max(offset(group, problem.k) - k, 0)};
     }
     const Problem& listed = this->arguments_.list[group];
     return {0, constant_load(&listed.m), constant_load(&listed.n), 0, constant_load(&listed.k)};

@@ -97,14 +97,16 @@ def expected(
             SWIGLU if activation == SWIGLU.name else Epilogue("activation", f"{activation}(acc)")
         )
     if epilogue:
-        halves = map(Bounded, *(np.split(x, epilogue.halves, -1) for x in result))
-        values = dict(zip(("gate", "up") if epilogue.halves > 1 else ("acc",), halves, strict=True))
+        gated_parts = map(Bounded, *(np.split(x, epilogue.gated_parts, -1) for x in result))
+        values = dict(
+            zip(("gate", "up") if epilogue.gated_parts > 1 else ("acc",), gated_parts, strict=True)
+        )
         for name, array in (inputs or {}).items():
             values[name.lower()] = Bounded(term(array, epilogue.inputs[name.lower()], 0), 0)
         result = evaluate(epilogue, values)
     if scale_out is not None:
         result = multiply(result, Bounded(term(scale_out, "scalar", 1), 0))
-    shape = (*sums.shape[:-1], sums.shape[-1] // (epilogue.halves if epilogue else 1))
+    shape = (*sums.shape[:-1], sums.shape[-1] // (epilogue.gated_parts if epilogue else 1))
     return np.broadcast_to(result.value, shape), np.broadcast_to(result.error, shape)
 
 

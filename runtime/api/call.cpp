@@ -88,7 +88,7 @@ Call::Call(const gemmsmith_call& call, const Library& library)
   if (grouping == Grouping::list) list_.resize(groups);
   const std::span<Problem> all = grouping == Grouping::list ? list_ : std::span(&single_, 1);
   // Transposing would make N ragged or M gated, so such a D is written by columns instead.
-  bool column_major = grouping != Grouping::ragged_m && halves() == 1;
+  bool column_major = grouping != Grouping::ragged_m && gated_parts() == 1;
   for (size_t i = 0; i < all.size(); ++i) {
     const gemmsmith_problem given = read_problem(call, i);
     all[i] = convert(given, first, table);
@@ -184,7 +184,7 @@ Problem Call::convert(const gemmsmith_problem& given, const gemmsmith_problem& f
   if (m == 0 || n == 0 || (groups == 0 && !ragged_m)) return {};
   require(given.a.dtype == first.a.dtype && given.b.dtype == first.b.dtype,
           "all problems of a list must have the types of the first");
-  require(n % halves() == 0, "n is ", n, ", but a gated epilogue needs an even one");
+  require(n % gated_parts() == 0, "n is ", n, ", but a gated epilogue needs an even one");
 
   Problem problem{static_cast<int>(m), static_cast<int>(n), 0, {}};
   Matrix* const operands = problem.operands;
@@ -196,7 +196,7 @@ Problem Call::convert(const gemmsmith_problem& given, const gemmsmith_problem& f
   };
   const int outputs = ragged_m ? 1 : batch();
   note_type(kD, given.d.dtype, table);
-  operands[kD] = to_matrix(given.d, m, n / halves(), outputs, "d");
+  operands[kD] = to_matrix(given.d, m, n / gated_parts(), outputs, "d");
   require(outputs == 1 || operands[kD].batch_stride != 0, "d has a batch stride of 0");
   if (epilogue.beta != 0) {
     note_type(kC, given.c.dtype, table);
@@ -255,7 +255,7 @@ std::pair<i64, i64> Call::extents(const Problem& problem, Operand operand) const
   i64 rows = operand == kB || operand == kBlocksB ? problem.n : problem.m;
   i64 columns = operand <= kBlocksB ? problem.k
                 : operand < kInput  ? problem.n
-                                    : problem.n / halves();
+                                    : problem.n / gated_parts();
   if (operand == kBlocksA || operand == kBlocksB) {
     rows = divide_up(rows, 1 << block_shifts[operand - kBlocksA]);
     const int mx_block = elements[kA] == Element::fp4 ? kMxBlock / 2 : kMxBlock;
@@ -272,7 +272,7 @@ Footprint Call::footprint(const Problem& problem, Operand operand) const {
 
 // A lane reads its elements of C and of the inputs before it writes the same ones of D.
 bool Call::is_in_place(const Problem& problem, Operand operand) const {
-  return (operand >= kInput ? operand < kScaleD : operand == kC && halves() == 1) &&
+  return (operand >= kInput ? operand < kScaleD : operand == kC && gated_parts() == 1) &&
          std::memcmp(&problem.operands[operand], &problem.operands[kD], sizeof(Matrix)) == 0 &&
          element_bytes(operand) == element_bytes(kD);
 }
@@ -292,7 +292,7 @@ void Call::check_overlaps(const Problem& problem) const {
 void Call::survey(const Problem& problem) {
   if (problem.m == 0) return;
   writes = true;
-  if (halves() > 1) {
+  if (gated_parts() > 1) {
     half_alignment = std::gcd(half_alignment, problem.n / 2);
     epilogue.aligned &= half_alignment >= 4;
   }

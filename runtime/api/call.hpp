@@ -44,8 +44,8 @@ class Call {
   // A range of a plain or batched call's outputs. `begin` must keep rows 16-byte aligned.
   Call part(Axis axis, int begin, int end) const;
   Footprint footprint(const Problem& problem, Operand operand) const;
-  int halves() const { return custom ? custom->halves : 1; }
-  Element sum() const {
+  int gated_parts() const { return custom ? custom->gated_parts : 1; }
+  Element accumulator() const {
     return elements[kA] == Element::i8 && scaling == Scaling::none ? Element::i32 : Element::f32;
   }
   Type output() const { return epilogue.types[kD]; }

@@ -9,7 +9,7 @@ struct gemmsmith_device {
       : backend(std::move(opened)),
         library(backend->architecture(), simulated, folder),
         compute_units(backend->compute_units(library.table())),
-        dies(backend->dies(library.table())) {
+        xcds(backend->xcds(library.table())) {
     backend->attach(library.table());
   }
 
@@ -21,5 +21,5 @@ struct gemmsmith_device {
   std::unique_ptr<gemmsmith::Backend> backend;
   gemmsmith::Library library;
   int compute_units;
-  int dies;
+  int xcds;
 };

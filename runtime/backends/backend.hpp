@@ -16,7 +16,7 @@ struct Submission {
   const Call& call;
   std::span<char> workspace;
   void* stream;
-  bool starts_early = true;  // where the GPU can; see await_previous_kernel
+  bool starts_early = true;  // where the GPU can; see dependent_launch_wait
 };
 
 class Backend {
@@ -29,8 +29,8 @@ class Backend {
 
   virtual int compute_units(const Table& table) const = 0;
   // A partitioned GPU has fewer dies, of the same size.
-  virtual int dies(const Table& table) const {
-    return std::clamp(compute_units(table) * table.dies / table.compute_units, 1, table.dies);
+  virtual int xcds(const Table& table) const {
+    return std::clamp(compute_units(table) * table.xcds / table.compute_units, 1, table.xcds);
   }
   // Called once, before any of the rest.
   virtual void attach(const Table& /*table*/) {}

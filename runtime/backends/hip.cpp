@@ -41,15 +41,15 @@ class HipBackend final : public GpuBackend {
 
   void attach(const Table& table) override { capacity_ = table.capacity; }
 
-  int dies(const Table& table) const override {
-    if (table.dies == 1) return 1;
+  int xcds(const Table& table) const override {
+    if (table.xcds == 1) return 1;
     // An older HIP would keep the error of an unknown attribute for the program's next check.
     if (version() >= 7 * kMajor) return std::max(attribute(hip::kNumberOfXccs), 1);
     // An MI308X has at most 20 compute units on a die, where its siblings have 38.
     if (architecture_ == "gfx942" && compute_units_ % 38 != 0) {
-      return std::min<int>(divide_up(compute_units_, 20), table.dies);
+      return std::min<int>(divide_up(compute_units_, 20), table.xcds);
     }
-    return GpuBackend::dies(table);
+    return GpuBackend::xcds(table);
   }
 
   std::intptr_t enter() override {

@@ -45,8 +45,8 @@ class Execution {
                   .splits = plan.splits,
                   .partials = plan.partials(),
                   .split_stride = layout_.split_stride,
-                  .band = 1,
-                  .dies = device.dies,
+                  .tile_group = 1,
+                  .xcds = device.xcds,
                   .block_shifts = {call.block_shifts[kA], call.block_shifts[kB]},
                   .epilogue = call.epilogue};
   }
@@ -63,7 +63,7 @@ class Execution {
     if (helpers_.packer) pack();
     if (plan_.kernel) multiply(*plan_.kernel, gemm_blocks);
     if (helpers_.reducer) {
-      arguments_.splits = arguments_.band = arguments_.dies = 1;
+      arguments_.splits = arguments_.tile_group = arguments_.xcds = 1;
       arguments_.epilogue.plain = false;
       backend_.launch(submission_, *helpers_.reducer, reduce_blocks, &arguments_);
     }
@@ -158,8 +158,8 @@ class Execution {
     }
     arguments_.epilogue.plain &= kernel.output == call_.output();
     // The tiles that one die works on together should cover a square.
-    const double side = std::sqrt(1.0 * grid / arguments_.dies * kernel.tile[0] * plan_.width);
-    arguments_.band =
+    const double side = std::sqrt(1.0 * grid / arguments_.xcds * kernel.tile[0] * plan_.width);
+    arguments_.tile_group =
         std::max(1, static_cast<int>(std::lround(side / (kernel.tile[0] * kernel.cluster[0]))));
     if (kernel.loader != Loader::tma) {
       // Small blocks that start early crowd onto the first compute units to fall free.
@@ -171,9 +171,9 @@ class Execution {
 
     TensorArguments tensors = tensor_arguments(backend_, kernel, plan_.width, arguments_);
     advise_cache(tensors, kernel, grid > u32(compute_units_ * (kernel.blocks_per_cu - 1)));
-    if (plan_.tickets) {
-      tensors.tickets = reinterpret_cast<u32*>(base_ + layout_.tickets);
-      backend_.clear(submission_, {base_ + layout_.tickets, sizeof(u32)});
+    if (plan_.dynamic_tiles) {
+      tensors.tile_counter = reinterpret_cast<u32*>(base_ + layout_.tile_counter);
+      backend_.clear(submission_, {base_ + layout_.tile_counter, sizeof(u32)});
     }
     backend_.launch(submission_, kernel, grid, &tensors);
   }
@@ -194,9 +194,9 @@ class Execution {
 Helpers::Helpers(const Library& library, const Call& call, const Plan& plan)
     : uploader(call.grouping == Grouping::list ? &library.uploader() : nullptr),
       packer(plan.packs[kA] || plan.packs[kB] ? &library.packer(call.elements[kA]) : nullptr),
-      reducer(plan.reduces()
-                  ? &library.reducer(call.grouping != Grouping::batch, call.sum(), call.custom)
-                  : nullptr) {}
+      reducer(plan.reduces() ? &library.reducer(call.grouping != Grouping::batch,
+                                                call.accumulator(), call.custom)
+                             : nullptr) {}
 
 void execute(gemmsmith_device& device, const Call& call, const Plan& plan,
              std::span<char> workspace, void* stream) {

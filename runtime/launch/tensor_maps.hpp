@@ -14,18 +14,18 @@ inline RingShape ring_shape(const Kernel& kernel, i64 rows, int width) {
   const int a = static_cast<int>(std::min<i64>(round_up(rows, unit), kernel.tile[0]));
   const int b = kernel.k_major[kB] ? width : static_cast<int>(round_up(width, 64));
   const int bytes = std::max(a + b, kernel.tile[0]) * kRowBytes;  // wgmma reads absent rows too
-  return {std::min(kernel.ring_bytes / bytes, kMostStages), bytes, a * kRowBytes};
+  return {std::min(kernel.ring_bytes / bytes, kMaxStages), bytes, a * kRowBytes};
 }
 
 inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel, int width,
                                         const Arguments& arguments) {
   const Epilogue& epilogue = arguments.epilogue;
-  const int halves = kernel.epilogue ? kernel.epilogue->halves : 1;
+  const int gated_parts = kernel.epilogue ? kernel.epilogue->gated_parts : 1;
   const Problem& problem = arguments.problem;
   const auto map = [&](Operand operand, bool by_rows, u32 box_bytes, u32 box_lines) {
     const Matrix& matrix = problem.operands[operand];
     const u64 rows = operand == kB ? problem.n : problem.m;
-    const u64 columns = operand == kD ? problem.n / halves : problem.k;
+    const u64 columns = operand == kD ? problem.n / gated_parts : problem.k;
     const u64 stride = by_rows ? matrix.row_stride : matrix.column_stride;
     const int size = operand == kD ? size_of(epilogue.types[kD]) : size_of(kernel.a);
     TensorShape shape{.base = matrix.data,
@@ -48,10 +48,10 @@ inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel, 
   for (const Operand operand : {kA, kB}) {
     const bool k_major = kernel.k_major[operand];
     const int sharers = kernel.cluster[1 - operand];
-    const int rows = operand == kA ? kernel.tile[kA] : width / halves;
+    const int rows = operand == kA ? kernel.tile[kA] : width / gated_parts;
     tensors.inputs[operand] =
         map(operand, k_major, 128, (k_major ? rows : kernel.tile[2]) / sharers);
-    const i64 short_rows = (operand == kA ? problem.m : problem.n / halves) % rows;
+    const i64 short_rows = (operand == kA ? problem.m : problem.n / gated_parts) % rows;
     const bool ragged = operand == kA && arguments.grouping == Grouping::ragged_m;
     if (k_major && (ragged || short_rows > 0)) {
       // A second sharer's box must start at a multiple of 8 rows, where the swizzle repeats.
@@ -61,13 +61,13 @@ inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel, 
     }
   }
   const int size = size_of(epilogue.types[kD]);
-  const int box_bytes = std::min(kernel.box_columns * size, kMostBoxBytes);
+  const int box_bytes = std::min(kernel.box_columns * size, kMaxBoxBytes);
   // Other than plain boxes are evaluated in f32, which does not hold every int32.
   const bool is_exact = epilogue.plain || std::ranges::count(epilogue.types, Type::i32) == 0;
   const Matrix& d = problem.operands[kD];
-  tensors.stores_boxes = box_bytes >= kLeastBoxBytes && epilogue.aligned && is_exact &&
+  tensors.stores_boxes = box_bytes >= kMinBoxBytes && epilogue.aligned && is_exact &&
                          std::max(d.row_stride, d.batch_stride) < kTensorStrideLimit &&
-                         (problem.n / halves % 16 | width / halves) * size % 16 == 0;
+                         (problem.n / gated_parts % 16 | width / gated_parts) * size % 16 == 0;
   if (tensors.stores_boxes) tensors.d = map(kD, true, box_bytes, kStripRows);
   return tensors;
 }

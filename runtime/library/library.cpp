@@ -102,8 +102,9 @@ Library::Library(const std::string& architecture, bool simulated, const char* fo
   }
 }
 
-const Kernel& Library::reducer(bool grouped, Element sum, const CustomEpilogue* epilogue) const {
-  return helper(Role::reduce, grouped, sum, epilogue);
+const Kernel& Library::reducer(bool grouped, Element accumulator,
+                               const CustomEpilogue* epilogue) const {
+  return helper(Role::reduce, grouped, accumulator, epilogue);
 }
 
 const Kernel& Library::packer(Element input) const {

@@ -21,7 +21,7 @@ class Library {
   std::span<const Kernel* const> gemms(bool grouped, Element a, Element b) const {
     return gemms_[grouped][static_cast<int>(a)][static_cast<int>(b)];
   }
-  const Kernel& reducer(bool grouped, Element sum, const CustomEpilogue* epilogue) const;
+  const Kernel& reducer(bool grouped, Element accumulator, const CustomEpilogue* epilogue) const;
   const Kernel& packer(Element input) const;
   const Kernel& uploader() const;
   // By its name, or by its whole definition.

@@ -12,13 +12,13 @@ constexpr int kTableVersion = 4;
 enum class Role : u8 { gemm, reduce, pack, upload };
 enum class Element : u8 { f16, bf16, f32, i32, i8, fp8, bf8, fp4, e8m0 };  // an fp4 is a pair
 enum class Fp8 : u8 { none, ocp, fnuz };
-enum class Loader : u8 { gather, vector, tma };
+enum class Loader : u8 { scalar, vector, tma };
 enum class Scaling : u8 { none, blocks, mx };  // that the main loop applies
 
 struct CustomEpilogue {
   const char* name;
   const char* definition;
-  int halves;  // 2 if it is gated
+  int gated_parts;  // 2 if it is gated
   int inputs;
   bool is_scalar[kMaxInputs];
 };
@@ -46,7 +46,7 @@ struct Kernel {
   Scaling scaling = Scaling::none;
   Type output = Type::f32;
   MemoryOp memory_op = MemoryOp::store;
-  Loader loader = Loader::gather;
+  Loader loader = Loader::scalar;
   bool k_major[2] = {true, true};
   int cluster[2] = {1, 1};
   int box_columns = 0;  // the most in a box that the copy engine stores
@@ -54,7 +54,7 @@ struct Kernel {
   int width_step = 0;   // a call may narrow the tile to any multiple of this
   int ring_bytes = 0;
   int lds_bytes = 0;
-  int lane_sums = 0;
+  int accumulator_registers = 0;
   int stages = 1;
   int blocks_per_cu = 1;    // an estimate, for the cost model
   int tile_cycles = 0;      // likewise: one K tile on a busy compute unit
@@ -116,7 +116,7 @@ struct Table {
   bool has_mx;
   int wave_size;
   int compute_units;
-  int dies;
+  int xcds;
   // What one compute unit holds. Registers are counted for each lane.
   struct {
     int registers_per_simd, register_granule, waves_per_simd, lds_bytes, lds_bytes_per_block;

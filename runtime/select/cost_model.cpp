@@ -22,7 +22,7 @@ double overlapped(double share, Times... times) {
 }
 
 // Much quicker than std::ceil where the CPU's rounding instruction cannot be assumed.
-double whole(double x) {
+double fast_ceil(double x) {
   const auto truncated = static_cast<double>(static_cast<i64>(x));
   return truncated < x ? truncated + 1 : truncated;
 }
@@ -59,7 +59,8 @@ CostModel::CostModel(const Call& call, const Table& table, int compute_units)
     halvings_[operand] = halvings(stride);
   }
   read_cycles_ = kRead * (input_bytes_[kA] + input_bytes_[kB]) / bytes_per_cycle_;
-  write_cycles_ = groups_ * m_ * n_ * size_of(call.output()) / call.halves() / bytes_per_cycle_;
+  write_cycles_ =
+      groups_ * m_ * n_ * size_of(call.output()) / call.gated_parts() / bytes_per_cycle_;
 }
 
 bool CostModel::is_cheap_to_pack(Operand operand) const {
@@ -71,24 +72,24 @@ CostModel::Tiling CostModel::tiling(const Plan& plan) const {
   const Kernel& kernel = *plan.kernel;
   const auto [tile_m, tile_n, tile_k] = kernel.tile;
   const int cluster_m = kernel.cluster[0];
-  const bool by_engine = kernel.loader == Loader::tma;
+  const bool uses_tma = kernel.loader == Loader::tma;
   // A ragged group ends, on average, half way through a tile.
   const bool ragged_m = call_.grouping == Grouping::ragged_m;
   const double down = m_ / (tile_m * cluster_m);
-  const double tile_rows = cluster_m * (ragged_m ? std::max(1.0, down + 0.5) : whole(down));
+  const double tile_rows = cluster_m * (ragged_m ? std::max(1.0, down + 0.5) : fast_ceil(down));
   const double rows = m_ / tile_rows;
   // A warpgroup with no rows leaves the tensor cores to the others.
-  const double busy =
-      !by_engine || kernel.teams > 1
-          ? tile_m
-          : std::min<double>(tile_m, ragged_m ? std::max(64.0, rows + 32) : 64 * whole(m_ / 64));
-  const double matrix = by_engine ? (kernel.a >= Element::fp8 ? kPromotedMatrix : kEngineMatrix)
-                        : kernel.a == Element::f32 ? kScalarMatrix
+  const double busy = !uses_tma || kernel.teams > 1
+                          ? tile_m
+                          : std::min<double>(tile_m, ragged_m ? std::max(64.0, rows + 32)
+                                                              : 64 * fast_ceil(m_ / 64));
+  const double matrix = uses_tma ? (kernel.a >= Element::fp8 ? kPromotedMatrix : kTmaMatrix)
+                        : kernel.a == Element::f32 ? kFmaMatrix
                                                    : kStagedMatrix;
   const bool stores = kernel.memory_op == MemoryOp::store;
   const Epilogue& epilogue = call_.epilogue;
   const auto by_path = [&](double partial, double staged, double boxes, double shifted) {
-    return !stores ? partial : !epilogue.aligned ? shifted : by_engine ? boxes : staged;
+    return !stores ? partial : !epilogue.aligned ? shifted : uses_tma ? boxes : staged;
   };
   const bool activates = call_.custom != nullptr || epilogue.activation != Activation::none;
   const double sum = by_path(kPartialSum, kStagedSum, kBoxSum, kShiftedSum) +
@@ -99,36 +100,37 @@ CostModel::Tiling CostModel::tiling(const Plan& plan) const {
   const auto factor = [&](Operand operand, double extent) {
     if (kernel.loader == Loader::vector)
       return kStagedRead * tile_k * size_of(kernel.a) / kLineBytes;
-    if (!by_engine) return tile_k * (lies_along_k(operand) ? kGatherAlongK : kGatherAcrossK);
+    if (!uses_tma) return tile_k * (lies_along_k(operand) ? kScalarAlongK : kScalarAcrossK);
     const int halvings = plan.packs[operand] ? 0 : halvings_[operand];
     if (kernel.k_major[operand]) return 1 + kStraddle * halvings;
     // The last box holds up its block, or is a share of the work of all.
     const double boxes = std::min<double>(
-        whole(extent / 64),
-        call_.batch() > 1 || extent < 1024 ? whole(kernel.tile[operand] / 64.0) : 64);
+        fast_ceil(extent / 64),
+        call_.batch() > 1 || extent < 1024 ? fast_ceil(kernel.tile[operand] / 64.0) : 64);
     return 1 + kTransposedStraddle * halvings +
-           (whole(extent / 64) * 64 > extent ? kZeroFill / boxes : 0);
+           (fast_ceil(extent / 64) * 64 > extent ? kZeroFill / boxes : 0);
   };
-  return {.tile_rows = groups_ * tile_rows,
-          .rows = rows,
-          .k_tiles = call_.grouping == Grouping::ragged_k ? k_ / tile_k + 0.5 : whole(k_ / tile_k),
-          .matrix_cycles = kernel.tile_cycles * matrix * busy / (tile_m * tile_n),
-          .busy_rows = busy,
-          .a_lines = by_engine && !kernel.k_major[kA] && m_ < tile_m ? 64 * whole(m_ / 64) : rows,
-          .fetch_factors = {factor(kA, m_), factor(kB, n_)},
-          .epilogue_cycles = sum * kernel.lane_sums / tile_n,
-          .store_cycles = (by_engine || !stores ? rows : (rows + tile_m) / 2) * store / kLineBytes};
+  return {
+      .tile_rows = groups_ * tile_rows,
+      .rows = rows,
+      .k_tiles = call_.grouping == Grouping::ragged_k ? k_ / tile_k + 0.5 : fast_ceil(k_ / tile_k),
+      .matrix_cycles = kernel.tile_cycles * matrix * busy / (tile_m * tile_n),
+      .busy_rows = busy,
+      .a_lines = uses_tma && !kernel.k_major[kA] && m_ < tile_m ? 64 * fast_ceil(m_ / 64) : rows,
+      .fetch_factors = {factor(kA, m_), factor(kB, n_)},
+      .epilogue_cycles = sum * kernel.accumulator_registers / tile_n,
+      .store_cycles = (uses_tma || !stores ? rows : (rows + tile_m) / 2) * store / kLineBytes};
 }
 
 double CostModel::tiles(const Kernel& kernel, const Tiling& tiling, int width) const {
-  return tiling.tile_rows * kernel.cluster[1] * whole(n_ / (width * kernel.cluster[1]));
+  return tiling.tile_rows * kernel.cluster[1] * fast_ceil(n_ / (width * kernel.cluster[1]));
 }
 
 // The narrowest that covers N with no more than so many tiles.
 int CostModel::width_for(const Kernel& kernel, double tile_columns) const {
   const int clusters =
       std::max(1, static_cast<int>(std::min(tile_columns, n_)) / kernel.cluster[1]);
-  const double steps = whole(n_ / (1.0 * clusters * kernel.cluster[1] * kernel.width_step));
+  const double steps = fast_ceil(n_ / (1.0 * clusters * kernel.cluster[1] * kernel.width_step));
   return static_cast<int>(std::min<double>(steps * kernel.width_step, kernel.tile[1]));
 }
 
@@ -137,11 +139,12 @@ CostModel::KTile CostModel::k_tile(const Kernel& kernel, const Tiling& tiling, i
   const double matrix = tiling.matrix_cycles * columns;
   const double a = tiling.a_lines * tiling.fetch_factors[kA];
   if (kernel.loader != Loader::tma) {
-    const bool gathers = kernel.loader == Loader::gather;
-    const double load = a + std::min(columns, n_) * tiling.fetch_factors[kB] +
-                        (gathers ? kGatherIssue * (kernel.tile[0] + columns) * kernel.tile[2] : 0);
+    const bool loads_scalars = kernel.loader == Loader::scalar;
+    const double load =
+        a + std::min(columns, n_) * tiling.fetch_factors[kB] +
+        (loads_scalars ? kScalarIssue * (kernel.tile[0] + columns) * kernel.tile[2] : 0);
     // Matrix instructions leave a wave the time to load; FMAs and gathers take all its turns.
-    const bool is_busy = gathers || kernel.a == Element::f32;
+    const bool is_busy = loads_scalars || kernel.a == Element::f32;
     const double shared = overlapped(is_busy ? 1 : kStagedOverlap, matrix, load);
     const double idle = std::max(1.0, (is_busy ? kAloneIssue : 1) * kSimds / waves(kernel));
     return {.shared = shared,
@@ -149,7 +152,7 @@ CostModel::KTile CostModel::k_tile(const Kernel& kernel, const Tiling& tiling, i
             .energy = kMatrixEnergy * matrix};
   }
   const double reads = tiling.busy_rows * (1 + columns / 64);
-  const double b_lines = kernel.k_major[kB] ? columns : 64 * whole(columns / 64);
+  const double b_lines = kernel.k_major[kB] ? columns : 64 * fast_ceil(columns / 64);
   const int shifted =
       kernel.k_major[kB] || width >= n_ ? 0 : std::max(0, halvings(i64{2} * width) - halvings_[kB]);
   const double b = b_lines * (tiling.fetch_factors[kB] + kTransposedStraddle * shifted);
@@ -160,7 +163,7 @@ CostModel::KTile CostModel::k_tile(const Kernel& kernel, const Tiling& tiling, i
   const double shared = overlapped(kLoopOverlap, matrix, kOperandRead * reads, load);
   return {
       .shared = shared,
-      .own = overlapped(kLoopOverlap, shared, kLeastKTile,
+      .own = overlapped(kLoopOverlap, shared, kMinKTile,
                         kLoadLatency * stage_bytes / kernel.ring_bytes),
       .energy = kMatrixEnergy * matrix + kOperandEnergy * reads +
                 kCacheEnergy * (tiling.a_lines / kernel.cluster[1] + b_lines / kernel.cluster[0])};
@@ -177,33 +180,33 @@ double CostModel::memory_cycles(int width) const {
 
 double CostModel::gemm_cycles(const Kernel& kernel, const Tiling& tiling, int width,
                               int splits) const {
-  const bool by_engine = kernel.loader == Loader::tma;
+  const bool uses_tma = kernel.loader == Loader::tma;
   const double count = tiles(kernel, tiling, width);
   const double share = count * splits / compute_units_;
   const double rounds =
-      call_.grouping >= Grouping::ragged_m ? std::max(1.0, share + 0.5) : whole(share);
+      call_.grouping >= Grouping::ragged_m ? std::max(1.0, share + 0.5) : fast_ceil(share);
   // The slowest block has one tile of the full width, and then its share of the edges.
   const double average = n_ * tiling.tile_rows / count;
   const double columns =
-      by_engine ? average + (std::min<double>(width, n_ + 8) - average) / rounds : width;
+      uses_tma ? average + (std::min<double>(width, n_ + 8) - average) / rounds : width;
   const KTile step = k_tile(kernel, tiling, width, columns, std::min(1.0, share));
 
-  const double k_tiles = splits == 1 ? tiling.k_tiles : whole(tiling.k_tiles / splits);
-  const double store = tiling.store_cycles * columns + (by_engine ? 0 : kWaveTile * waves(kernel));
+  const double k_tiles = splits == 1 ? tiling.k_tiles : fast_ceil(tiling.k_tiles / splits);
+  const double store = tiling.store_cycles * columns + (uses_tma ? 0 : kWaveTile * waves(kernel));
   const double epilogue =
-      tiling.epilogue_cycles * (by_engine ? 64 * whole(columns / 64 - 0.1) : columns) +
-      (by_engine ? kEngineTile : kStagedTile);
+      tiling.epilogue_cycles * (uses_tma ? 64 * fast_ceil(columns / 64 - 0.1) : columns) +
+      (uses_tma ? kTmaTile : kStagedTile);
   // Blocks and teams hide each other's waits and epilogues, though teams take turns at the loop.
   const double blocks = std::min<double>(rounds, kernel.blocks_per_cu);
   const double together = std::min<double>(rounds, kernel.blocks_per_cu * kernel.teams);
   const double tile = overlapped(kTileOverlap, (k_tiles * step.own + store + epilogue) / together,
                                  k_tiles * (kernel.teams > 1 ? step.own : step.shared) + store,
-                                 by_engine ? (k_tiles * kLeastKTile + kProducerTile) / blocks : 0);
+                                 uses_tma ? (k_tiles * kMinKTile + kProducerTile) / blocks : 0);
   const double path =
       (rounds - 1) * tile + std::max(tile, k_tiles * step.shared + store + epilogue);
   const double memory = memory_cycles(width) * (1 + kUneven * (1 - share / rounds));
   const double energy = share * k_tiles * step.energy + kMemoryEnergy * memory;
-  const double handicap = (by_engine && width < n_ && width % 64 != 0 ? kOddWidth : 0) +
+  const double handicap = (uses_tma && width < n_ && width % 64 != 0 ? kOddWidth : 0) +
                           (kernel.cluster[1] > 1 ? kSharedA : 0);
   return (1 + handicap) * overlapped(kCallOverlap, path, memory, energy) +
          kLastStore * tiling.rows * columns / 64 + kLaunch +
@@ -212,7 +215,8 @@ double CostModel::gemm_cycles(const Kernel& kernel, const Tiling& tiling, int wi
 }
 
 double CostModel::reduce_cycles(int splits) const {
-  return kReduceLaunch + kReduceTile * groups_ * whole(m_ / 8) * whole(n_ / 64) / compute_units_ +
+  return kReduceLaunch +
+         kReduceTile * groups_ * fast_ceil(m_ / 8) * fast_ceil(n_ / 64) / compute_units_ +
          splits * (kPerPartial + kReduced * groups_ * m_ * n_ * 4 / bytes_per_cycle_);
 }
 
@@ -228,7 +232,7 @@ double CostModel::pack_cycles(const Plan& plan) const {
 
 double CostModel::utilisation(const Plan& plan) const {
   const double share = tiles(*plan.kernel, tiling(plan), plan.width) / compute_units_;
-  return share < 1 ? 1 : share / whole(share);
+  return share < 1 ? 1 : share / fast_ceil(share);
 }
 
 Tail CostModel::whole_waves(const Plan& plan) const {
@@ -242,7 +246,7 @@ Tail CostModel::whole_waves(const Plan& plan) const {
     const int unit = axis == Axis::batch ? 1
                                          : (axis == Axis::rows ? kernel.tile[0] : plan.width) *
                                                kernel.cluster[index];
-    const double units = whole(1.0 * call_.extent(axis) / unit);
+    const double units = fast_ceil(1.0 * call_.extent(axis) / unit);
     const double taken = std::floor(kept / (tiles / units));
     if (taken < units && taken / units > most && (axis == Axis::batch || unit % 16 == 0)) {
       most = taken / units;
@@ -261,9 +265,9 @@ double CostModel::floor(const Plan& plan) const {
   const double line_cycles = kernel.loader == Loader::tma ? kArrival
                              : kernel.loader == Loader::vector
                                  ? kStagedRead
-                                 : kGatherAcrossK * kLineBytes / size_of(kernel.a);
+                                 : kScalarAcrossK * kLineBytes / size_of(kernel.a);
   const double step =
-      std::max(kernel.tile_cycles * std::min(kEngineMatrix, kPromotedMatrix), lines * line_cycles);
+      std::max(kernel.tile_cycles * std::min(kTmaMatrix, kPromotedMatrix), lines * line_cycles);
   return std::max(operands * step, read_cycles_ + kWritten * write_cycles_) + kLaunch +
          pack_cycles(plan) + (plan.reduces() ? reduce_cycles(1) : 0);
 }
@@ -297,7 +301,7 @@ void CostModel::complete(Plan& plan, int split_k, int tile_width) const {
     const double fewest = this->tiles(kernel, tiles, widest);
     const double in_a_wave = compute_units_ / tiles.tile_rows;
     const double columns =
-        plan.reduces() ? fewest / tiles.tile_rows : whole(fewest / compute_units_) * in_a_wave;
+        plan.reduces() ? fewest / tiles.tile_rows : fast_ceil(fewest / compute_units_) * in_a_wave;
     const int filling = width_for(kernel, columns);
     const int rounded = std::min(widest, (filling + 63) / 64 * 64);
     const int next = width_for(kernel, plan.reduces() ? 2 * columns : columns + in_a_wave);
@@ -308,7 +312,7 @@ void CostModel::complete(Plan& plan, int split_k, int tile_width) const {
   plan.cycles += pack_cycles(plan);
   // A cluster would have to share its tickets, and clearing the counter takes a launch.
   constexpr double kLongEnough = 150000;
-  plan.tickets =
+  plan.dynamic_tiles =
       kernel.loader == Loader::tma && kernel.cluster[0] * kernel.cluster[1] == 1 &&
       this->tiles(kernel, tiles, plan.width) > 2 * compute_units_ &&
       (call_.grouping == Grouping::batch ? plan.cycles > kLongEnough && k_ >= 128 : k_ >= 256);

@@ -10,8 +10,8 @@ constexpr double kAloneLaunch = 1230;  // more for a block that must wait for it
 constexpr double kClusterLaunch = 341;
 constexpr double kLoadLatency = 2380;
 constexpr double kStagedLatency = 1550;
-constexpr double kLeastKTile = 238;  // one warp issues its copies, and four wgmmas run in a chain
-constexpr double kEngineTile = 1030;
+constexpr double kMinKTile = 238;  // one warp issues its copies, and four wgmmas run in a chain
+constexpr double kTmaTile = 1030;
 constexpr double kProducerTile = 2130;  // to find the next tile
 constexpr double kStagedTile = 1100;
 constexpr double kWaveTile = 43.8;  // that each wave takes of its compute unit
@@ -27,15 +27,15 @@ constexpr double kStagedSum = 6.28;
 constexpr double kFusedSum = 26.4;      // more with any term
 constexpr double kActivatedSum = 32.6;  // and with an activation
 // As multiples of the table's cycles for a K tile:
-constexpr double kEngineMatrix = 0.95;
+constexpr double kTmaMatrix = 0.95;
 constexpr double kPromotedMatrix = 1.08;  // fp8, whose sums are added again
 constexpr double kStagedMatrix = 1.25;
-constexpr double kScalarMatrix = 1.1;  // f32
-constexpr double kAloneIssue = 1.62;   // of a busy wave that has its SIMD to itself
+constexpr double kFmaMatrix = 1.1;    // f32
+constexpr double kAloneIssue = 1.62;  // of a busy wave that has its SIMD to itself
 // For each gathered element, in cycles of a compute unit:
-constexpr double kGatherIssue = 0.0511;
-constexpr double kGatherAlongK = 0.0453;
-constexpr double kGatherAcrossK = 0.0107;
+constexpr double kScalarIssue = 0.0511;
+constexpr double kScalarAlongK = 0.0453;
+constexpr double kScalarAcrossK = 0.0107;
 // In cycles for 128 bytes on one compute unit:
 constexpr double kOperandRead = 1.53;     // by wgmma, from shared memory
 constexpr double kBusyCacheRead = 0.483;  // from the L2, when all compute units read

@@ -26,7 +26,7 @@ WorkspaceLayout::WorkspaceLayout(const Call& call, const Plan& plan) {
     return std::exchange(bytes, bytes + round_up(size, kAlignment));
   };
   if (call.grouping == Grouping::list) list = take(call.groups * i64{sizeof(Problem)});
-  if (plan.tickets) tickets = take(sizeof(u32));
+  if (plan.dynamic_tiles) tile_counter = take(sizeof(u32));
   for (const Operand operand : {kA, kB}) {
     if (!plan.packs[operand]) continue;
     packed[operand] = take(PackedInput(call, operand, plan.kernel->k_major[operand]).bytes());

@@ -26,7 +26,7 @@ struct Plan {
   bool packs[2] = {false, false};
   // Blocks take tiles from a counter. Tiles of uneven length otherwise let the blocks that share an
   // operand drift apart, until the L2 has lost it before the last of them reads it.
-  bool tickets = false;
+  bool dynamic_tiles = false;
   bool tuned = false;  // measured to be the fastest, whatever the model says
   double cycles = 0;
   Tail tail{};
@@ -66,7 +66,7 @@ struct WorkspaceLayout {
   static i64 partial_bytes(const Call& call, const Problem& problem);
 
   i64 list = 0;
-  i64 tickets = 0;
+  i64 tile_counter = 0;
   i64 packed[2] = {};
   i64 partials = 0;
   i64 split_stride = 0;

@@ -19,7 +19,7 @@ bool reaches(const Kernel& kernel, Operand operand, i64 stride) {
 }
 
 bool loads_in_place(const Call& call, const Kernel& kernel, Operand operand) {
-  if (kernel.loader == Loader::gather) return true;
+  if (kernel.loader == Loader::scalar) return true;
   const InputTraits& traits = call.inputs[operand];
   const bool k_major = kernel.k_major[operand];
   return traits.aligned[k_major] && reaches(kernel, operand, traits.widest_stride) &&
@@ -43,16 +43,17 @@ bool can_pack(const Call& call, const Kernel& kernel, Operand operand) {
 bool fuses(const Call& call, const Kernel& kernel) {
   if (kernel.scaling != call.scaling) return false;
   if (kernel.memory_op == MemoryOp::store && kernel.epilogue != call.custom) return false;
-  if (kernel.loader == Loader::gather) return true;
-  const int halves = kernel.epilogue ? kernel.epilogue->halves : 1;
+  if (kernel.loader == Loader::scalar) return true;
+  const int gated_parts = kernel.epilogue ? kernel.epilogue->gated_parts : 1;
   if (call.scaling != Scaling::none && call.grouping == Grouping::ragged_k) return false;
   if (call.scaling == Scaling::mx && !call.adjacent_scales) return false;
   if (call.scaling == Scaling::blocks) {
     const bool has_b = (call.epilogue.present >> kBlocksB & 1) != 0;
     if (has_b && call.block_shifts[kB] == 0) return false;
-    if (halves > 1 && call.half_alignment % (kernel.tile[1] / 2) != 0) return false;
+    if (gated_parts > 1 && call.half_alignment % (kernel.tile[1] / 2) != 0) return false;
   }
-  return halves == 1 || kernel.k_major[kB] || call.half_alignment * size_of(kernel.a) % 16 == 0;
+  return gated_parts == 1 || kernel.k_major[kB] ||
+         call.half_alignment * size_of(kernel.a) % 16 == 0;
 }
 
 bool suits(const Call& call, const Kernel& kernel, bool has_workspace) {
@@ -107,7 +108,7 @@ void for_each_plan(const Library& library, const Call& call, int compute_units, 
   bool may_pack[2] = {};
   for (const Operand operand : {kA, kB}) {
     const auto takes = [&](const Kernel* kernel) {
-      return kernel->loader != Loader::gather && loads_in_place(call, *kernel, operand) &&
+      return kernel->loader != Loader::scalar && loads_in_place(call, *kernel, operand) &&
              suits(call, *kernel, true);
     };
     may_pack[operand] =
@@ -128,7 +129,7 @@ void for_each_plan(const Library& library, const Call& call, int compute_units, 
     if (!all && !plan.tuned && model.floor(plan) > least) continue;
     model.complete(plan, plan.tuned ? tuned->splits : call.split_k,
                    plan.tuned ? tuned->width : call.width);
-    plan.tickets &= has_workspace;
+    plan.dynamic_tiles &= has_workspace;
     visit(plan);
     least = std::min(least, plan.cycles);
   }
@@ -153,7 +154,7 @@ std::optional<Plan> with_tail(const Library& library, const Call& call, int comp
                 });
   if (!last) return std::nullopt;
   CostModel(tail.before(call), library.table(), compute_units).complete(main, 1, 0);
-  main.tickets = false;  // the workspace is the tail's
+  main.dynamic_tiles = false;  // the workspace is the tail's
   main.cycles += last->cycles;
   main.tail = {tail.axis, tail.start, last->kernel, last->splits, last->width, last->cycles};
   return main;
@@ -164,7 +165,8 @@ template <class Visit>
 Plan search(const Library& library, const Call& call, int compute_units, bool has_workspace,
             bool all, Visit visit) {
   const bool may_cut = call.multiplies && call.grouping == Grouping::batch && call.kernel.empty() &&
-                       call.split_k == 0 && call.halves() == 1 && call.scaling == Scaling::none;
+                       call.split_k == 0 && call.gated_parts() == 1 &&
+                       call.scaling == Scaling::none;
   const CostModel model(call, library.table(), compute_units);
   std::optional<Plan> best;
   Plan main;

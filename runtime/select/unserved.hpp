@@ -31,7 +31,7 @@ inline std::string missing_options(const Library& library, const Call& call) {
   require(call.kernel.empty(), "the kernel ", call.kernel,
           " is not in this library, or cannot serve this call");
   require(has_workspace || call.split_k <= 1, "split_k needs a workspace");
-  require(has_workspace || call.halves() == 1, "this gated call needs a workspace");
+  require(has_workspace || call.gated_parts() == 1, "this gated call needs a workspace");
   const char* const scales[] = {"", " with block scales", " with MX scales"};
   fail(GEMMSMITH_NOT_BUILT, "the ", library.table().architecture, " library has no ",
        call.atomic ? "atomic " : "", call.grouping != Grouping::batch ? "grouped " : "",

@@ -18,7 +18,7 @@ from gemmsmith_codegen.errors import BuildError
 from gemmsmith_codegen.plan import planner
 from harness import ROOT
 
-ON_STACK = "volatile int stack[64]; stack[thread_id() % 64] = 1; await_previous_kernel();"
+ON_STACK = "volatile int stack[64]; stack[thread_id() % 64] = 1; dependent_launch_wait();"
 
 
 def config_of(folder, *entries):
@@ -164,7 +164,7 @@ def test_a_tile_that_spills_is_planned_again(tmp_path):
 def spilling_compiler(folder, pattern):
     """The real one, but kernels whose names match the shell pattern get an array on the stack."""
     script = f"""for each; do case $each in {pattern}.hip)
-  sed 's/await_previous_kernel();/{ON_STACK}/' $each >spills_$each
+  sed 's/dependent_launch_wait();/{ON_STACK}/' $each >spills_$each
   set -- $(echo " $* " | sed "s/ $each / spills_$each /");;
 esac; done
 exec {build.compiler("gfx942").path} "$@"

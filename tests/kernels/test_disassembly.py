@@ -18,7 +18,7 @@ from gemmsmith_codegen.plan import planner
 FAMILIES = ("gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250")
 AMD = [name for name in hardware.architecture_names() if name.startswith("gfx")]
 # Those that come closest to the limits of registers.
-TWINS = {
+VARIANTS = {
     "gfx942": ("gemm_f16_crr_256x256.*_gated", "gemm_i8_any.*single_with_plain"),
     "gfx950": ("gemm_fp8_rcr_128.*_mx_with_gated",),
     "gfx1100": ("gemm_i8_rcr_128.*_blocks_with_plain",),
@@ -104,14 +104,16 @@ def test_main_loops(name, folder):
     assert errata.check_folder(folder, name) == {}
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=harness.needs(name)) for name in TWINS])
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=harness.needs(name)) for name in VARIANTS]
+)
 def test_twins_need_no_scratch(name, tmp_path):
     """With --full, every twin."""
     formulas = (sweep.PLAIN, sweep.GATED, epilogues.SWIGLU)
     request = planner.Request((name,), epilogues=formulas, scales=names.SCALES)
     kernels = [each.kernel for each in planner.libraries(request)[0].plans]
     twins = [kernel.name for kernel in kernels if kernel.formula or kernel.scales]
-    sample = [next(x for x in twins if re.fullmatch(pattern, x)) for pattern in TWINS[name]]
+    sample = [next(x for x in twins if re.fullmatch(pattern, x)) for pattern in VARIANTS[name]]
     only = frozenset(twins if harness.RUN.full else sample)
     emit.generate(dataclasses.replace(request, only=only), tmp_path)
     assert_builds_cleanly(tmp_path, name, only)

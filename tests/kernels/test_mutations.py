@@ -48,8 +48,8 @@ MUTATIONS = [
     ("wrong stage", ONE_STAGE, "dense", r"(read\((?:back|fragments), a0, b0, )\w+", r"\g<1>0"),
     ("wrong stage", TWO_STAGES, "dense", r"(wave\.read\(\w+, a)(\d)", other_stage),
     ("wrong stage", COPIED, "dense", r"(wave\.read\(\w+, \{a)(\d)", other_stage),
-    ("wrong stage", WGMMA, "dense", r"(sums\[i\], )ring\.data\(\)", r"\1ring.data() % 1024"),
-    ("dropped tail", TILED, "dense", r"k\.whole, k\.tail", "k.whole, most(k.tail - 16, 0)"),
+    ("wrong stage", WGMMA, "dense", r"(acc\[i\], )ring\.data\(\)", r"\1ring.data() % 1024"),
+    ("dropped tail", TILED, "dense", r"k\.full, k\.tail", "k.full, max(k.tail - 16, 0)"),
     (
         "dropped tail",
         WGMMA,

@@ -131,22 +131,22 @@ def test_the_grid_fills_whole_wgps(hip, lds, registers, by_lds, waves):
 
 
 @pytest.fixture(scope="module")
-def word_of_dies(tmp_path_factory):
+def word_of_xcds(tmp_path_factory):
     folder = tmp_path_factory.mktemp("word")
     (folder / "word.cpp").write_text(
         '#include <cstddef>\n#include <cstdio>\n#include "gemmsmith/arguments.hpp"\n'
-        'int main() { std::printf("%zu", offsetof(gemmsmith::Arguments, dies) / 4); }'
+        'int main() { std::printf("%zu", offsetof(gemmsmith::Arguments, xcds) / 4); }'
     )
     builds.run("c++", "-std=c++20", f"-I{harness.ROOT}/kernels", "word.cpp", cwd=folder)
     return builds.run(folder / "a.out")
 
 
 @pytest.mark.parametrize("major", [5, 6, 7])
-def test_blocks_are_numbered_for_the_xcds_that_there_are(hip, word_of_dies, tmp_path, major):
+def test_blocks_are_numbered_for_the_xcds_that_there_are(hip, word_of_xcds, tmp_path, major):
     """MI300A, MI308X, and an eighth of an MI300X."""
     hip = hip | {"LD_LIBRARY_PATH": builds.fake_hip(tmp_path, f"-DMAJOR={major}")}
     for units, xcds in ((228, 6), (80, 4), (38, 1)):
-        result = multiply(hip, "gfx942:xnack-", units=units, xcds=xcds, word=word_of_dies)
+        result = multiply(hip, "gfx942:xnack-", units=units, xcds=xcds, word=word_of_xcds)
         assert last_launch(result)["word"] == xcds
 
 

@@ -25,7 +25,7 @@ FAULTS = {
     "unwritten LDS": (SINGLE, r"a\.store\(a0\);", "", "read of unwritten LDS"),
     "waves diverge": (
         SINGLE,
-        r"(sums\);\s+barrier\(\);)",
+        r"(acc\);\s+barrier\(\);)",
         r"\1 if (wave_id() == 0) barrier();",
         "divergent barrier",
     ),

@@ -36,7 +36,7 @@ class Epilogue:
         syntax = expressions.syntax(expression)
         used = expressions.names_in(syntax)
         results = _HALVES if used & set(_HALVES) else _WHOLE
-        self.halves = len(results)
+        self.gated_parts = len(results)
         self.tree = expressions.tree(syntax, (*results, *self.inputs))
         for unused in self.inputs.keys() - used:
             raise ConfigError(f"the expression does not use the input {unused}; remove it")

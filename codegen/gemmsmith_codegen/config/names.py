@@ -56,7 +56,7 @@ class Dtype:
         return "mx" if self.a == "fp4" else None
 
     @property
-    def sum(self) -> str:
+    def accumulator(self) -> str:
         return "i32" if self.a == "i8" else "f32"
 
     @property

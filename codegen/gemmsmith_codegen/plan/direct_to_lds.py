@@ -22,7 +22,7 @@ class Copier:
 
 
 @dataclass(frozen=True)
-class CopiedPlan(tiled.TiledPlan):
+class DirectToLdsPlan(tiled.TiledPlan):
     family = "direct_to_lds"
 
     @property
@@ -43,16 +43,16 @@ class CopiedPlan(tiled.TiledPlan):
 
     @property
     def copies(self) -> int:
-        return self.a.copies + self.kernel.halves * self.b.copies
+        return self.a.copies + self.kernel.gated_parts * self.b.copies
 
     @property
     def stages(self) -> int:
         """Unless given, they leave room for a second block, if one can fit at all."""
-        most = self.kernel.lds_limit // self.stage_bytes
-        if most >= 4 and not self.kernel.blocks_per_cu:
-            most //= 2
-        most = min(most, _MAX_PENDING // self.copies + 1)
-        return self.kernel.stages or max(2, min(most, _DEFAULT_STAGES))
+        limit = self.kernel.lds_limit // self.stage_bytes
+        if limit >= 4 and not self.kernel.blocks_per_cu:
+            limit //= 2
+        limit = min(limit, _MAX_PENDING // self.copies + 1)
+        return self.kernel.stages or max(2, min(limit, _DEFAULT_STAGES))
 
     @property
     def first_stages(self) -> int:
@@ -61,7 +61,7 @@ class CopiedPlan(tiled.TiledPlan):
 
     @property
     def stage_bytes(self) -> int:
-        return self.a.tile.size + self.kernel.halves * self.b.tile.size
+        return self.a.tile.size + self.kernel.gated_parts * self.b.tile.size
 
     @property
     def step_reads(self) -> int:
@@ -131,10 +131,10 @@ def waves_share_copies(kernel: Kernel) -> str | None:
 
 
 def stages_can_be_counted(kernel: Kernel) -> str | None:
-    plan = CopiedPlan(kernel)
-    most = _MAX_PENDING // plan.copies + 1
-    if not 2 <= plan.stages <= most:
-        return f"stages is {plan.stages}, but this tile's waits can count from 2 to {most}"
+    plan = DirectToLdsPlan(kernel)
+    limit = _MAX_PENDING // plan.copies + 1
+    if not 2 <= plan.stages <= limit:
+        return f"stages is {plan.stages}, but this tile's waits can count from 2 to {limit}"
     return None
 
 

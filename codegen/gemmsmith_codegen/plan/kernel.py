@@ -62,19 +62,19 @@ class Kernel:
         return "_".join(part for part in parts if part)
 
     @property
-    def halves(self) -> int:
+    def gated_parts(self) -> int:
         """A gated tile takes half its columns from each half of B."""
-        return self.formula.halves if self.formula else 1
+        return self.formula.gated_parts if self.formula else 1
 
     @property
     def loaded_rows(self) -> tuple[int, int]:
         """Of A's tile in LDS, and of each of B's."""
-        return self.tile[0], self.tile[1] // self.halves
+        return self.tile[0], self.tile[1] // self.gated_parts
 
     @property
-    def sum(self) -> str:
+    def accumulator(self) -> str:
         """The type that reaches the epilogue."""
-        return self.dtype.scaled(self.scales).sum
+        return self.dtype.scaled(self.scales).accumulator
 
     @property
     def swaps_operands(self) -> bool:
@@ -147,7 +147,7 @@ class Kernel:
         return self.row_bytes // self.step_bytes
 
     @property
-    def sum_registers(self) -> int:
+    def accumulator_registers(self) -> int:
         return math.prod(self.wave_tile) // self.architecture.wave_size
 
     @property

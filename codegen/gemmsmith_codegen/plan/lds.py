@@ -10,7 +10,7 @@ from gemmsmith_codegen.config.hardware import CHUNK_BYTES, TransposingRead
 from gemmsmith_codegen.plan.kernel import Kernel
 
 Swizzle = tuple[tuple[int, int], ...]  # each (shift, mask) flips offset >> shift & mask
-_STAGED_SUMS = 1024  # of one wave in one pass of the epilogue
+_STAGED_ACCUMULATORS = 1024  # of one wave in one pass of the epilogue
 _BAND_ROWS = 16  # the halves of a wave read bytes that lie this many k apart
 
 
@@ -96,7 +96,7 @@ def transposing_reads(
 def staging(kernel: Kernel) -> Tile:
     """One wave's tile for the shuffling epilogue."""
     rows, columns, _ = kernel.instruction.shape
-    widest = max(_STAGED_SUMS // rows, kernel.halves * columns)
+    widest = max(_STAGED_ACCUMULATORS // rows, kernel.gated_parts * columns)
     row_bytes = 4 * math.gcd(kernel.wave_tile[1], widest)
     width = 4 * min(kernel.run, 4)
     offsets = (

@@ -58,8 +58,8 @@ class Library:
 def libraries(request: Request, spilled: Spilled = frozenset()) -> list[Library]:
     configs = kernel_sets.load_all(request.configs)
     named = {entry.epilogue for each in configs for entry in each.entries}
-    twinned = (x for each in configs for name, x in each.epilogues.items() if name not in named)
-    request = replace(request, epilogues=tuple(dict.fromkeys((*request.epilogues, *twinned))))
+    unnamed = (x for each in configs for name, x in each.epilogues.items() if name not in named)
+    request = replace(request, epilogues=tuple(dict.fromkeys((*request.epilogues, *unnamed))))
     own = {each.path: list(expand(each, request)) for each in configs if each.entries}
     variants = [variant for each in own.values() for variant in each]
     if request.with_defaults or not own:
@@ -257,7 +257,7 @@ def _candidates(
                 formula=variant.formula,
                 scales=variant.scales,
                 memory_op=variant.memory_op,
-                output=(entry.output or scaled.default_output) if stores else scaled.sum,
+                output=(entry.output or scaled.default_output) if stores else scaled.accumulator,
                 blocks_per_cu=entry.blocks_per_cu,
                 stages=entry.stages,
                 cluster=entry.cluster,

@@ -32,7 +32,7 @@ class Loader:
 
 
 @dataclass(frozen=True)
-class StagedPlan(tiled.TiledPlan):
+class RegisterStagedPlan(tiled.TiledPlan):
     family = "register_staged"
 
     @cached_property
@@ -45,7 +45,7 @@ class StagedPlan(tiled.TiledPlan):
 
     @property
     def _loaders(self) -> tuple[Loader, ...]:
-        return self.a, *[self.b] * self.kernel.halves
+        return self.a, *[self.b] * self.kernel.gated_parts
 
     @property
     def stages(self) -> int:
@@ -75,7 +75,7 @@ class StagedPlan(tiled.TiledPlan):
             transposes += (self.kernel.dtype.size == 1) + (self.stages == 2)
         held = 4 * self.step_chunks * held_steps + staged
         if self.kernel.scales == "blocks" and self.stages == 2:  # each half of the loop has its own
-            held += self.kernel.sum_registers
+            held += self.kernel.accumulator_registers
         return held + transposes * _TRANSPOSING_REGISTERS + self._element_store_registers
 
     @property

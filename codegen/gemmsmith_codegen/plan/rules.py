@@ -3,7 +3,7 @@
 from gemmsmith_codegen.plan import direct_to_lds, register_staged, tiled, wgmma
 from gemmsmith_codegen.plan.kernel import Kernel
 
-Plan = tiled.TiledPlan | wgmma.HopperPlan
+Plan = tiled.TiledPlan | wgmma.WgmmaPlan
 _MAX_THREADS = 1024
 _MAX_PERMUTES = 512  # measured: with more, even 1,024 registers overflow
 
@@ -11,11 +11,11 @@ _MAX_PERMUTES = 512  # measured: with more, even 1,024 registers overflow
 def plan_or_reason(kernel: Kernel) -> Plan | str:
     plan: Plan
     if kernel.pipeline == "wgmma":
-        plan, own_rules = wgmma.HopperPlan(kernel), wgmma.RULES
+        plan, own_rules = wgmma.WgmmaPlan(kernel), wgmma.RULES
     elif kernel.pipeline in direct_to_lds.PIPELINES:
-        plan, own_rules = direct_to_lds.CopiedPlan(kernel), direct_to_lds.RULES
+        plan, own_rules = direct_to_lds.DirectToLdsPlan(kernel), direct_to_lds.RULES
     else:
-        plan, own_rules = register_staged.StagedPlan(kernel), register_staged.RULES
+        plan, own_rules = register_staged.RegisterStagedPlan(kernel), register_staged.RULES
     common = (pipeline_takes_instruction, output_suits_type, scales_suit_type, waves_divide_tile)
     for rule in (*common, *own_rules):
         if reason := rule(kernel):
@@ -32,7 +32,7 @@ def pipeline_takes_instruction(kernel: Kernel) -> str | None:
 
 
 def output_suits_type(kernel: Kernel) -> str | None:
-    if kernel.output == "i32" and kernel.sum != "i32":
+    if kernel.output == "i32" and kernel.accumulator != "i32":
         return (
             f"output i32 needs i8 inputs, not {'scaled ' * bool(kernel.scales)}{kernel.dtype.name}"
         )
@@ -49,7 +49,7 @@ def waves_divide_tile(kernel: Kernel) -> str | None:
     if kernel.pipeline != "wgmma" and kernel.wave_count.bit_count() != 1:
         return f"waves {list(kernel.waves)} must multiply to a power of two"
     m, n, _ = kernel.instruction.shape
-    sizes = zip("MN", kernel.tile, kernel.waves, (m, n * kernel.halves), strict=False)
+    sizes = zip("MN", kernel.tile, kernel.waves, (m, n * kernel.gated_parts), strict=False)
     for axis, size, waves, unit in sizes:
         if size % (waves * unit):
             return (
@@ -81,9 +81,9 @@ def registers_fit(plan: Plan) -> str | None:
 
 
 def permutes_fit(plan: Plan) -> str | None:
-    if not isinstance(plan, register_staged.StagedPlan) or plan.loader != "vector":
+    if not isinstance(plan, register_staged.RegisterStagedPlan) or plan.loader != "vector":
         return None
-    permutes = plan.a.permutes + plan.kernel.halves * plan.b.permutes
+    permutes = plan.a.permutes + plan.kernel.gated_parts * plan.b.permutes
     if permutes > _MAX_PERMUTES:
         return (
             f"needs {permutes} permutes a lane of {_MAX_PERMUTES} to transpose a K tile; "

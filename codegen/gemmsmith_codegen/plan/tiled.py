@@ -62,12 +62,12 @@ class TiledPlan(ABC):
 
     @property
     def loader(self) -> str:
-        return "gather" if self.kernel.layout == "any" else "vector"
+        return "scalar" if self.kernel.layout == "any" else "vector"
 
     @property
     def cuts_ranges(self) -> bool:
         """Only the general kernel takes scales with a ragged K; see `first_range`."""
-        return bool(self.kernel.scales) and self.loader == "gather" and self.kernel.op == "grouped"
+        return bool(self.kernel.scales) and self.loader == "scalar" and self.kernel.op == "grouped"
 
     @property
     def threads(self) -> int:
@@ -100,37 +100,48 @@ class TiledPlan(ABC):
         return math.prod(self.kernel.fragments) * parts
 
     @property
-    def _gathered(self) -> int:
+    def _scalar_loads(self) -> int:
         """The elements of a K tile that each thread loads one by one."""
         elements = self.kernel.stage_bytes // self.kernel.dtype.size
-        return elements // self.threads if self.loader == "gather" else 0
+        return elements // self.threads if self.loader == "scalar" else 0
 
     @property
     def _scale_registers(self) -> int:
         kernel = self.kernel
         if not kernel.scales:
             return 0
-        gathered = 2 * self._gathered  # with their addresses
+        scalar_registers = 2 * self._scalar_loads  # with their addresses
         if kernel.scales == "mx":  # for each fragment an address, and the scales of two K tiles
-            return gathered + sum(kernel.fragments) * (2 + 2 * kernel.steps) + _SCALING_REGISTERS
+            return (
+                scalar_registers
+                + sum(kernel.fragments) * (2 + 2 * kernel.steps)
+                + _SCALING_REGISTERS
+            )
         # The totals, and for each row of fragments an address, a scale and a factor.
-        return gathered + kernel.sum_registers + 4 * kernel.fragments[0] + _SCALING_REGISTERS
+        return (
+            scalar_registers
+            + kernel.accumulator_registers
+            + 4 * kernel.fragments[0]
+            + _SCALING_REGISTERS
+        )
 
     @property
     def _other_registers(self) -> int:
         return self._loop_registers + self._scale_registers + _BOOKKEEPING_REGISTERS[self.kernel.op]
 
     @property
-    def sums_in_agprs(self) -> bool:
+    def accumulators_in_agprs(self) -> bool:
         registers = self.kernel.architecture.registers
-        overflows = self.kernel.sum_registers + self._other_registers > registers.per_wave // 2
+        overflows = (
+            self.kernel.accumulator_registers + self._other_registers > registers.per_wave // 2
+        )
         return registers.agprs == "required" or (registers.agprs == "optional" and overflows)
 
     @property
     def registers(self) -> int:
         """An estimate; the build checks for scratch."""
-        both = (self.kernel.sum_registers, self._other_registers)
-        return 2 * max(both) if self.sums_in_agprs else sum(both)
+        both = (self.kernel.accumulator_registers, self._other_registers)
+        return 2 * max(both) if self.accumulators_in_agprs else sum(both)
 
     @property
     def register_limit(self) -> int:
@@ -145,7 +156,7 @@ class TiledPlan(ABC):
         if self.kernel.blocks_per_cu:
             return self.kernel.blocks_per_cu
         architecture = self.kernel.architecture
-        registers = max(self.registers + 3 * self._gathered, 64)  # measured
+        registers = max(self.registers + 3 * self._scalar_loads, 64)  # measured
         waves = min(architecture.registers.per_simd // registers, architecture.waves_per_simd)
         by_lds = architecture.lds.per_cu // (self.lds_bytes + architecture.lds.reserved_per_block)
         return max(1, min(waves * SIMDS_PER_CU // self.kernel.wave_count, by_lds))
@@ -222,7 +233,7 @@ def k_holds_two_steps(kernel: Kernel) -> str | None:
 
 
 def waves_lie_within_blocks(kernel: Kernel) -> str | None:
-    columns, block = kernel.wave_tile[1] // kernel.halves, SCALE_BLOCKS["blocks"]
+    columns, block = kernel.wave_tile[1] // kernel.gated_parts, SCALE_BLOCKS["blocks"]
     if kernel.scales == "blocks" and kernel.layout != "any" and block % columns:
         return f"block scales need a wave's {columns} columns to divide {block}"
     return None
@@ -238,9 +249,9 @@ def fragments_lie_within_blocks(kernel: Kernel) -> str | None:
 
 def totals_fit_low_registers(kernel: Kernel) -> str | None:
     """See `settle`: on gfx1250 it reaches only the first 256 registers."""
-    if kernel.scales == "blocks" and kernel.sum_registers > _MAX_TOTALS:
+    if kernel.scales == "blocks" and kernel.accumulator_registers > _MAX_TOTALS:
         return (
-            f"needs {kernel.sum_registers} block-scaled sums a lane of {_MAX_TOTALS}; "
+            f"needs {kernel.accumulator_registers} block-scaled sums a lane of {_MAX_TOTALS}; "
             "use a smaller tile or more waves"
         )
     return None

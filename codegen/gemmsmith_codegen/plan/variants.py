@@ -99,8 +99,8 @@ def _fusions(
         own = _named_epilogue(source, entry)
         formulas = (own,) if own else (None, *request.epilogues)
     own_scales = entry.scales or dtype.own_scales
-    has_twins = not own_scales and dtype.size == 1 and not is_general(entry)
-    scales = (None, *request.scales) if has_twins else (own_scales,)
+    has_variants = not own_scales and dtype.size == 1 and not is_general(entry)
+    scales = (None, *request.scales) if has_variants else (own_scales,)
     return product(formulas, scales)
 
 

@@ -18,11 +18,11 @@ _BOOKKEEPING_REGISTERS = 36
 
 
 @dataclass(frozen=True)
-class HopperPlan:
+class WgmmaPlan:
     kernel: Kernel
     family = "wgmma"  # the folder of its templates
     loader = "tma"
-    sums_in_agprs = False
+    accumulators_in_agprs = False
 
     @property
     def warps(self) -> int:
@@ -42,7 +42,7 @@ class HopperPlan:
 
     @property
     def registers(self) -> int:
-        sums = self.kernel.sum_registers
+        sums = self.kernel.accumulator_registers
         return sums + self.kernel.dtype.is_fp8 * sums // self.strips + _BOOKKEEPING_REGISTERS
 
     @property
@@ -75,16 +75,16 @@ class HopperPlan:
         kernel = self.kernel
         if kernel.epilogue == "direct" or kernel.memory_op != "store":
             return 0
-        return next(x for x in (64, 32, 16) if x <= kernel.tile[1] // kernel.halves)
+        return next(x for x in (64, 32, 16) if x <= kernel.tile[1] // kernel.gated_parts)
 
     @property
     def batch_bytes(self) -> int:
         """Of registers, for the epilogue's loads in flight."""
-        spare = self.register_limit - self.kernel.sum_registers - _BOOKKEEPING_REGISTERS
+        spare = self.register_limit - self.kernel.accumulator_registers - _BOOKKEEPING_REGISTERS
         return 4 * next(x for x in (32, 16, 8, 4) if 2 * x <= spare or x == 4)
 
     @property
-    def turns(self) -> str:
+    def handoff(self) -> str:
         """What two warpgroups take turns at; see sm90/ping_pong.hpp."""
         if self.kernel.teams > 1:
             return "tile"
@@ -93,7 +93,7 @@ class HopperPlan:
 
     @property
     def stages(self) -> int:
-        room = self._room - self.warps * self._least_warp_bytes
+        room = self._room - self.warps * self._min_warp_bytes
         return self.kernel.stages or max(2, min(_MAX_STAGES, room // self._stage_bytes))
 
     @property
@@ -109,12 +109,12 @@ class HopperPlan:
         """A call may narrow the tile to any multiple of this."""
         kernel = self.kernel
         if (
-            kernel.halves > 1
+            kernel.gated_parts > 1
             or kernel.scales
             or (kernel.memory_op == "store" and not self.box_columns)
         ):
             return kernel.tile[1]
-        widest = 32 if kernel.dtype.sum == "i32" else 64  # integers have no N of 40 or 56
+        widest = 32 if kernel.dtype.accumulator == "i32" else 64  # integers have no N of 40 or 56
         return 8 if kernel.tile[1] <= widest and kernel.cluster[0] == 1 else 16
 
     @property
@@ -123,7 +123,7 @@ class HopperPlan:
         kernel = self.kernel
         left = (self._room - self.stages * self._stage_bytes) // self.warps
         whole = min(4096, math.prod(kernel.wave_tile) * ELEMENT_BYTES[kernel.output])
-        return max(self._least_warp_bytes, min(left, whole) // 2048 * 2048)
+        return max(self._min_warp_bytes, min(left, whole) // 2048 * 2048)
 
     @property
     def barriers(self) -> int:
@@ -153,7 +153,7 @@ class HopperPlan:
         return self.kernel.lds_limit - _BARRIER_BYTES
 
     @property
-    def _least_warp_bytes(self) -> int:
+    def _min_warp_bytes(self) -> int:
         """Room for one pass of each epilogue; see sm90/store.hpp."""
         row_bytes = min(512, self.kernel.tile[1] * ELEMENT_BYTES[self.kernel.output])
         return max(self.staging.size, math.ceil(8 * row_bytes / 2048) * 2048)
@@ -167,7 +167,7 @@ def waves_are_warpgroups(kernel: Kernel) -> str | None:
 
 def tile_fits_wgmma(kernel: Kernel) -> str | None:
     depth = ROW_BYTES // kernel.dtype.size
-    unit = 16 * kernel.halves
+    unit = 16 * kernel.gated_parts
     if kernel.tile[2] != depth or kernel.tile[1] % unit or kernel.tile[1] > 256:
         return (
             f"wgmma needs a tile K of {depth} and a tile N that is a multiple of {unit}, up to 256"
@@ -182,7 +182,7 @@ def layout_fits_wgmma(kernel: Kernel) -> str | None:
         return "only lists can be grouped in layout ccr, and wgmma takes no lists"
     if kernel.dtype.size == 1 and kernel.layout != "rcr":
         return "wgmma takes 8-bit types only in layout rcr"
-    if not kernel.k_major[1] and kernel.halves > 1 and kernel.tile[1] % 128:
+    if not kernel.k_major[1] and kernel.gated_parts > 1 and kernel.tile[1] % 128:
         return f"gated wgmma in layout {kernel.layout} needs a tile N that is a multiple of 128"
     return None
 
@@ -199,7 +199,7 @@ def boxes_fit_tensor_maps(kernel: Kernel) -> str | None:
 
 
 def tile_fits_block_scales(kernel: Kernel) -> str | None:
-    too_large = 128 % (kernel.tile[1] // kernel.halves) or kernel.fragments[0] > 2
+    too_large = 128 % (kernel.tile[1] // kernel.gated_parts) or kernel.fragments[0] > 2
     if kernel.scales and (too_large or not kernel.dtype.is_fp8):
         return "wgmma takes block scales for fp8, on warps of up to 32 rows within one block of N"
     return None

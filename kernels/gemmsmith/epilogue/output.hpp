@@ -9,9 +9,9 @@
 namespace gemmsmith {
 
 // Integer sums are finished in double, which holds them exactly.
-template <class Sum>
+template <class Accumulator>
 struct RealFor {
-  using type = Sum;
+  using type = Accumulator;
 };
 template <>
 struct RealFor<int> {
@@ -21,22 +21,22 @@ struct RealFor<int> {
 // The formula of most kernels: the activation that the call names. A generated one has a function
 // `of`, whose arguments are one value from each half of the columns, and then its inputs.
 struct Activations {
-  static constexpr int kHalves = 1, kInputs = 0;
+  static constexpr int kGatedParts = 1, kInputs = 0;
 };
 
 // `Out` is the type that plain calls store; any other goes through `conclude`.
-template <class Sum, Type Out, MemoryOp Op, class Scheduler, class Formula = Activations>
+template <class Accumulator, Type Out, MemoryOp Op, class Scheduler, class Formula = Activations>
 class Output {
-  static constexpr int kArguments = Formula::kHalves + Formula::kInputs;
+  static constexpr int kArguments = Formula::kGatedParts + Formula::kInputs;
   static constexpr bool kIsCustom = requires { &Formula::of; };
 
  public:
   static constexpr Type kType = Out;
-  static constexpr int kHalves = Formula::kHalves;
+  static constexpr int kGatedParts = Formula::kGatedParts;
   static constexpr bool kFinishes = Op == MemoryOp::store;
   // In `finish`, as registers allow.
-  static constexpr int kRunsAtOnce =
-      most(16 / sizeof(typename RealFor<Sum>::type) >> (kArguments > 1) >> (kArguments > 3), 1);
+  static constexpr int kRunsAtOnce = max(
+      16 / sizeof(typename RealFor<Accumulator>::type) >> (kArguments > 1) >> (kArguments > 3), 1);
 
   const Work& work;
 
@@ -66,35 +66,35 @@ class Output {
 
   // The bits that a plain call stores.
   template <int N>
-  GS_DEVICE auto encoded(const Vec<Sum, N>& sums) const {
+  GS_DEVICE auto encoded(const Vec<Accumulator, N>& acc) const {
     if constexpr (kFinishes && Out != Type::i32) {
       float scaled[N];
       GS_UNROLL
-      for (int i = 0; i < N; ++i) scaled[i] = static_cast<float>(sums[i]) * factor_;
+      for (int i = 0; i < N; ++i) scaled[i] = static_cast<float>(acc[i]) * factor_;
       return encode<Out, N>(scaled);
     } else {
-      return encode<Out, N>(sums);
+      return encode<Out, N>(acc);
     }
   }
 
   GS_DEVICE const Matrix& target() const { return target_; }
 
   template <int N>
-  GS_DEVICE void store_plain(char* target, const Vec<Sum, N>& sums) const {
+  GS_DEVICE void store_plain(char* target, const Vec<Accumulator, N>& acc) const {
     if constexpr (Op == MemoryOp::atomic) {
       GS_UNROLL
-      for (int i = 0; i < N; ++i) global_add<Sum>(target + i * sizeof(Sum), sums[i]);
+      for (int i = 0; i < N; ++i) global_add<Accumulator>(target + i * sizeof(Accumulator), acc[i]);
     } else {
-      global_store(target, encoded<N>(sums));
+      global_store(target, encoded<N>(acc));
     }
   }
 
   // Evaluates and stores a patch. `sum` gives its sums by half, row and column.
-  template <int Rows, int N, class Sums>
-  GS_DEVICE void finish(const Patch<Rows, N>& patch, const Sums& sum) const {
-    typename RealFor<Sum>::type values[kHalves][Rows][N];
+  template <int Rows, int N, class Accumulators>
+  GS_DEVICE void finish(const Patch<Rows, N>& patch, const Accumulators& sum) const {
+    typename RealFor<Accumulator>::type values[kGatedParts][Rows][N];
     GS_UNROLL
-    for (int half = 0; half < kHalves; ++half) {
+    for (int half = 0; half < kGatedParts; ++half) {
       assign(values[half], [&](int i, int j) { return sum(half, i, j); });
     }
     apply_terms(patch, values);
@@ -105,14 +105,14 @@ class Output {
   // From the sums, leaves alpha * scale_a * scale_b * sum + beta * C + bias. A whole patch goes
   // through each step, so that its loads are in flight together.
   template <class Patch, class Real, int Rows, int Columns>
-  GS_DEVICE void apply_terms(const Patch& patch, Real (&values)[kHalves][Rows][Columns]) const {
+  GS_DEVICE void apply_terms(const Patch& patch, Real (&values)[kGatedParts][Rows][Columns]) const {
     GS_UNROLL
-    for (int half = 0; half < kHalves; ++half) apply_terms(patch, half, values[half]);
+    for (int half = 0; half < kGatedParts; ++half) apply_terms(patch, half, values[half]);
   }
 
   // From that, leaves the result in the first half.
   template <class Patch, class Real, int Rows, int Columns>
-  GS_DEVICE void conclude(const Patch& patch, Real (&values)[kHalves][Rows][Columns]) const {
+  GS_DEVICE void conclude(const Patch& patch, Real (&values)[kGatedParts][Rows][Columns]) const {
     const auto change = [&](const auto& function) {
       assign(values[0], [&](int i, int j) { return function(values[0][i][j]); });
     };
@@ -140,7 +140,7 @@ class Output {
     GS_UNROLL
     for (int index = kScaleA; index < kInput + Formula::kInputs; ++index) {
       GS_UNROLL
-      for (int half = 0; half < (index < kInput ? kHalves : 1); ++half) {
+      for (int half = 0; half < (index < kInput ? kGatedParts : 1); ++half) {
         with_input(static_cast<Operand>(index), half, visit);
       }
     }
@@ -208,7 +208,8 @@ class Output {
   }
 
   template <class Patch, class Real, int Rows, int Columns>
-  GS_DEVICE void apply_formula(const Patch& patch, Real (&values)[kHalves][Rows][Columns]) const {
+  GS_DEVICE void apply_formula(const Patch& patch,
+                               Real (&values)[kGatedParts][Rows][Columns]) const {
     constexpr int kRuns = Formula::kInputs > 2   ? 2
                           : Formula::kInputs > 0 ? 4
                                                  : 8;  // as registers allow
@@ -217,7 +218,7 @@ class Output {
       GS_UNROLL
       for (int n = 0; n < Formula::kInputs; ++n) {
         const Type type = epilogue_.types[kInput + n];
-        const auto keep = [&](int i, int j, float y) { inputs[i][j][kHalves + n] = y; };
+        const auto keep = [&](int i, int j, float y) { inputs[i][j][kGatedParts + n] = y; };
         with_input(static_cast<Operand>(kInput + n), 0, [&](const Matrix& matrix) {
           if (matrix.column_stride == 0)
             return stretch.template read_rows<float>(type, matrix, keep);
@@ -229,7 +230,7 @@ class Output {
         const int i = n % Rows;
         const int j = n / Rows;
         GS_UNROLL
-        for (int half = 0; half < kHalves; ++half)
+        for (int half = 0; half < kGatedParts; ++half)
           inputs[i][j][half] = static_cast<float>(values[half][i][first + j]);
         values[0][i][first + j] = Formula::of(inputs[i][j]);
       }

@@ -49,8 +49,8 @@ struct Patch {
     GS_UNROLL
     for (int run = 0; run < Runs; run += Count) {
       if (run > 0 && column + run * Gap >= column_end) break;
-      visit(run * N, Patch<Rows, N, least(Count, Runs), Gap>{row, column + run * Gap, step, row_end,
-                                                             column_end});
+      visit(run * N, Patch<Rows, N, min(Count, Runs), Gap>{row, column + run * Gap, step, row_end,
+                                                           column_end});
     }
   }
 

@@ -7,32 +7,32 @@ namespace gemmsmith {
 
 // A wave holds FragmentsM x FragmentsN fragments of `Mma`, with rows `RowStep` apart.
 // `Staging` is the wave's own LDS tile, one fragment high, through which they pass in turn. With
-// two `Halves`, a row of fragments is gates and then their partners, and so is each pass.
-template <class Mma, int FragmentsM, int FragmentsN, int RowStep, class Staging, int Halves = 1>
+// two `GatedParts`, a row of fragments is gates and then their partners, and so is each pass.
+template <class Mma, int FragmentsM, int FragmentsN, int RowStep, class Staging, int GatedParts = 1>
 class WaveEpilogue {
-  using Sum = typename Mma::Sum;
-  using Sums = typename Mma::Sums[FragmentsM][FragmentsN];
+  using Accumulator = typename Mma::Accumulator;
+  using Accumulators = typename Mma::Accumulators[FragmentsM][FragmentsN];
   static_assert(Staging::kRows == Mma::kM);
   static constexpr int kRun = Mma::kRun;  // adjacent columns in a lane
-  static constexpr int kRuns = sizeof(typename Mma::Sums) / sizeof(Sum) / kRun;
-  static constexpr int kPassColumns = Staging::kRowBytes / sizeof(Sum) / Halves;
+  static constexpr int kRuns = sizeof(typename Mma::Accumulators) / sizeof(Accumulator) / kRun;
+  static constexpr int kPassColumns = Staging::kRowBytes / sizeof(Accumulator) / GatedParts;
   static constexpr int kPassFragments = kPassColumns / Mma::kN;
-  static constexpr int kRowPasses = FragmentsN / Halves / kPassFragments;
+  static constexpr int kRowPasses = FragmentsN / GatedParts / kPassFragments;
 
  public:
   GS_DEVICE WaveEpilogue(u32 lds, int row, int column)
-      : staging_{lds}, row_(row), column_(column), lane_(pinned(lane_id())) {}
+      : staging_{lds}, row_(row), column_(column), lane_(opt_barrier(lane_id())) {}
 
   // Stores interior tiles of plain calls straight from registers, and shuffles the others. Partial
   // sums have padded rows, so their edge tiles only leave out whole runs.
   template <class Out>
-  GS_DEVICE void direct(const Out& output, const Sums& sums) const {
+  GS_DEVICE void direct(const Out& output, const Accumulators& acc) const {
     constexpr bool kMasks = !Out::kFinishes && kRun <= 4;
     if constexpr (!kMasks) {
       if (!output.plain() || !output.template has_runs<kRun>() ||
           row_ + (FragmentsM - 1) * RowStep + Mma::kM > output.work.rows ||
           column_ + FragmentsN * Mma::kN > output.work.columns) {
-        return shuffled(output, sums);
+        return shuffled(output, acc);
       }
     }
     const int own_row = row_ + Mma::D::Row::of(lane_);
@@ -51,14 +51,14 @@ class WaveEpilogue {
           (row >= output.work.rows - own_row || column >= output.work.columns - own_column))
         continue;
       output.template store_plain<kRun>(corner + row * stride + column * i64{kSize},
-                                        slice<kRun>(sums[i][j], index));
+                                        slice<kRun>(acc[i][j], index));
     }
   }
 
   // The loop over passes stays rolled, so that the code for edges and options exists once. A
-  // pipeline that seldom comes here asks for the `Least` code and registers.
-  template <bool Least = false, class Out>
-  GS_DEVICE void shuffled(const Out& output, const Sums& sums) const {
+  // pipeline that seldom comes here asks for the `Compact` code and registers.
+  template <bool Compact = false, class Out>
+  GS_DEVICE void shuffled(const Out& output, const Accumulators& acc) const {
     constexpr int kVector = kChunkBytes / size_of(Out::kType);
     GS_ROLLED
     for (int pass = 0; pass < FragmentsM * kRowPasses; ++pass) {
@@ -67,10 +67,10 @@ class WaveEpilogue {
       if (row >= output.work.rows || column >= output.work.columns) continue;
       with_constant<FragmentsM * kRowPasses>(pass, [&](auto constant) {
         constexpr int kPass = decltype(constant)::value;
-        stage(sums[kPass / kRowPasses] + kPass % kRowPasses * kPassFragments);
+        stage(acc[kPass / kRowPasses] + kPass % kRowPasses * kPassFragments);
       });
       wave_sync();
-      if (!Least && output.plain()) {
+      if (!Compact && output.plain()) {
         if (output.template has_runs<kVector>()) {
           drain<kVector, true, 4>(output, row, column);
         } else {
@@ -78,7 +78,7 @@ class WaveEpilogue {
         }
       } else if constexpr (Out::kFinishes) {
         if (output.template has_runs<4>()) {
-          drain<4, false, Least ? 1 : Out::kRunsAtOnce>(output, row, column);
+          drain<4, false, Compact ? 1 : Out::kRunsAtOnce>(output, row, column);
         } else {
           drain<1, false, Out::kRunsAtOnce>(output, row, column);
         }
@@ -89,20 +89,21 @@ class WaveEpilogue {
 
  private:
   template <int N>
-  GS_DEVICE static Vec<Sum, N> slice(const typename Mma::Sums& fragment, int index) {
-    Vec<Sum, N> values;
+  GS_DEVICE static Vec<Accumulator, N> slice(const typename Mma::Accumulators& fragment,
+                                             int index) {
+    Vec<Accumulator, N> values;
     GS_UNROLL
     for (int i = 0; i < N; ++i) values[i] = fragment[index + i];
     return values;
   }
 
-  GS_DEVICE void stage(const typename Mma::Sums* fragments) const {
-    constexpr int kWidth = least(kRun, 4);
+  GS_DEVICE void stage(const typename Mma::Accumulators* fragments) const {
+    constexpr int kWidth = min(kRun, 4);
     GS_UNROLL
-    for (int j = 0; j < Halves * kPassFragments; ++j) {
-      typename Mma::Sums fragment =
-          fragments[j / kPassFragments * (FragmentsN / Halves) + j % kPassFragments];
-      pin_sums(fragment);
+    for (int j = 0; j < GatedParts * kPassFragments; ++j) {
+      typename Mma::Accumulators fragment =
+          fragments[j / kPassFragments * (FragmentsN / GatedParts) + j % kPassFragments];
+      opt_barrier_acc(fragment);
       GS_UNROLL
       for (int index = 0; index < kRuns * kRun; index += kWidth) {
         lds_store(staging_.at(Mma::D::Row::of(lane_), Mma::D::Column::of(lane_) * 4,
@@ -114,40 +115,40 @@ class WaveEpilogue {
   }
 
   template <int N>
-  GS_DEVICE Vec<Sum, N> staged(int row, int column) const {
-    constexpr int kWidth = least(N, 4);
-    Vec<Sum, kWidth> parts[N / kWidth];
+  GS_DEVICE Vec<Accumulator, N> staged(int row, int column) const {
+    constexpr int kWidth = min(N, 4);
+    Vec<Accumulator, kWidth> parts[N / kWidth];
     GS_UNROLL
     for (int i = 0; i < N / kWidth; ++i) {
-      parts[i] = lds_load<Vec<Sum, kWidth>>(staging_.at(row, (column + i * kWidth) * 4));
+      parts[i] = lds_load<Vec<Accumulator, kWidth>>(staging_.at(row, (column + i * kWidth) * 4));
     }
-    return bit_cast<Vec<Sum, N>>(parts);
+    return bit_cast<Vec<Accumulator, N>>(parts);
   }
 
   // Lanes take runs of N along the rows of the staged pass, a batch of rows at a time.
-  template <int N, bool Plain, int MostRuns, class Out>
+  template <int N, bool Plain, int MaxRuns, class Out>
   GS_DEVICE void drain(const Out& output, int row, int column) const {
-    constexpr int kRowLanes = least(kPassColumns / N, kWaveSize);
+    constexpr int kRowLanes = min(kPassColumns / N, kWaveSize);
     constexpr int kStep = kWaveSize / kRowLanes;
-    constexpr int kBatch = clamp(Mma::kM / kStep, 1, MostRuns);
-    const int rows = least(Mma::kM, output.work.rows - row);
+    constexpr int kBatch = clamp(Mma::kM / kStep, 1, MaxRuns);
+    const int rows = min(Mma::kM, output.work.rows - row);
     GS_ROLLED
-    for (int x = lane_ % kRowLanes * N; x < least(kPassColumns, output.work.columns - column);
+    for (int x = lane_ % kRowLanes * N; x < min(kPassColumns, output.work.columns - column);
          x += kRowLanes * N) {
       [[maybe_unused]] char* target = address(output.target(), row + lane_ / kRowLanes, column + x);
       GS_ROLLED
       for (int y = lane_ / kRowLanes; y < rows; y += kBatch * kStep) {
-        Vec<Sum, N> sums[Halves][kBatch];
-        assign(sums,
+        Vec<Accumulator, N> acc[GatedParts][kBatch];
+        assign(acc,
                [&](int half, int i) { return staged<N>(y + i * kStep, half * kPassColumns + x); });
         const Patch<kBatch, N> patch{row + y, column + x, kStep, row + rows, output.work.columns};
         if constexpr (Plain) {
           GS_UNROLL
           for (int i = 0; i < kBatch; ++i, target += kStep * output.target().row_stride) {
-            if (patch.has(i)) output.template store_plain<N>(target, sums[0][i]);
+            if (patch.has(i)) output.template store_plain<N>(target, acc[0][i]);
           }
         } else {
-          output.finish(patch, [&](int half, int i, int j) { return sums[half][i][j]; });
+          output.finish(patch, [&](int half, int i, int j) { return acc[half][i][j]; });
         }
       }
     }

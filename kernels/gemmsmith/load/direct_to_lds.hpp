@@ -28,7 +28,7 @@ class LaneCopier {
     GS_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
       offsets_[pass] =
-          least(along<!KMajor>(pass), last_row) * row_stride + along<KMajor>(pass) * k_stride_;
+          min(along<!KMajor>(pass), last_row) * row_stride + along<KMajor>(pass) * k_stride_;
     }
   }
 
@@ -71,7 +71,7 @@ template <class Tile, int ElementBytes, bool KMajor, int Threads>
 class TensorCopier {
   static constexpr int kK = KMajor ? Tile::kRowBytes / ElementBytes : Tile::kRows;
   static constexpr int kLines = Tile::kRows / (Threads / kWaveSize);
-  static constexpr int kBoxLines = least(kLines, Tile::kBandRows);
+  static constexpr int kBoxLines = min(kLines, Tile::kBandRows);
 
  public:
   GS_DEVICE TensorCopier(const Matrix& matrix, int rows, int thread)
@@ -88,13 +88,13 @@ class TensorCopier {
     constexpr u64 kPageBytes = 4096;
     const int lines = lines_of(count);
     const int bytes = bytes_of(count);
-    const u64 end = reinterpret_cast<u64>(line_at(tile, most(lines - 1, 0))) + bytes;
+    const u64 end = reinterpret_cast<u64>(line_at(tile, max(lines - 1, 0))) + bytes;
     int boxed = lines;
     for (u64 room = bytes + -end % kPageBytes; boxed > 0 && room < Tile::kRowBytes; --boxed) {
       room += stride_;
     }
     copy_boxes(target, tile, boxed, bytes);
-    for (int line = boxed; line < least(lines, kLines); ++line) {
+    for (int line = boxed; line < min(lines, kLines); ++line) {
       wait_for_copies<0>();  // the box's zeros land first
       for (int byte = lane_ * kChunkBytes; byte < bytes; byte += kWaveSize * kChunkBytes) {
         lds_store(target.at(first_line_ + line, byte),
@@ -116,7 +116,8 @@ class TensorCopier {
   }
 
   GS_DEVICE void copy_boxes(Tile target, u32 tile, int lines, int bytes) const {
-    const int first = pinned(first_line_);  // or each box of each stage holds a scalar register
+    const int first =
+        opt_barrier(first_line_);  // or each box of each stage holds a scalar register
     GS_UNROLL
     for (int line = 0; line < kLines; line += kBoxLines) {
       copy_box<kBoxLines, Tile::kRowBytes, Tile::kPadding>(

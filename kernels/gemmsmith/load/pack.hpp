@@ -38,10 +38,10 @@ class Packer {
 
   // The chunk that ends a row is filled up with zeros.
   GS_DEVICE void copy(u32 batch, int row, u32 column) const {
-    const int rows = least(kPackRows, job_.rows - row);
+    const int rows = min(kPackRows, job_.rows - row);
     const int count = static_cast<int>(job_.columns - column);
     const char* const first = at(job_.source, batch, row, column);
-    const auto source = [&](int i) { return first + least(i, rows - 1) * job_.source.row_stride; };
+    const auto source = [&](int i) { return first + min(i, rows - 1) * job_.source.row_stride; };
     const char* const end = at(job_.source, job_.batch - 1, job_.rows - 1, job_.columns);
     Chunk chunks[kPackRows];
     if (contiguous() && first >= job_.source.data + 4 && source(kPackRows) + 20 <= end) {
@@ -50,14 +50,14 @@ class Packer {
     } else {
       GS_UNROLL
       for (int i = 0; i < kPackRows; ++i) {
-        Gathered<Element> elements;
+        ScalarChunk<Element> elements;
         elements.load(source(i), job_.source.column_stride, count);
         chunks[i] = elements.joined();
       }
     }
     GS_UNROLL
     for (int i = 0; i < kPackRows; ++i) {
-      const Chunk chunk = truncated(chunks[i], least(count, kVector) * kSize);
+      const Chunk chunk = truncated(chunks[i], min(count, kVector) * kSize);
       if (i < rows) global_store(at(job_.target, batch, row + i, column), chunk);
     }
   }

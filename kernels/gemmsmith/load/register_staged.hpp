@@ -18,7 +18,7 @@ GS_DEVICE Chunk truncated(Chunk chunk, int bytes) {
 
 // The elements of one chunk, in a register each: joining them would wait for their loads.
 template <class Element>
-class Gathered {
+class ScalarChunk {
   static constexpr int kPerWord = 4 / sizeof(Element);
 
  public:
@@ -99,7 +99,7 @@ class VectorLoader {
     const int last_row = (rows - 1) / BlockRows * BlockRows;
     GS_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
-      const int row = least(row_of(id_) + row_of(pass * kPassBlocks), last_row);
+      const int row = min(row_of(id_) + row_of(pass * kPassBlocks), last_row);
       offsets_[pass] = row * row_stride + k_of_chunk(pass * kChunks) * k_stride_;
     }
   }
@@ -204,7 +204,7 @@ class VectorLoader {
 
 // Element loads with 64-bit addresses: any layout, stride and alignment.
 template <class Tile, class Element, int Threads>
-class GatherLoader {
+class ScalarLoader {
   static constexpr int kVector = kChunkBytes / sizeof(Element);
   static constexpr int kRowChunks = Tile::kRowBytes / kChunkBytes;
   static constexpr int kK = kRowChunks * kVector;
@@ -212,7 +212,7 @@ class GatherLoader {
   static constexpr int kPasses = (kBlocks + Threads - 1) / Threads;
 
  public:
-  GS_DEVICE GatherLoader(const Matrix& matrix, int rows, int thread)
+  GS_DEVICE ScalarLoader(const Matrix& matrix, int rows, int thread)
       : matrix_(matrix), last_row_(rows - 1), id_(thread) {}
 
   GS_DEVICE void load_partial(int tile, int count) {
@@ -221,7 +221,7 @@ class GatherLoader {
     if (count == 0) return;
     GS_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
-      const int k = least(chunk_of(pass) * kVector, count - 1);
+      const int k = min(chunk_of(pass) * kVector, count - 1);
       load_chunk(pass, tile * kK + k, count - k);
     }
   }
@@ -249,7 +249,7 @@ class GatherLoader {
  private:
   GS_DEVICE void load_chunk(int pass, int k, int count) {
     // Pinned, or the compiler keeps an address for each element all through the main loop.
-    const char* const first = address(matrix_, least(row_of(pass), last_row_), pinned(k));
+    const char* const first = address(matrix_, min(row_of(pass), last_row_), opt_barrier(k));
     chunks_[pass].load(first, matrix_.column_stride, count);
   }
 
@@ -268,7 +268,7 @@ class GatherLoader {
   int last_row_;
   int id_;
   int count_ = 0;  // of the elements along K that were loaded
-  Gathered<Element> chunks_[kPasses];
+  ScalarChunk<Element> chunks_[kPasses];
 };
 
 }  // namespace gemmsmith

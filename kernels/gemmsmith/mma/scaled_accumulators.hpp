@@ -12,7 +12,7 @@ namespace gemmsmith {
 // multiple of `Unit` are therefore a range of their own.
 template <int Unit>
 GS_DEVICE Work first_range(Work work) {
-  if (work.k % Unit != 0) work.depth = least(work.depth, Unit - work.k % Unit);
+  if (work.k % Unit != 0) work.depth = min(work.depth, Unit - work.k % Unit);
   return work;
 }
 
@@ -41,7 +41,7 @@ class ScaleRows {
   GS_DEVICE void drop() { matrix_ = {constant_word<Ones>(), 0, 0, 0}; }
 
   GS_DEVICE const char* at(int half, int row, int block) const {
-    return address(matrix_, (first_ + half * half_ + least(row, last_)) >> shift_, block);
+    return address(matrix_, (first_ + half * half_ + min(row, last_)) >> shift_, block);
   }
   // Of a block that all lanes share, if the scales of a row are adjacent.
   GS_DEVICE u32 near_offset(int block) const {
@@ -56,36 +56,36 @@ class ScaleRows {
 // `Mma` with sums in f32, whatever its own are.
 template <class Mma>
 struct InFloats : Mma {
-  using Sum = float;
-  using Sums = Vec<float, sizeof(typename Mma::Sums) / sizeof(float)>;
+  using Accumulator = float;
+  using Accumulators = Vec<float, sizeof(typename Mma::Accumulators) / sizeof(float)>;
 };
 
 // f32 scales for blocks of 128. A block has sums of its own, which join the totals when the next
 // one begins: by then its scales have arrived, and the next fragments are on their way from LDS.
 // Unless `EachColumn` may have a scale, each half of the wave lies within one block of B.
 template <class Mma, class Wave, int K, bool EachColumn>
-class BlockScaledSums {
-  static constexpr int kBlockSteps = least(K, kScaleBlock) / Wave::kStepBytes;
-  static constexpr int kElements = sizeof(typename Mma::Sums) / sizeof(float);
+class BlockScaledAccumulators {
+  static constexpr int kBlockSteps = min(K, kScaleBlock) / Wave::kStepBytes;
+  static constexpr int kElements = sizeof(typename Mma::Accumulators) / sizeof(float);
   static constexpr int kM = Wave::kFragmentsM, kN = Wave::kFragmentsN;
-  static constexpr int kHalfN = kN / Wave::kHalves;
+  static constexpr int kHalfN = kN / Wave::kGatedParts;
   using D = typename Mma::D;
   using Operand = typename Mma::Operand;
 
  public:
-  static constexpr int kUnit = least(K, kScaleBlock);
-  using Totals = typename InFloats<Mma>::Sums[kM][kN];
+  static constexpr int kUnit = min(K, kScaleBlock);
+  using Totals = typename InFloats<Mma>::Accumulators[kM][kN];
 
   template <class Scheduler>
-  GS_DEVICE BlockScaledSums(Totals& totals, const Wave& wave, const Arguments& arguments,
-                            const Scheduler& scheduler, const Work& range)
+  GS_DEVICE BlockScaledAccumulators(Totals& totals, const Wave& wave, const Arguments& arguments,
+                                    const Scheduler& scheduler, const Work& range)
       : totals_(totals),
         wave_(wave),
         a_(kBlocksA, arguments, scheduler, range),
         b_(kBlocksB, arguments, scheduler, range),
-        k_(range.k + KTiles<K>(range.depth).whole * K),
+        k_(range.k + KTiles<K>(range.depth).full * K),
         next_k_(range.k),
-        last_k_(range.k + most(range.depth - 1, 0)) {}
+        last_k_(range.k + max(range.depth - 1, 0)) {}
 
   GS_DEVICE void begin(int step) {
     if (step % kBlockSteps != 0) return;
@@ -108,12 +108,13 @@ class BlockScaledSums {
   // By fragment, and by the first of its elements in each row or column.
   struct Scales {
     float a[kM][kElements];
-    float b[EachColumn ? kN : Wave::kHalves][EachColumn ? kElements : 1];
+    float b[EachColumn ? kN : Wave::kGatedParts][EachColumn ? kElements : 1];
   };
 
   GS_DEVICE void load_scales(int in_tile) {
-    const u32 block = static_cast<u32>(least(k_ + in_tile * kScaleBlock, last_k_)) / kScaleBlock;
-    const int lane = EachColumn ? pinned(wave_.lane) : wave_.lane;  // too many addresses to hold
+    const u32 block = static_cast<u32>(min(k_ + in_tile * kScaleBlock, last_k_)) / kScaleBlock;
+    const int lane =
+        EachColumn ? opt_barrier(wave_.lane) : wave_.lane;  // too many addresses to hold
     assign(scales_.a, [&](int i, int element) {
       if (D::IndexColumn::of(element) != 0) return 0.0F;
       const int row = i * Mma::kM + D::Row::of(lane) + D::IndexRow::of(element);
@@ -141,15 +142,15 @@ class BlockScaledSums {
           multiply_add(static_cast<float>(block_[i][j][element]),
                        scales_.a[i][element & D::IndexRow::kBits] * b, totals_[i][j][element]);
     }
-    settle(totals_[i][j]);
-    block_[i][j] = typename Mma::Sums{};
+    opt_barrier_vgpr(totals_[i][j]);
+    block_[i][j] = typename Mma::Accumulators{};
   }
 
   Totals& totals_;
   Wave wave_;
   ScaleRows<0x3f800000> a_, b_;
   int k_, next_k_, last_k_;  // where this K tile and the next begin
-  typename Wave::Sums block_ = {};
+  typename Wave::Accumulators block_ = {};
   Scales scales_ = {};
 };
 
@@ -164,33 +165,33 @@ GS_DEVICE Native padded(const Operand& operand) {
 // E8M0 scales for blocks of 32 values, which the instruction applies itself. They are read a K tile
 // ahead. Unless they have `AnyStride`, those of a row are adjacent, and take one load.
 template <class Mma, class Wave, int K, bool AnyStride>
-class MxSums {
+class MxAccumulators {
   static constexpr int kSteps = K / Wave::kStepBytes;
   static constexpr int kStepBlocks = Mma::kK / kMxBlock;
   static constexpr int kM = Wave::kFragmentsM, kN = Wave::kFragmentsN;
-  static constexpr int kHalfN = kN / Wave::kHalves;
+  static constexpr int kHalfN = kN / Wave::kGatedParts;
   using Operand = typename Mma::Operand;
   using Rows = ScaleRows<0x7f7f7f7f>;
 
  public:
   static constexpr int kUnit = Wave::kStepBytes / kStepBlocks;  // bytes of a block
-  using Totals = typename Wave::Sums;
+  using Totals = typename Wave::Accumulators;
 
   template <class Scheduler>
-  GS_DEVICE MxSums(Totals& totals, const Wave& wave, const Arguments& arguments,
-                   const Scheduler& scheduler, const Work& range)
+  GS_DEVICE MxAccumulators(Totals& totals, const Wave& wave, const Arguments& arguments,
+                           const Scheduler& scheduler, const Work& range)
       : totals_(totals),
         wave_(wave),
         a_(kBlocksA, arguments, scheduler, range),
         b_(kBlocksB, arguments, scheduler, range),
         block_(range.k / kUnit),
-        tail_(block_ + KTiles<K>(range.depth).whole * kTileBlocks) {
-    gather(tail_, (range.k + most(range.depth - 1, 0)) / kUnit);
+        tail_(block_ + KTiles<K>(range.depth).full * kTileBlocks) {
+    load_bytewise(tail_, (range.k + max(range.depth - 1, 0)) / kUnit);
     // Waiting for these in the main loop would make each of its trips wait for the latest copies.
     GS_UNROLL
     for (int step = 0; step < kSteps; ++step) {
-      for (int& word : next_.a[step]) settle(word);
-      for (int& word : next_.b[step]) settle(word);
+      for (int& word : next_.a[step]) opt_barrier_vgpr(word);
+      for (int& word : next_.b[step]) opt_barrier_vgpr(word);
     }
     if (tail_ == block_) {  // the main loop has nothing to read ahead
       a_.drop();
@@ -201,9 +202,9 @@ class MxSums {
   GS_DEVICE void begin(int step) {
     if (step != 0) return;
     current_ = next_;
-    const int first = least(block_, tail_ - kTileBlocks);
+    const int first = min(block_, tail_ - kTileBlocks);
     if constexpr (AnyStride) {
-      gather(first, first + kTileBlocks - 1);
+      load_bytewise(first, first + kTileBlocks - 1);
     } else {
       load([&](const Rows& rows, int half, int row, int block, int own) {
         const char* const source = rows.at(half, row, 0) + own + rows.near_offset(first + block);
@@ -220,7 +221,7 @@ class MxSums {
 
   GS_DEVICE void finish() {
     GS_UNROLL
-    for (int n = 0; n < kM * kN; ++n) pin_sums(totals_[n / kN][n % kN]);
+    for (int n = 0; n < kM * kN; ++n) opt_barrier_acc(totals_[n / kN][n % kN]);
   }
 
  private:
@@ -233,7 +234,8 @@ class MxSums {
   // `word` gives a lane's scales, by the step's first block in the tile and the lane's in the step.
   template <class Word>
   GS_DEVICE void load(const Word& word) {
-    const int lane = AnyStride ? pinned(wave_.lane) : wave_.lane;  // too many addresses to hold
+    const int lane =
+        AnyStride ? opt_barrier(wave_.lane) : wave_.lane;  // too many addresses to hold
     const int own = Mma::A::Group::of(lane) * Mma::kLaneScales % kStepBlocks;
     assign(next_.a, [&](int step, int i) {
       const int row = wave_.row + i * Mma::kM + Mma::A::Row::of(lane);
@@ -246,12 +248,12 @@ class MxSums {
   }
 
   // Byte by byte. The zeros that fill up a K tile repeat the scale of block `last`.
-  GS_DEVICE void gather(int first, int last) {
+  GS_DEVICE void load_bytewise(int first, int last) {
     load([&](const Rows& rows, int half, int row, int block, int own) {
       u32 word = 0;
       GS_UNROLL
       for (int i = 0; i < Mma::kLaneScales; ++i) {
-        word |= u32{global_load<u8>(rows.at(half, row, least(first + block + own + i, last)))}
+        word |= u32{global_load<u8>(rows.at(half, row, min(first + block + own + i, last)))}
                 << 8 * i;
       }
       return static_cast<int>(word);

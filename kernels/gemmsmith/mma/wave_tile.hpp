@@ -12,28 +12,29 @@ namespace gemmsmith {
 // may be partial, is loaded first, so that the main loop needs no masks.
 template <int K>
 struct KTiles {
-  int whole;  // tiles before the last
-  int tail;   // elements in the last
-  GS_DEVICE explicit KTiles(int depth) : whole(most(depth - 1, 0) / K), tail(depth - whole * K) {}
+  int full;  // tiles before the last
+  int tail;  // elements in the last
+  GS_DEVICE explicit KTiles(int depth) : full(max(depth - 1, 0) / K), tail(depth - full * K) {}
 };
 
-// With two `Halves`, a wave takes the same columns from `TileB` and from the tile that follows it.
-template <class Mma, class TileA, class TileB, int WavesM, int WavesN, int Halves = 1>
+// With two `GatedParts`, a wave takes the same columns from `TileB` and from the tile that follows
+// it.
+template <class Mma, class TileA, class TileB, int WavesM, int WavesN, int GatedParts = 1>
 class WaveTile {
   using Operand = typename Mma::Operand;
-  static constexpr int kReads = most(sizeof(Operand) / kChunkBytes, 1);
-  static constexpr int kParts = most(kChunkBytes / sizeof(Operand), 1);
+  static constexpr int kReads = max(sizeof(Operand) / kChunkBytes, 1);
+  static constexpr int kParts = max(kChunkBytes / sizeof(Operand), 1);
 
  public:
-  static constexpr int kHalves = Halves;
+  static constexpr int kGatedParts = GatedParts;
   static constexpr int kStepBytes = kReads * Mma::kLaneGroups * kChunkBytes;
   static constexpr int kRows = TileA::kRows / WavesM;
   static constexpr int kColumns = TileB::kRows / WavesN;
   static constexpr int kFragmentsM = kRows / Mma::kM;
-  static constexpr int kFragmentsN = Halves * kColumns / Mma::kN;
+  static constexpr int kFragmentsN = GatedParts * kColumns / Mma::kN;
   static constexpr int kStepInstructions = kParts * kFragmentsM * kFragmentsN;
 
-  using Sums = typename Mma::Sums[kFragmentsM][kFragmentsN];
+  using Accumulators = typename Mma::Accumulators[kFragmentsM][kFragmentsN];
 
   struct Fragment {
     Operand parts[kParts];
@@ -53,11 +54,11 @@ class WaveTile {
         lane(thread % kWaveSize) {}
 
   template <class Each>
-  GS_DEVICE static void clear(Each (&sums)[kFragmentsM][kFragmentsN]) {
+  GS_DEVICE static void clear(Each (&acc)[kFragmentsM][kFragmentsN]) {
     GS_UNROLL
     for (int n = 0; n < kFragmentsM * kFragmentsN; ++n) {
-      sums[n / kFragmentsN][n % kFragmentsN] = Each{};
-      pin_sums(sums[n / kFragmentsN][n % kFragmentsN]);
+      acc[n / kFragmentsN][n % kFragmentsN] = Each{};
+      opt_barrier_acc(acc[n / kFragmentsN][n % kFragmentsN]);
     }
   }
 
@@ -78,11 +79,11 @@ class WaveTile {
     }
   }
 
-  // Issues instructions [Begin, End) of those that the fragments feed. `sums` may be scaled ones.
+  // Issues instructions [Begin, End) of those that the fragments feed. `acc` may be scaled ones.
   template <int Begin, int End, class Target, int Steps>
-  GS_DEVICE static void multiply(Target& sums, const Fragments<Steps>& fragments, int first_step) {
-    constexpr bool kIsScaled = requires { sums.begin(first_step); };
-    if constexpr (kIsScaled && Begin == 0 && End > 0) sums.begin(first_step);
+  GS_DEVICE static void multiply(Target& acc, const Fragments<Steps>& fragments, int first_step) {
+    constexpr bool kIsScaled = requires { acc.begin(first_step); };
+    if constexpr (kIsScaled && Begin == 0 && End > 0) acc.begin(first_step);
     GS_UNROLL
     for (int n = Begin; n < End; ++n) {
       const int step = n / kStepInstructions;
@@ -92,9 +93,9 @@ class WaveTile {
       const Operand& a = fragments.a[step][i].parts[part];
       const Operand& b = fragments.b[step][j].parts[part];
       if constexpr (kIsScaled) {
-        sums.multiply(first_step + step, i, j, a, b);
+        acc.multiply(first_step + step, i, j, a, b);
       } else {
-        Mma::multiply(a, b, sums[i][j]);
+        Mma::multiply(a, b, acc[i][j]);
       }
     }
   }

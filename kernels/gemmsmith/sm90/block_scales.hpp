@@ -6,27 +6,26 @@
 namespace gemmsmith {
 
 struct Unscaled {
-  static constexpr int kHalves = 1;
+  static constexpr int kGatedParts = 1;
   GS_DEVICE static void advance(bool /*is_last*/) {}
   GS_DEVICE static float factor(int /*strip*/, int /*row*/, int /*half*/) { return 1; }
 };
 
 // A K tile is one block, and each half of the tile lies within one block of B. Each lane reads the
 // scale of one of the warp's rows, a K tile ahead.
-template <int Halves>
+template <int GatedParts>
 class BlockScales {
  public:
-  static constexpr int kHalves = Halves;
+  static constexpr int kGatedParts = GatedParts;
 
   template <class Scheduler>
   GS_DEVICE BlockScales(const Arguments& arguments, const Scheduler& scheduler, const Work& work,
                         int row) {
-    const int own =
-        least(row + lane_id() / kStripRows * 64 + lane_id() % kStripRows, work.rows - 1);
+    const int own = min(row + lane_id() / kStripRows * 64 + lane_id() % kStripRows, work.rows - 1);
     // Any column will do. For one that all lanes share, ptxas would wait for each load at once.
-    const int column = work.column + least(lane_id(), work.columns - 1);
+    const int column = work.column + min(lane_id(), work.columns - 1);
     GS_UNROLL
-    for (int i = 0; i <= Halves; ++i) {
+    for (int i = 0; i <= GatedParts; ++i) {
       const Matrix matrix = scheduler.matrix(i == 0 ? kBlocksA : kBlocksB, work);
       const int line = i == 0 ? work.row + own : column + (i - 1) * scheduler.columns(work) / 2;
       next_[i] = address(matrix, line >> arguments.block_shifts[i > 0], work.k / kScaleBlock);
@@ -37,7 +36,7 @@ class BlockScales {
 
   GS_DEVICE void advance(bool is_last) {
     GS_UNROLL
-    for (int half = 0; half < Halves; ++half) products_[half] = loaded_[0] * loaded_[1 + half];
+    for (int half = 0; half < GatedParts; ++half) products_[half] = loaded_[0] * loaded_[1 + half];
     if (!is_last) load();
   }
 
@@ -50,7 +49,7 @@ class BlockScales {
  private:
   GS_DEVICE void load() {
     GS_UNROLL
-    for (int i = 0; i <= Halves; ++i) {
+    for (int i = 0; i <= GatedParts; ++i) {
       if (next_[i] == nullptr) continue;
       loaded_[i] = global_load<float>(next_[i]);
       prefetch_line(next_[i] + 3 * strides_[i > 0]);  // memory is slower than a K tile
@@ -58,10 +57,10 @@ class BlockScales {
     }
   }
 
-  const char* next_[1 + Halves];
+  const char* next_[1 + GatedParts];
   i64 strides_[2];
   float loaded_[3] = {1, 1, 1};
-  float products_[Halves] = {};
+  float products_[GatedParts] = {};
 };
 
 }  // namespace gemmsmith

@@ -6,27 +6,27 @@
 
 namespace gemmsmith {
 
-enum class Turn : u8 { nothing, strip, tile };
+enum class Handoff : u8 { nothing, strip, tile };
 
 // `await` and `pass` do nothing unless they name what the warpgroups take turns at.
-template <Turn At>
-class Turns {
+template <Handoff At>
+class PingPong {
  public:
-  GS_DEVICE Turns(u32 barriers, int warpgroup)
+  GS_DEVICE PingPong(u32 barriers, int warpgroup)
       : own_(barriers + 8 * warpgroup), parity_(warpgroup == 0 ? 1 : 0) {}
 
   // Called by one lane of each warp.
   GS_DEVICE void initialise(int warp) const {
-    if (At != Turn::nothing && warp % 4 == 3) mbarrier_init(own_, 4);
+    if (At != Handoff::nothing && warp % 4 == 3) mbarrier_init(own_, 4);
   }
 
-  GS_DEVICE void await(Turn turn) {
-    if (turn != At) return;
+  GS_DEVICE void await(Handoff handoff) {
+    if (handoff != At) return;
     mbarrier_wait(own_, parity_);
     parity_ ^= 1;
   }
-  GS_DEVICE void pass(Turn turn) const {
-    if (turn != At) return;
+  GS_DEVICE void pass(Handoff handoff) const {
+    if (handoff != At) return;
     if (lane_id() == 0) mbarrier_arrive(own_ ^ 8);
     wave_sync();  // or ptxas keeps the main loop's addresses out of its uniform registers
   }

@@ -7,10 +7,10 @@ namespace gemmsmith {
 
 // Each role walks the ring with a copy of its own. A stage is free once the consumers of all
 // `Cluster` blocks have released it.
-template <int MostStages, int Cluster>
+template <int MaxStages, int Cluster>
 class Ring {
  public:
-  static constexpr int kBarrierBytes = 16 * MostStages;
+  static constexpr int kBarrierBytes = 16 * MaxStages;
 
   GS_DEVICE Ring(u32 data, u32 barriers, int stages, int stage_bytes)
       : data_(data), barriers_(barriers), stages_(stages), stage_bytes_(stage_bytes) {}
@@ -20,7 +20,7 @@ class Ring {
   template <int Warps, int Readers = Warps>
   GS_DEVICE void initialise(int warp) const {
     GS_UNROLL
-    for (int first = 0; first < MostStages; first += Warps) {
+    for (int first = 0; first < MaxStages; first += Warps) {
       if (first + warp >= stages_) break;
       mbarrier_init(full(first + warp), 1);
       mbarrier_init(empty(first + warp), Readers * Cluster);
@@ -76,7 +76,7 @@ class Ring {
 
  private:
   GS_DEVICE u32 full(int stage) const { return barriers_ + stage * 8; }
-  GS_DEVICE u32 empty(int stage) const { return barriers_ + (MostStages + stage) * 8; }
+  GS_DEVICE u32 empty(int stage) const { return barriers_ + (MaxStages + stage) * 8; }
 
   u32 data_, barriers_;
   int stages_, stage_bytes_;

@@ -34,12 +34,12 @@ struct ShiftedRows {
     // Four lanes for each row take the elements before its first whole chunk and after its last.
     const int row = lane / 4;
     const int head = -shift(row) & (kChunkBytes - 1);
-    const int tail = head + most(bytes - head, 0) / kChunkBytes * kChunkBytes;
+    const int tail = head + max(bytes - head, 0) / kChunkBytes * kChunkBytes;
     GS_UNROLL
     for (int i = 0; i < 2 * kChunkBytes; i += 4 * sizeof(Element)) {
       const int offset = i % kChunkBytes + lane % 4 * sizeof(Element);
       const int byte = i < kChunkBytes ? offset : tail + offset;
-      if (row < rows && byte < (i < kChunkBytes ? least(head, bytes) : bytes)) {
+      if (row < rows && byte < (i < kChunkBytes ? min(head, bytes) : bytes)) {
         global_store(target + row * stride + byte,
                      lds_load_element<Element>(at(row, byte + shift(row))));
       }
@@ -49,16 +49,16 @@ struct ShiftedRows {
 
 // Rows at any alignment, eight at a time and up to 512 bytes wide. All but their ends go out in
 // whole chunks, since the L2 is slow to take a part of a sector.
-template <class Out, class Sum, int Fragments>
+template <class Out, class Accumulator, int Fragments>
 GS_DEVICE void store_rows(u32 lds, const Out& output, int row,
-                          const Vec<Sum, 4> (&sums)[Fragments]) {
+                          const Vec<Accumulator, 4> (&acc)[Fragments]) {
   constexpr int kSize = size_of(Out::kType);
-  constexpr int kPassFragments = least(Fragments, 64 / kSize);
+  constexpr int kPassFragments = min(Fragments, 64 / kSize);
   using Element = decltype(output.template encoded<1>({}));
   using Rows = ShiftedRows<Element, ceil_div(kPassFragments * 8 * kSize, 128) * 128>;
   constexpr int kPasses = 2 * ceil_div(Fragments, kPassFragments);
   if (row >= output.work.rows) return;
-  const int lane = pinned(lane_id());
+  const int lane = opt_barrier(lane_id());
   GS_UNROLL
   for (int pass = 0; pass < kPasses; ++pass) {
     const int half = pass % 2;
@@ -70,7 +70,7 @@ GS_DEVICE void store_rows(u32 lds, const Out& output, int row,
     GS_UNROLL
     for (int j = 0; j < kPassFragments && first + j < Fragments; ++j) {
       if (j % 4 == 0 && (first + j) * 8 >= output.work.columns) break;
-      const Vec<Sum, 4>& fragment = sums[first + j];
+      const Vec<Accumulator, 4>& fragment = acc[first + j];
       const auto pair = bit_cast<Vec<Element, 2>>(
           output.template encoded<2>({fragment[2 * half], fragment[2 * half + 1]}));
       lds_store_element(rows.at(lane / 4, byte + j * 8 * kSize), pair[0]);
@@ -78,7 +78,7 @@ GS_DEVICE void store_rows(u32 lds, const Out& output, int row,
     }
     wave_sync();
     rows.copy_out(lane, output.work.rows - row - 8 * half,
-                  least(output.work.columns - first * 8, kPassFragments * 8) * kSize);
+                  min(output.work.columns - first * 8, kPassFragments * 8) * kSize);
     wave_sync();
   }
 }

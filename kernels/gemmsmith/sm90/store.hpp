@@ -23,41 +23,43 @@ class BoxStore {
   GS_DEVICE static void prefetch(const Out& output, int row) {
     output.for_each_input([&](const Matrix& matrix) {
       const int last = (output.work.columns - 1) * static_cast<int>(matrix.column_stride);
-      if (matrix.row_stride == 0) return prefetch_line(matrix.data + least(lane_id() * 32, last));
+      if (matrix.row_stride == 0) return prefetch_line(matrix.data + min(lane_id() * 32, last));
       GS_ROLLED
       for (int byte = lane_id() / kStripRows * 128; byte <= last; byte += 256) {
         GS_UNROLL
         for (int strip = 0; strip < Strips; ++strip) {
-          const int own = least(row + 64 * strip + lane_id() % kStripRows, output.work.rows - 1);
+          const int own = min(row + 64 * strip + lane_id() % kStripRows, output.work.rows - 1);
           prefetch_line(address(matrix, own, 0) + byte);
         }
       }
     });
   }
 
-  template <class Out, class Sum, int Strips, int Fragments>
+  template <class Out, class Accumulator, int Strips, int Fragments>
   GS_DEVICE void store(const Out& output, int first_row,
-                       const Vec<Sum, 4> (&sums)[Strips][Fragments]) {
-    constexpr int kRuns = Fragments / Out::kHalves;
+                       const Vec<Accumulator, 4> (&acc)[Strips][Fragments]) {
+    constexpr int kRuns = Fragments / Out::kGatedParts;
     constexpr int kPasses = ceil_div(kRuns * 8, Columns);
     constexpr bool kMayBeInteger = Out::kType == Type::i32;
     const Work& work = output.work;
     const bool is_integer =
         kMayBeInteger && output.type() == Type::i32;  // which only passes through
-    float all[Strips][Out::kHalves][2][2 * kRuns];
+    float all[Strips][Out::kGatedParts][2][2 * kRuns];
     const auto take = [&](const auto& convert) {
       GS_UNROLL
-      for (int n = 0; n < Strips * Out::kHalves; ++n) {
-        assign(all[n / Out::kHalves][n % Out::kHalves], [&](int i, int j) {
-          return convert(sums[n / Out::kHalves][n % Out::kHalves * kRuns + j / 2][2 * i + j % 2]);
+      for (int n = 0; n < Strips * Out::kGatedParts; ++n) {
+        assign(all[n / Out::kGatedParts][n % Out::kGatedParts], [&](int i, int j) {
+          return convert(
+              acc[n / Out::kGatedParts][n % Out::kGatedParts * kRuns + j / 2][2 * i + j % 2]);
         });
       }
     };
     if (is_integer) {
-      take([](Sum sum) { return bit_cast<float>(sum); });
+      take([](Accumulator sum) { return bit_cast<float>(sum); });
     } else {
-      take(
-          [&](Sum sum) { return static_cast<float>(sum) * (kMayBeInteger ? output.factor() : 1); });
+      take([&](Accumulator sum) {
+        return static_cast<float>(sum) * (kMayBeInteger ? output.factor() : 1);
+      });
     }
     GS_UNROLL
     for (int strip = 0; strip < Strips; ++strip) {
@@ -70,14 +72,14 @@ class BoxStore {
       const int row = first_row + pass / kPasses * 64;
       const int column = pass % kPasses * Columns;
       if (row >= work.rows || column >= work.columns) continue;
-      float values[Out::kHalves][2][Columns / 4];
+      float values[Out::kGatedParts][2][Columns / 4];
       with_constant<Strips * kPasses>(pass, [&](auto constant) {
         constexpr int kPass = decltype(constant)::value;
         GS_UNROLL
-        for (int half = 0; half < Out::kHalves; ++half) {
+        for (int half = 0; half < Out::kGatedParts; ++half) {
           assign(values[half], [&](int i, int j) {
             const float value = all[kPass / kPasses][half][i]
-                                   [least(kPass % kPasses * Columns / 4 + j, 2 * kRuns - 1)];
+                                   [min(kPass % kPasses * Columns / 4 + j, 2 * kRuns - 1)];
             return kMayBeInteger ? value : value * output.factor();
           });
         }
@@ -85,7 +87,7 @@ class BoxStore {
       if (!output.plain()) output.conclude(patch<Columns / 8>(work, row, column), values);
       with_type<false>(is_integer ? Type::f32 : output.type(), [&](auto constant) {
         constexpr Type kType = decltype(constant)::value;
-        if constexpr (Columns * size_of(kType) >= kLeastBoxBytes)
+        if constexpr (Columns * size_of(kType) >= kMinBoxBytes)
           send<kType>(output, row, column, values[0]);
       });
     }
@@ -97,8 +99,8 @@ class BoxStore {
  private:
   template <int Runs>
   GS_DEVICE static Patch<2, 2, Runs, 8, BatchBytes> patch(const Work& work, int row, int column) {
-    return {least(row + lane_id() / 4, work.rows - 1),
-            least(column + lane_id() % 4 * 2, work.columns - 2), 8, work.rows, work.columns};
+    return {min(row + lane_id() / 4, work.rows - 1),
+            min(column + lane_id() % 4 * 2, work.columns - 2), 8, work.rows, work.columns};
   }
 
   // All boxes of one launch have the same size.
@@ -106,7 +108,7 @@ class BoxStore {
   GS_DEVICE void send(const Out& output, int row, int first,
                       const float (&values)[2][Columns / 4]) {
     constexpr int kSize = size_of(To);
-    constexpr int kRowBytes = least(Columns * kSize, kMostBoxBytes);
+    constexpr int kRowBytes = min(Columns * kSize, kMaxBoxBytes);
     using Box = LdsTile<kStripRows, kRowBytes, Xor<3, kRowBytes - kChunkBytes>>;
     constexpr int kBuffers = Bytes / Box::kBytes;
     const Work& work = output.work;
@@ -161,7 +163,7 @@ class BoxStore {
     constexpr int kRowLanes = Box::kRowBytes / kChunkBytes;
     const int byte = lane_id() % kRowLanes * kChunkBytes;
     GS_ROLLED
-    for (int first = 0; first < least(rows, kStripRows); first += kWaveSize / kRowLanes) {
+    for (int first = 0; first < min(rows, kStripRows); first += kWaveSize / kRowLanes) {
       const int row = first + lane_id() / kRowLanes;
       const Chunk chunk = lds_load<Chunk>(box.at(row, byte));
       if (row < rows && byte < bytes) global_store(address(target, row, 0) + byte, chunk);

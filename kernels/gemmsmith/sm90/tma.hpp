@@ -35,11 +35,11 @@ GS_DEVICE Work own_part(Work work, int width) {
 //
 // The engine is slower to fill with zeros than to copy, so an edge tile loads only the boxes that
 // it has. What the rest of the stage holds feeds no stored output. A gated tile takes each of its
-// `Halves` from that half of B.
-template <Operand Which, int Rows, int K, bool KMajor, int Sharers, int Halves = 1,
+// `GatedParts` from that half of B.
+template <Operand Which, int Rows, int K, bool KMajor, int Sharers, int GatedParts = 1,
           bool MayBeRagged = false>
 class TmaOperand {
-  static constexpr int kHalfRows = Rows / Halves;
+  static constexpr int kHalfRows = Rows / GatedParts;
 
  public:
   GS_DEVICE TmaOperand(const TensorArguments& tensors, const Work& work)
@@ -51,7 +51,7 @@ class TmaOperand {
         k_(work.k),
         layer_(tensors.common.problem.operands[Which].batch_stride != 0 ? work.group : 0) {
     if constexpr (KMajor) {
-      const int whole = Which == kA ? Rows : tensors.width / Halves;
+      const int whole = Which == kA ? Rows : tensors.width / GatedParts;
       box_rows_ = whole / Sharers;
       if (rows_ < whole && tensors.edge_rows[Which] > 0) {
         map_ = &tensors.edges[Which];
@@ -70,7 +70,7 @@ class TmaOperand {
     rows_ = uniform(rows_);
   }
 
-  GS_DEVICE int bytes() const { return Halves * rows_ * 128; }
+  GS_DEVICE int bytes() const { return GatedParts * rows_ * 128; }
 
   GS_DEVICE void load(u32 target, int tile, u32 barrier) const {
     for_each_box(tile, [&](int line, Coordinates at) {
@@ -101,7 +101,7 @@ class TmaOperand {
     const int rank = static_cast<int>(block_id() % Sharers);
     const int k = k_ + tile * K;
     GS_UNROLL
-    for (int half = 0; half < Halves; ++half) {
+    for (int half = 0; half < GatedParts; ++half) {
       const int first = row_ + half * half_;
       if constexpr (KMajor) {
         GS_ROLLED

@@ -7,35 +7,35 @@
 namespace gemmsmith {
 
 // There is a loop for each multiple of `WidthStep` columns, so a narrow tile costs only its share.
-template <class Mma, class A, class B, int Strips, int Fragments, int WidthStep, Turn At>
+template <class Mma, class A, class B, int Strips, int Fragments, int WidthStep, Handoff At>
 class Warpgroup {
-  using Strip = typename Mma::Sums[Fragments];
+  using Strip = typename Mma::Accumulators[Fragments];
 
  public:
-  using Sums = Strip[Strips];
+  using Accumulators = Strip[Strips];
 
-  GS_DEVICE Warpgroup(int row, int a_bytes, Turns<At> turns)
-      : row_(row), a_bytes_(a_bytes), turns_(turns) {}
+  GS_DEVICE Warpgroup(int row, int a_bytes, PingPong<At> ping_pong)
+      : row_(row), a_bytes_(a_bytes), ping_pong_(ping_pong) {}
 
   // For a tile of which it has no part.
   template <class Stages>
   GS_DEVICE void skip(Stages& ring, int tiles) {
-    turns_.await(Turn::tile);
+    ping_pong_.await(Handoff::tile);
     ring.skip(tiles);
-    turns_.pass(Turn::tile);
+    ping_pong_.pass(Handoff::tile);
   }
 
   // With scales, the products of each K tile are added to the sums in f32.
   template <class Stages, class... Scales>
-  GS_DEVICE void accumulate(Sums& sums, Stages& ring, const Work& work, int tiles,
+  GS_DEVICE void accumulate(Accumulators& acc, Stages& ring, const Work& work, int tiles,
                             Scales... scales) {
     if (tiles == 0) return skip(ring, 0);
-    turns_.await(Turn::tile);
+    ping_pong_.await(Handoff::tile);
     // This runs once. Were ptxas to know that each loop starts from zeros, each would make its own.
     GS_ROLLED
-    for (int done = 0; done < tiles; done += pinned(tiles)) {
+    for (int done = 0; done < tiles; done += opt_barrier(tiles)) {
       with_constant<Fragments * 8 / WidthStep>((work.columns - 1) / WidthStep, [&](auto index) {
-        this->loop<(decltype(index)::value + 1) * WidthStep>(sums, ring, work, tiles, scales...);
+        this->loop<(decltype(index)::value + 1) * WidthStep>(acc, ring, work, tiles, scales...);
       });
     }
   }
@@ -43,32 +43,32 @@ class Warpgroup {
  private:
   // Keeps one K tile in flight while the next is issued.
   template <int Width, class Stages>
-  GS_DEVICE void loop(Sums& sums, Stages& ring, const Work& /*work*/, int tiles) const {
+  GS_DEVICE void loop(Accumulators& acc, Stages& ring, const Work& /*work*/, int tiles) const {
     int previous = 0;
     int tile = 0;
     GS_ROLLED
     do {
       ring.wait_until_full();
-      hold<Width>(sums);
+      hold<Width>(acc);
       wgmma_fence();
       GS_UNROLL
-      for (int i = 0; i < Strips; ++i) issue<Width>(sums[i], ring.data(), i, true);
+      for (int i = 0; i < Strips; ++i) issue<Width>(acc[i], ring.data(), i, true);
       wgmma_commit();
       wgmma_wait<1>();
       if (tile > 0) ring.release(previous);
       previous = ring.stage();
       ring.advance();
     } while (++tile < tiles);
-    turns_.pass(Turn::tile);
+    ping_pong_.pass(Handoff::tile);
     wgmma_wait<0>();
-    hold<Width>(sums);
+    hold<Width>(acc);
     ring.release(previous);
   }
 
   // For fp8, whose products the tensor cores add with only about 14 bits.
   template <int Width, class Stages, class Scales>
-  GS_DEVICE void loop(Sums& sums, Stages& ring, const Work& work, int tiles, Scales scales) {
-    const bool in_turn = work.rows > 64 * Strips;  // else the other warpgroup skips the tile
+  GS_DEVICE void loop(Accumulators& acc, Stages& ring, const Work& work, int tiles, Scales scales) {
+    const bool alternates = work.rows > 64 * Strips;  // else the other warpgroup skips the tile
     Strip part[1] = {};
     int tile = 0;
     GS_ROLLED
@@ -76,35 +76,35 @@ class Warpgroup {
       ring.wait_until_full();
       GS_UNROLL
       for (int i = 0; i < Strips; ++i) {
-        if (in_turn) turns_.await(Turn::strip);
+        if (alternates) ping_pong_.await(Handoff::strip);
         hold<Width>(part);
         wgmma_fence();
         issue<Width>(part[0], ring.data(), i, false);
         wgmma_commit();
-        if (in_turn) turns_.pass(Turn::strip);
+        if (alternates) ping_pong_.pass(Handoff::strip);
         if (i == 0) scales.advance(tile + 1 == tiles);
-        float factors[Scales::kHalves][2];
+        float factors[Scales::kGatedParts][2];
         assign(factors, [&](int half, int j) { return scales.factor(i, j, half); });
         wgmma_wait<0>();
         hold<Width>(part);
         if (i == Strips - 1) ring.release(ring.stage());
         GS_UNROLL
         for (int n = 0; n < Width / 2; ++n) {
-          const float factor = factors[n / 4 * Scales::kHalves / Fragments][n / 2 % 2];
-          sums[i][n / 4][n % 4] += factor * part[0][n / 4][n % 4];
+          const float factor = factors[n / 4 * Scales::kGatedParts / Fragments][n / 2 % 2];
+          acc[i][n / 4][n % 4] += factor * part[0][n / 4][n % 4];
         }
       }
       ring.advance();
     } while (++tile < tiles);
-    turns_.pass(Turn::tile);
+    ping_pong_.pass(Handoff::tile);
   }
 
   template <int Width>
-  GS_DEVICE void issue(Strip& sums, u32 stage, int strip, bool keep) const {
+  GS_DEVICE void issue(Strip& acc, u32 stage, int strip, bool keep) const {
     GS_UNROLL
     for (int step = 0; step < 4; ++step) {
       Mma::multiply(Constant<Width>{}, A::descriptor(stage, row_ + 64 * strip, step),
-                    B::descriptor(stage + a_bytes_, 0, step), sums, keep || step > 0);
+                    B::descriptor(stage + a_bytes_, 0, step), acc, keep || step > 0);
     }
   }
 
@@ -117,7 +117,7 @@ class Warpgroup {
   }
 
   int row_, a_bytes_;
-  Turns<At> turns_;
+  PingPong<At> ping_pong_;
 };
 
 }  // namespace gemmsmith

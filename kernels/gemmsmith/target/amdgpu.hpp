@@ -30,29 +30,30 @@ GS_DEVICE u32 block_count() {
   // The first hidden argument, in code object versions 5 and later.
   return *(ConstantPointer<u32>)__builtin_amdgcn_implicitarg_ptr();
 }
-GS_DEVICE void await_previous_kernel() {}
+GS_DEVICE void dependent_launch_wait() {}
 
 // Moves a value that all lanes share to a scalar register.
 GS_DEVICE int uniform(int value) { return __builtin_amdgcn_readfirstlane(value); }
 // Stops the compiler from hoisting what derives from `value` and holding it across a main loop.
-GS_DEVICE int pinned(int value) {
+GS_DEVICE int opt_barrier(int value) {
   int zero = 0;  // scalar, since gfx1250 can constrain only its first 256 vector registers
   asm volatile("" : "+s"(zero));
   return value | zero;
 }
 // Says which register file holds the sums. Left to itself, clang 22 moves those of a large tile
 // between the two files, and to scratch, in every iteration of the main loop.
-template <class Sums>
-GS_DEVICE void pin_sums([[maybe_unused]] Sums& sums) {
-#ifdef GS_SUMS_IN_AGPRS
-  asm volatile("" : "+a"(sums));
+template <class Accumulators>
+GS_DEVICE void opt_barrier_acc([[maybe_unused]] Accumulators& acc) {
+#ifdef GS_ACCUMULATORS_IN_AGPRS
+  asm volatile("" : "+a"(acc));
 #elif !defined(__gfx1250__)  // where the constraint means the first 256 registers only
-  if constexpr (sizeof(Sums) > 4) asm volatile("" : "+v"(sums));  // no constraint fits just one
+  if constexpr (sizeof(Accumulators) > 4)
+    asm volatile("" : "+v"(acc));  // no constraint fits just one
 #endif
 }
 // Has a value computed or loaded by here. Left to itself, clang 22 puts that off until its use.
 template <class T>
-GS_DEVICE void settle(T& value) {
+GS_DEVICE void opt_barrier_vgpr(T& value) {
   asm volatile("" : "+v"(value));
 }
 // The kernel's only argument, read where it is used. Left to itself, clang 22 loads all of it on

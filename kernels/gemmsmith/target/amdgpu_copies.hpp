@@ -71,7 +71,7 @@ GS_DEVICE void copy_box(u32 target, const char* source, u32 stride, int lines, i
       1U << 20 | (__builtin_ctz(LineBytes) - 3U) << 22 | (Padding / 4 - 1U) << 25;
   // Or clang builds the descriptors' constant words once, spills them, and reloads them in the
   // loop.
-  const u32 zero = pinned(0);
+  const u32 zero = opt_barrier(0);
   const Vec<u32, 4> places{zero | 1, target, static_cast<u32>(from),
                            static_cast<u32>(from >> 32) | 2U << 30};
   // Both extents are under 65536, which leaves their upper halves zero.

@@ -17,20 +17,20 @@ GS_DEVICE u32 block_id() { return blockIdx.x; }
 GS_DEVICE u32 block_count() { return gridDim.x; }
 
 // Kernels start before their predecessor ends; none may touch global memory before this call.
-GS_DEVICE void await_previous_kernel() {
+GS_DEVICE void dependent_launch_wait() {
   asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
 }
 
 GS_DEVICE int shuffle(int value, int lane) { return __shfl_sync(~0U, value, lane); }
 GS_DEVICE int uniform(int value) { return shuffle(value, 0); }
-GS_DEVICE int pinned(int value) {
+GS_DEVICE int opt_barrier(int value) {
   asm volatile("" : "+r"(value));
   return value;
 }
-template <class Sums>
-GS_DEVICE void pin_sums(Sums& /*sums*/) {}
+template <class Accumulators>
+GS_DEVICE void opt_barrier_acc(Accumulators& /*sums*/) {}
 template <class T>
-GS_DEVICE void settle(T& /*value*/) {}
+GS_DEVICE void opt_barrier_vgpr(T& /*value*/) {}
 template <class T>
 GS_DEVICE const T& read_on_use(const T& argument) {
   return argument;

@@ -34,10 +34,10 @@ GS_DEVICE void drain_matrix_unit() {
 
 // Goes between an MFMA and a use of its result within a main loop. gfx950's longest need 20 wait
 // states, but clang looks back only 19. It does not count this one.
-template <class Sums>
-GS_DEVICE void add_wait_state([[maybe_unused]] Sums& sums) {
+template <class Accumulators>
+GS_DEVICE void add_wait_state([[maybe_unused]] Accumulators& acc) {
 #ifdef __gfx950__
-  if constexpr (sizeof(Sums) == 16 * sizeof(float)) asm volatile("s_nop 0" : "+v"(sums));
+  if constexpr (sizeof(Accumulators) == 16 * sizeof(float)) asm volatile("s_nop 0" : "+v"(acc));
 #endif
 }
 

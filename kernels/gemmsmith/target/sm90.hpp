@@ -2,11 +2,11 @@
 #pragma once
 
 // The four sums of a fragment as operands of an asm statement.
-#define GS_FRAGMENT(kind, sums) kind((sums)[0]), kind((sums)[1]), kind((sums)[2]), kind((sums)[3])
+#define GS_FRAGMENT(kind, acc) kind((acc)[0]), kind((acc)[1]), kind((acc)[2]), kind((acc)[3])
 
 namespace gemmsmith {
 
-GS_DEVICE u32 take_ticket(u32* counter) { return atomicAdd(counter, 1); }
+GS_DEVICE u32 fetch_dynamic_tile(u32* counter) { return atomicAdd(counter, 1); }
 
 template <int Registers>
 GS_DEVICE void shrink_registers() {
@@ -103,7 +103,7 @@ GS_DEVICE void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 ba
                  : "memory");
   }
 }
-// Only into the L2, so it may come before await_previous_kernel.
+// Only into the L2, so it may come before dependent_launch_wait.
 GS_DEVICE void tma_prefetch(const TensorMap& map, Coordinates at) {
   asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
                "r"(at.column), "r"(at.row), "r"(at.layer));

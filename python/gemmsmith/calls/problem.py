@@ -126,10 +126,10 @@ def describe(
 
 def output_shape(shape: tuple[int, ...], epilogue: Epilogue | None) -> tuple[int, ...]:
     """From the product's."""
-    halves = epilogue.halves if epilogue else 1
-    if shape[-1] % halves:
+    gated_parts = epilogue.gated_parts if epilogue else 1
+    if shape[-1] % gated_parts:
         raise ValueError(f"b has {shape[-1]} columns, but a gated epilogue needs an even number")
-    return *shape[:-1], shape[-1] // halves
+    return *shape[:-1], shape[-1] // gated_parts
 
 
 def shapes(

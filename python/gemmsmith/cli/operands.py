@@ -169,7 +169,7 @@ def _operands(
     dtype, fp8 = names.parse_dtype(shape.dtype), hardware.architecture(architecture).fp8
     layout = names.spelled("layout", shape.layout, names.LAYOUTS[:-1])
     activation = None if shape.activation == "none" else shape.activation
-    halves = (epilogue or SWIGLU).halves if epilogue or activation == SWIGLU.name else 1
+    gated_parts = (epilogue or SWIGLU).gated_parts if epilogue or activation == SWIGLU.name else 1
     m, n, k = shape.m, shape.n, shape.k
     batch, by_m, by_k = shape.batch, shape.ragged_m, shape.ragged_k
     counts = {
@@ -224,14 +224,14 @@ def _operands(
     if epilogue == SWIGLU:
         terms["activation"] = SWIGLU.name
     elif epilogue:
-        width = n // halves
+        width = n // gated_parts
         sizes = {"scalar": (1, 1), "row": (m, 1), "column": (1, width), "matrix": (m, width)}
         inputs = {name: dense(np.float32, *sizes[kind]) for name, kind in epilogue.inputs.items()}
         terms |= {"epilogue": epilogue, "inputs": inputs}
     return Operands(
         matrix("a", dtype.a, m, k),
         matrix("b", dtype.b, k, n),
-        matrix("d", shape.output, m, n // halves),
+        matrix("d", shape.output, m, n // gated_parts),
         None if shape.op == "gemm" else dense(np.int32, by_m or by_k or 0),
         terms,
         is_allocated=addresses is None,

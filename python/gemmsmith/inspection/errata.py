@@ -88,7 +88,7 @@ def _keep_apart(
 def _sources_share_parity(each: Instruction) -> bool:
     if "::" not in each.text:
         return False
-    x, y = (half.operands[1:3] for half in each.halves)
+    x, y = (half.operands[1:3] for half in each.gated_parts)
     pairs = (itertools.product(*slot) for slot in zip(x, y, strict=False))
     return any(a != b and (a[1] - b[1]) % 2 == 0 for a, b in itertools.chain(*pairs))
 
@@ -107,7 +107,9 @@ def _f64_pair_reads_last_register(each: Instruction) -> bool:
     """A wave's registers come in granules of 16, so its last is the last of a granule."""
     if not re.match(r"v_dual_\w+_f64", each.opcode):
         return False
-    return any(number % 16 == 15 for source in each.halves[1].operands[1:] for _, number in source)
+    return any(
+        number % 16 == 15 for source in each.gated_parts[1].operands[1:] for _, number in source
+    )
 
 
 def _entry_prologue(code: list[Instruction], _family: str) -> Iterator[tuple[int, str]]:

@@ -37,10 +37,10 @@ class Sweep:
         self.k = kernel["tile"][2]
         self.layout = kernel["layout"].replace("any", "rcr")
         self.dtype = names.DTYPES[kernel["dtype"]]
-        self.sums = self.dtype.scaled(kernel["scales"])
+        self.scaled = self.dtype.scaled(kernel["scales"])
         self.stores = kernel["memory_op"] == "store"
         self.epilogue = kernel["formula"] and epilogues.defined_by(kernel["formula"])
-        self.halves = self.epilogue.halves if self.epilogue else 1
+        self.gated_parts = self.epilogue.gated_parts if self.epilogue else 1
         self.random = np.random.default_rng(1)
         # One compute unit makes each block take several tiles.
         self.options: dict[str, Any] = {
@@ -101,7 +101,9 @@ class Sweep:
         if by_depth:
             depths = [0, 3, 2 * k + 4, 2 * k + 4, 3 * k + 4]
             self.check(self.problem(m + 16, n, 3 * k + 9, layout, depths=depths, pad=16))
-            self.with_terms(self.problem(31, 33, k, layout, self.sums.sum, depths=[9, k]), layout)
+            self.with_terms(
+                self.problem(31, 33, k, layout, self.scaled.accumulator, depths=[9, k]), layout
+            )
         if self.kernel["pipeline"] != "wgmma":
             sizes = ((m + 16, 16, 2 * k), (0, 16, 16), (16, n + 16, k + 16), (16, 16, 0))
             problems = [self.problem(x, y, z, layout, pad=16) for x, y, z in sizes]
@@ -132,15 +134,15 @@ class Sweep:
             k = 2 * k - k % 2
             if "depths" in placement:
                 placement["depths"] = [2 * end for end in placement["depths"]]
-        output = output or (self.kernel["output"] if self.stores else self.sums.default_output)
-        if self.halves > 1 and self.kernel["layout"] != "any":  # what a gated kernel can take
+        output = output or (self.kernel["output"] if self.stores else self.scaled.default_output)
+        if self.gated_parts > 1 and self.kernel["layout"] != "any":  # what a gated kernel can take
             unit = self.kernel["tile"][1] if has_blocks else 2 if layout[1] == "c" else 32
             n += -n % unit
-        n += n % self.halves
+        n += n % self.gated_parts
         whole = operands.operands(
             self.device, m, n, k, self.dtype.name, layout, output, seed=self.random, **placement
         )
-        return whole._replace(out=whole.out[..., : n // self.halves])
+        return whole._replace(out=whole.out[..., : n // self.gated_parts])
 
     def one_tile(self, k: int) -> Operands | None:
         """A small output in the accumulators' type. None if the kernel cannot take this K."""
@@ -150,7 +152,7 @@ class Sweep:
             grouping = {"rows": [16]} if by_rows else {"depths": [k]} if by_depth else {}
             if not grouping and k % 16:  # a list is never packed, so its K must be whole chunks
                 return None
-        return self.problem(16, 16, k, self.layout, self.sums.sum, **grouping)
+        return self.problem(16, 16, k, self.layout, self.scaled.accumulator, **grouping)
 
     def ragged_axes(self, layout: str) -> tuple[bool, bool]:
         """A kernel with wide loads needs the ragged axis to be the strided one."""
