@@ -60,8 +60,18 @@ class DirectToLdsPlan(tiled.TiledPlan):
         return self.stages - (self.kernel.pipeline == "pingpong")
 
     @property
-    def stage_bytes(self) -> int:
-        return self.a.tile.size + self.kernel.gated_parts * self.b.tile.size
+    def first_wait(self) -> int:
+        """The copies that may still be in flight when the first stage is read."""
+        return (self.first_stages - 1) * self.copies
+
+    @property
+    def loop_wait(self) -> int:
+        """Likewise in the main loop, where the stage being read has not been refilled yet."""
+        return (self.stages - 2) * self.copies
+
+    @property
+    def lds_tiles(self) -> tuple[lds.Tile, lds.Tile]:
+        return self.a.tile, self.b.tile
 
     @property
     def step_reads(self) -> int:

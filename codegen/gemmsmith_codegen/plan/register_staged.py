@@ -52,8 +52,8 @@ class RegisterStagedPlan(tiled.TiledPlan):
         return 2 if self.kernel.pipeline in ("double", "streamed") else 1
 
     @property
-    def stage_bytes(self) -> int:
-        return sum(loader.tile.size for loader in self._loaders)
+    def lds_tiles(self) -> tuple[lds.Tile, lds.Tile]:
+        return self.a.tile, self.b.tile
 
     @property
     def fences_steps(self) -> bool:

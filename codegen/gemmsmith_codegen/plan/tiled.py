@@ -48,7 +48,7 @@ class TiledPlan(ABC):
 
     @property
     @abstractmethod
-    def stage_bytes(self) -> int: ...
+    def lds_tiles(self) -> tuple[lds.Tile, lds.Tile]: ...
 
     @property
     @abstractmethod
@@ -76,6 +76,18 @@ class TiledPlan(ABC):
     @cached_property
     def staging(self) -> lds.Tile:
         return lds.staging(self.kernel)
+
+    @property
+    def stage_bytes(self) -> int:
+        a, b = self.lds_tiles
+        return a.size + self.kernel.gated_parts * b.size
+
+    @property
+    def stage_offsets(self) -> list[tuple[int, int]]:
+        """Where each stage's A and B tiles begin in LDS. All of A's come first."""
+        a = self.lds_tiles[0].size
+        b = self.stage_bytes - a
+        return [(stage * a, self.stages * a + stage * b) for stage in range(self.stages)]
 
     @property
     def lds_bytes(self) -> int:
