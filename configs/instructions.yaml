@@ -2,7 +2,7 @@
 
 # A layout says what each bit of a lane number, lowest first, adds to a coordinate: m4 is four rows,
 # n2 two columns, k1 the next 16 bytes of K, and "-" nothing. `a` and `b` say where a lane reads LDS;
-# `d_lane` and `d_index` (bits of the register number) say which sums it holds.
+# `d_lane` and `d_index` (bits of the register number) say which accumulators it holds.
 layouts:
   mfma_16x16:
     a: [m1, m2, m4, m8, k1, k2]
@@ -39,7 +39,7 @@ layouts:
     b: ["-", n4, n8, n16, "-"]
     d_lane: [m4, n4, n8, n16, m8]
     d_index: [n1, n2, m1, m2]
-  fma:  # one sum a lane
+  fma:  # one accumulator per lane
     a: ["-", "-", "-", m1, m2]
     b: [n1, n2, n4, "-", "-"]
     d_lane: [n1, n2, n4, m1, m2]

@@ -120,19 +120,19 @@ def _describe(plan: Plan) -> dict[str, Any]:
 
 
 def _tuned_in(library: Library) -> list[tuple[tuned.Entry, int, int]]:
-    """With the index of each entry's kernel, and its width."""
+    """Each tuned entry with its kernel's index in the dispatch table and its tile width."""
     index = {name: number for number, name in enumerate(library.names)}
     return [(entry, index[plan.kernel.name], width) for entry, plan, width in library.tunings]
 
 
 def _c_string(text: str) -> str:
-    """A literal with the same bytes. Octal escapes end after three digits, unlike hexadecimal."""
+    """Quotes text for C. Escapes are octal because, unlike hex, they end after three digits."""
     escaped = re.sub(rb"[^\w ,./:='+-]", lambda x: b"\\%03o" % ord(x[0]), os.fsencode(text))
     return f'"{escaped.decode()}"'
 
 
 def _fill(pattern: str, kernel: Kernel) -> str:
-    """An opcode or argument list of the catalogue, for the kernel's operand types."""
+    """Fills the kernel's operand types into an opcode or argument list from the catalogue."""
     dtype = kernel.dtype.swapped() if kernel.swaps_operands else kernel.dtype
     a, b = dtype.a, dtype.b
     if kernel.architecture.vendor == "nvidia":
@@ -167,7 +167,7 @@ def _render(template: str, **context: Any) -> str:
 def _is_ours(path: Path) -> bool:
     with path.open("rb") as file:
         head = file.read(80)
-    return _STAMP.encode() in head or not head  # a crash can empty a file, and none of it is lost
+    return _STAMP.encode() in head or not head  # a crash can leave our file empty
 
 
 def _write(folder: Path, files: dict[str, str]) -> None:

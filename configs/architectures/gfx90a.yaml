@@ -1,4 +1,4 @@
-# MI210, MI250, MI250X (one die of them).
+# MI210, MI250, MI250X (one GCD).
 extends: gfx942
 family: cdna2
 generic: null

@@ -8,7 +8,7 @@ wave_size: 64
 features: [mfma, mfma_bf16, mfma_8bit]  # see instructions.yaml
 fp8: fnuz
 buffer_flags: 0x00020000  # word 3 of a buffer descriptor
-# For each lane. With AGPRs, half of them are a second file that holds only sums.
+# Counts are per lane. With AGPRs, half are a second file that holds only accumulators.
 registers: {per_simd: 512, per_wave: 512, granule: 8, agprs: optional}
 waves_per_simd: 8
 lds:
@@ -23,4 +23,4 @@ model:
   dies: 8
   gigahertz: 2.1
   gigabytes_per_second: 5300
-  flops_per_cycle: {f16: 2048, bf16: 2048, f32: 256, i8: 4096, fp8: 4096}  # of one compute unit
+  flops_per_cycle: {f16: 2048, bf16: 2048, f32: 256, i8: 4096, fp8: 4096}  # per compute unit

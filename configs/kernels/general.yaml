@@ -1,4 +1,4 @@
-# The kernels that take any size, layout, stride and alignment. Every library ends in these.
+# The kernels that take any size, layout, stride and alignment. Every library falls back on them.
 kernels:
   - {ops: &ops [gemm, grouped], dtypes: [f16, bf16], layouts: [any], tile: [64, 64, 32], pipeline: single, memory_ops: &both [store, partial]}
   - {ops: *ops, dtypes: &bytes [i8, fp8, bf8, fp8_bf8, bf8_fp8], layouts: [any], tile: [64, 64, 64], pipeline: single, memory_ops: *both}

@@ -25,12 +25,12 @@ kernels:
   - {families: *hopper, layouts: [any], tile: [32, 32, 16], waves: [1, 1], pipeline: single, blocks_per_cu: 16}
   - {families: *hopper, layouts: [any], tile: [16, 64, 64], waves: [1, 4], pipeline: single, blocks_per_cu: 4, memory_ops: *split}
   - {families: *hopper, dtypes: [f32], layouts: [any], tile: [16, 16, 16], waves: [1, 1], pipeline: single, epilogue: direct}
-  # Grouped. Clusters cannot take tiles from a counter, and lose more by that than they gain.
+  # Grouped. Clusters cannot use the dynamic tile counter, which costs more than they gain.
   - {families: *hopper, ops: [grouped], layouts: &ragged [rcr, rrr, crr], tile: [128, 256, 64]}
   - {families: *hopper, ops: [grouped], layouts: *ragged, tile: [192, 192, 64]}
   - {families: *hopper, ops: [grouped], layouts: *ragged, tile: [64, 128, 64], blocks_per_cu: 2}
   - {families: *hopper, ops: [grouped], layouts: *ragged, tile: [64, 64, 64], blocks_per_cu: 2, memory_ops: *split}
-  # 8-bit. fp8 needs registers for a second set of sums.
+  # 8-bit. fp8 needs registers for a second set of accumulators.
   - {families: *hopper, dtypes: [i8], tile: [128, 256, 128], cluster: [2, 1]}
   - {families: *hopper, dtypes: [fp8], tile: [256, 128, 128], cluster: [1, 2]}
   - {families: *hopper, dtypes: [fp8], tile: [192, 112, 128], cluster: [1, 2]}

@@ -1,5 +1,5 @@
 # MXFP8 and MXFP4, built with `--scales mx`. A tile's K counts bytes, and so pairs of fp4. The other
-# fp8 tiles get twins where they fit, but a ring needs two steps of 128 values in a K tile.
+# fp8 tiles get MX variants where they fit, but a ring needs two 128-value steps per K tile.
 kernels:
   - {families: [cdna4], ops: &both [gemm, grouped], dtypes: [fp8, bf8, fp8_bf8, bf8_fp8], tile: [128, 128, 256], scales: mx}
   - {families: [cdna5], ops: *both, dtypes: [fp8], tile: [256, 128, 256], waves: [4, 2], scales: mx}

@@ -14,7 +14,7 @@ registration.register_with_pytorch()
 
 
 def __getattr__(name: str) -> Any:
-    """Imports the API on first use: the generator must run without NumPy or the compiled module."""
+    """Imports the API lazily, since the generator must run without NumPy or the native module."""
     if name not in __all__:
         raise AttributeError(f"module 'gemmsmith' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module("gemmsmith.calls.api"), name)

@@ -67,7 +67,7 @@ def expected(
     by_rows = offsets is not None and b.ndim == 3
 
     def term(array: Any, kind: str, absent: float) -> Floats:
-        """As it broadcasts to the result."""
+        """The array in float64, shaped to broadcast to the result."""
         values = np.asarray(absent if array is None else array, np.float64)
         values = values[:, None] if (kind, values.ndim) in (("column", 2), ("row", 1)) else values
         if values.ndim < 3 or (not by_rows and (offsets is not None or max(a.ndim, b.ndim) == 3)):
@@ -87,7 +87,7 @@ def expected(
     beta = float(c is not None) if beta is None else beta
     addend = beta * np.asarray(c if beta else 0, np.float64)
     error = 8 * F32_ROUNDOFF * (abs(sums) + abs(addend) + abs(shift))
-    if a.dtype != np.int8 or scale_a is not None or scale_b is not None:  # else the sums are exact
+    if a.dtype != np.int8 or scale_a is not None or scale_b is not None:  # else i32 is exact
         accumulator = Accumulator.of(a.dtype, None if device and device.simulated else architecture)
         error += product(left, right, offsets, by_rows, accumulator.error)
 
@@ -128,7 +128,7 @@ def wrong_elements(result: Any, exact: Floats, error: Floats) -> NDArray[np.bool
 
 
 def numpy_dtype(name: str, fp8: str | None) -> np.dtype[Any]:
-    """Of one of the generator's element types, with an architecture's fp8 encoding."""
+    """The NumPy type for one of the generator's types, in an architecture's fp8 encoding."""
     fnuz = fp8 == "fnuz"
     types: dict[str, type[np.generic]] = {
         "f16": np.float16,

@@ -9,7 +9,7 @@ from types import ModuleType
 
 
 def register_with_pytorch() -> None:
-    """Now, or when PyTorch is imported: that takes seconds, and is left to whoever wants it."""
+    """Registers now if PyTorch is loaded, or else on its import, which takes seconds."""
     if sys.modules.get("torch"):
         _register()
     else:

@@ -10,7 +10,7 @@ from gemmsmith_codegen.config import expressions, names
 from gemmsmith_codegen.errors import ConfigError
 
 KINDS = ("scalar", "row", "column", "matrix")
-MAX_INPUTS = 4  # kMaxInputs
+MAX_INPUTS = 4  # must equal kMaxInputs in arguments.hpp
 STORES = ("lds", "direct")  # what an entry's `epilogue` may name besides a custom one
 _WHOLE, _HALVES = ("acc",), ("gate", "up")
 
@@ -61,7 +61,7 @@ def defined_by(definition: str) -> Epilogue:
 
 
 def normalised(name: str) -> str:
-    """Letter case means nothing in the name of an epilogue or an input."""
+    """Names of epilogues and inputs are case-insensitive."""
     return name.strip().lower()
 
 

@@ -10,7 +10,7 @@ from gemmsmith_codegen.errors import ConfigError, unknown
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 32
-# With the number of their arguments. epilogue/functions.hpp and bounds.py define them.
+# Each function's argument count. See epilogue/functions.hpp and verification/bounds.py.
 FUNCTIONS = {
     **dict.fromkeys(("abs", "exp", "gelu", "relu", "sigmoid", "silu", "tanh"), 1),
     **{"min": 2, "max": 2, "clamp": 3},
@@ -22,11 +22,11 @@ _F32_RANGE = (1.2e-38, 3.4e38)
 class Node(NamedTuple):
     operation: str  # "number", "argument", "negative", an operator or a function
     operands: tuple["Node", ...] = ()
-    value: float = 0  # of a number; the index of an argument
+    value: float = 0  # a number's value, or an argument's index
 
 
 def syntax(text: str) -> ast.expr:
-    """Letter case and line breaks mean nothing."""
+    """Parses the text, ignoring letter case and line breaks."""
     if len(text) > MAX_LENGTH:
         raise ConfigError(f"the expression is longer than the limit of {MAX_LENGTH} characters")
     if foreign := re.search(r"[^\sA-Za-z0-9_.,()+*/-]", text):

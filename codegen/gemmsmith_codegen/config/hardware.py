@@ -1,4 +1,4 @@
-"""The facts: architecture files and the instruction catalogue."""
+"""Hardware facts: the architecture files and the instruction catalogue."""
 
 import functools
 from typing import Any, Literal
@@ -109,7 +109,7 @@ class Catalogue(Strict, frozen=True):
 
 
 def weights(bits: tuple[str, ...], axis: str) -> tuple[int, ...]:
-    """What each bit adds along one axis."""
+    """The amount that each bit of a lane or register number adds to the `axis` coordinate."""
     return tuple(int(bit[1:]) if bit[0] == axis else 0 for bit in bits)
 
 
@@ -134,7 +134,7 @@ def catalogue() -> Catalogue:
 def instructions_for(
     architecture: Architecture, dtype: Dtype, scales: str | None = None
 ) -> list[Instruction]:
-    """Best first."""
+    """The instructions that the architecture has for this type, best first."""
     is_mx = (scales or dtype.own_scales) == "mx"
     return [
         instruction
@@ -157,7 +157,7 @@ def architecture_names() -> tuple[str, ...]:
 
 
 def base_name(full_name: str) -> str:
-    """Without the triple and the features that tools print around it."""
+    """Strips the target triple and feature flags that tools print around the name."""
     name = full_name.strip().lower().removeprefix("amdgcn-amd-amdhsa--").partition(":")[0]
     return "sm_90" if name == "sm_90a" else name
 

@@ -1,4 +1,4 @@
-"""The choices: kernel configs, each a list of entries."""
+"""Kernel configs: lists of entries that say which tiles to build."""
 
 import functools
 import os
@@ -95,7 +95,7 @@ def parse_entry(keys: Any, epilogues: tuple[str, ...] = ()) -> Entry:
 
 
 def load_all(paths: Iterable[Path]) -> tuple[Config, ...]:
-    """Configs that go into one library, where an epilogue is known by its name."""
+    """Loads the configs of one library, which must agree on what each epilogue name means."""
     configs = tuple(map(load, {path.resolve(): path for path in paths}.values()))
     for first, second in combinations(configs, 2):
         for name, epilogue in first.epilogues.items():

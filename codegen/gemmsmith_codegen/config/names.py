@@ -13,11 +13,11 @@ STORED = (
     *OUTPUTS,
     "fp8",
     "bf8",
-)  # every kernel can store these, though only the first four fastest
+)  # every kernel can store these, but only the first four have a fast path
 SCALE_BLOCKS = {
     "blocks": 128,
     "mx": 32,
-}  # the scales that a main loop applies, and the k that share one
+}  # scale kinds applied in the main loop, and how many values along K share a scale
 SCALES = tuple(SCALE_BLOCKS)
 OPS = ("gemm", "batched", "grouped")
 LAYOUTS = (*("".join(letters) for letters in product("rc", repeat=3)), "any")
@@ -52,7 +52,7 @@ class Dtype:
 
     @property
     def own_scales(self) -> str | None:
-        """Those that its instructions always apply."""
+        """The kind of scales that this type's instructions always apply."""
         return "mx" if self.a == "fp4" else None
 
     @property
@@ -64,7 +64,7 @@ class Dtype:
         return "i32" if self.a == "i8" else "bf16" if self.size == 1 else self.a
 
     def scaled(self, scales: str | None) -> "Dtype":
-        """The type whose sums and default output it has: block scales turn integers into reals."""
+        """The type that sets the accumulator and default output: scaled i8 behaves as fp8."""
         return DTYPES["fp8"] if scales else self
 
     def swapped(self) -> "Dtype":

@@ -36,7 +36,7 @@ def resolve(texts: Iterable[str], inherited: bool = False) -> Targets:
 
 
 def _members(word: str) -> list[str]:
-    """A generic target gets each chip's own kernels, since registers and errata differ."""
+    """Expands a group name to its chips. Each gets its own kernels: registers and errata differ."""
     if word in hardware.architecture_names():
         return [word]
     chips = map(hardware.architecture, hardware.architecture_names())

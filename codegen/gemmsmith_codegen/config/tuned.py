@@ -17,7 +17,7 @@ Size = Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
 
 
 class Problem(Strict, frozen=True, kw_only=True, omit_defaults=True):
-    """In the form that the runtime sees: D is row-major, unless M is ragged or N is gated."""
+    """A problem as the runtime sees it: D is row-major, unless M is ragged or N is gated."""
 
     architecture: str
     compute_units: Size
@@ -57,7 +57,7 @@ class Problem(Strict, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def k_major(self) -> tuple[bool, bool]:
-        """A single row or column counts as lying along K."""
+        """Whether A and B are K-major. A single row or column counts as K-major."""
         return self.m == 1 or self.layout[0] == "r", self.n == 1 or self.layout[1] == "c"
 
 
@@ -65,7 +65,7 @@ class Entry(Problem, frozen=True, kw_only=True):
     kernel: str | None  # None if the cost model's choice was the fastest
     split_k: Annotated[int, msgspec.Meta(ge=1, le=4096)]
     microseconds: float
-    width: Size | None = None  # to which the tile is narrowed
+    width: Size | None = None  # the tile's N after narrowing
 
 
 _Problem = TypeVar("_Problem", bound=Problem)
@@ -92,7 +92,7 @@ def default_if_present() -> Path | None:
 
 
 def load_all(paths: Iterable[Path]) -> tuple[Entry, ...]:
-    """Where tables have the same problem, the last one counts."""
+    """Merges the tables. If several have the same problem, the last one wins."""
     return tuple({key: each for path in paths for key, each in load(path).items()}.values())
 
 
@@ -110,12 +110,12 @@ def load_if_present(path: Path) -> dict[Problem, Entry]:
 
 
 def save(path: Path, entries: dict[Problem, Entry]) -> None:
-    """Leaves the old table or the new one, whenever it is interrupted."""
+    """Writes atomically, so an interruption leaves either the old table or the new one."""
     table = msgspec.to_builtins(_Table(version=1, entries=list(entries.values())))
     text = yaml.safe_dump(table, sort_keys=False, default_flow_style=None, width=1000)
     if len(text) > yaml_file.MAX_FILE_BYTES:
         raise ConfigError(f"{path} would pass the limit of {yaml_file.MAX_FILE_BYTES} bytes")
-    path = path.resolve()  # a link to the table stays one
+    path = path.resolve()  # write through a symlink instead of replacing it
     draft = path.with_name(f".{path.name}.draft")
     with draft.open("w") as file:
         file.write(text)

@@ -1,4 +1,4 @@
-"""The plan of a pipeline that copies K tiles straight to LDS; see load/direct_to_lds.hpp."""
+"""Plans the direct-to-LDS pipelines; see load/direct_to_lds.hpp."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,16 +9,16 @@ from gemmsmith_codegen.plan import lds, tiled
 from gemmsmith_codegen.plan.kernel import Kernel
 
 PIPELINES = ("pingpong", "ring")
-_DEFAULT_STAGES = 4  # at most
-_MAX_PENDING = 63  # copies that a wait can count
-_MAX_BOX_LINE_BYTES = 1024  # that the tensor data mover can pad
+_DEFAULT_STAGES = 4  # fewer if they do not fit
+_MAX_PENDING = 63  # the most copies in flight that a wait instruction can count
+_MAX_BOX_LINE_BYTES = 1024  # the longest line that the tensor data mover can pad
 
 
 @dataclass(frozen=True)
 class Copier:
     tile: lds.Tile  # in the operand's own layout
-    copies: int  # of one wave in one K tile
-    reads: int  # of one wave in one step
+    copies: int  # direct-to-LDS copies per wave per K tile
+    reads: int  # LDS reads per wave per K step
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class DirectToLdsPlan(tiled.TiledPlan):
 
     @property
     def stages(self) -> int:
-        """Unless given, they leave room for a second block, if one can fit at all."""
+        """The default leaves LDS for a second block, if two blocks can fit at all."""
         limit = self.kernel.lds_limit // self.stage_bytes
         if limit >= 4 and not self.kernel.blocks_per_cu:
             limit //= 2
@@ -56,7 +56,7 @@ class DirectToLdsPlan(tiled.TiledPlan):
 
     @property
     def first_stages(self) -> int:
-        """That are filled before the main loop. Ping-pong refills a stage one K tile later."""
+        """The stages filled before the main loop. Ping-pong refills a stage one K tile later."""
         return self.stages - (self.kernel.pipeline == "pingpong")
 
     @property
@@ -66,7 +66,7 @@ class DirectToLdsPlan(tiled.TiledPlan):
 
     @property
     def loop_wait(self) -> int:
-        """Likewise in the main loop, where the stage being read has not been refilled yet."""
+        """The copies that may stay in flight in the loop, before the current stage's refill."""
         return (self.stages - 2) * self.copies
 
     @property

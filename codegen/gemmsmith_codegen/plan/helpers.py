@@ -11,7 +11,7 @@ class Helper:
     role: str
     name: str
     op: str = "gemm"
-    element: str = "f32"  # the sums of a reduction; a type of the size that a packer moves
+    element: str = "f32"  # a reduction's accumulator type, or any type of a packer's size
     threads: int = 256
     tile: tuple[int, int, int] = (1, 1, 1)
     formula: Epilogue | None = None

@@ -9,7 +9,7 @@ from gemmsmith_codegen.config.epilogues import Epilogue
 from gemmsmith_codegen.config.hardware import CHUNK_BYTES, SIMDS_PER_CU, Architecture, Instruction
 from gemmsmith_codegen.config.names import Dtype
 
-# Best first.
+# In order of preference.
 PIPELINES = ("wgmma", "pingpong", "ring", "prefetch", "double", "streamed", "single")
 
 
@@ -24,7 +24,7 @@ class Kernel:
     waves: tuple[int, int]
     instruction: Instruction
     pipeline: str
-    epilogue: str  # how the sums leave their registers
+    epilogue: str  # how accumulators are stored: through LDS, or directly
     formula: Epilogue | None
     scales: str | None
     memory_op: str
@@ -32,7 +32,7 @@ class Kernel:
     blocks_per_cu: int | None
     stages: int | None
     cluster: tuple[int, int]
-    teams: int  # sets of `waves` that take whole tiles in turn
+    teams: int  # ping-pong consumers: sets of `waves` that alternate output tiles
 
     @cached_property
     def name(self) -> str:
@@ -63,12 +63,12 @@ class Kernel:
 
     @property
     def gated_parts(self) -> int:
-        """A gated tile takes half its columns from each half of B."""
+        """2 if the tile is gated and so loads both gate and up columns of B; otherwise 1."""
         return self.formula.gated_parts if self.formula else 1
 
     @property
     def loaded_rows(self) -> tuple[int, int]:
-        """Of A's tile in LDS, and of each of B's."""
+        """The rows of A's LDS tile and of B's. A gated kernel has two B tiles."""
         return self.tile[0], self.tile[1] // self.gated_parts
 
     @property
@@ -78,7 +78,7 @@ class Kernel:
 
     @property
     def swaps_operands(self) -> bool:
-        """Passing B first turns a lane's run of rows into a run of columns: one wide store."""
+        """Whether B is passed first, so that a lane holds adjacent columns for one wide store."""
         return hardware.catalogue().layouts[self.instruction.layout].d_index[:1] in (
             ("m1",),
             ("m2",),
@@ -91,7 +91,7 @@ class Kernel:
 
     @property
     def run(self) -> int:
-        """Adjacent columns that one lane holds."""
+        """The number of adjacent output columns that one lane holds."""
         run = 1
         for bit in self.lanes.d_index:
             if bit != f"n{run}":
@@ -127,7 +127,7 @@ class Kernel:
 
     @property
     def lane_groups(self) -> int:
-        """Sets of lanes that read different chunks of one row."""
+        """The number of lane groups that read different 16-byte chunks of one row."""
         return sum(hardware.weights(self.lanes.a, "k")) + 1
 
     @property
@@ -152,12 +152,12 @@ class Kernel:
 
     @property
     def matrix_cycles(self) -> float:
-        """Of one K tile at the peak rate, which needs the type's widest instruction."""
+        """Matrix-core cycles per K tile. Only the type's widest instruction runs at peak."""
         rates = self.architecture.model.flops_per_cycle
         widest = hardware.instructions_for(self.architecture, self.dtype, self.scales)[
             0
         ].operand_bytes
-        if self.instruction.kind == "fma":  # measured: its operands meet in one register bank
+        if self.instruction.kind == "fma":  # measured: register bank conflicts slow it down
             widest = self.instruction.operand_bytes + 1
         rate = rates.get(self.dtype.a) or rates["fp8"]  # a pair of fp4 takes as long as one fp8
         if self.instruction.kind == "mma":  # measured: mma.sync peaks well below wgmma
@@ -165,7 +165,7 @@ class Kernel:
         return 2 * math.prod(self.tile) / rate * widest / self.instruction.operand_bytes
 
     def register_limit(self, waves: int) -> int:
-        """For each lane, in a block of `waves` waves."""
+        """The registers available per lane in a block of `waves` waves."""
         per_simd = math.ceil(waves * (self.blocks_per_cu or 1) / SIMDS_PER_CU)
         registers = self.architecture.registers
         return min(registers.per_wave, registers.per_simd // per_simd // 8 * 8)

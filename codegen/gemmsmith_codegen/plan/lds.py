@@ -9,14 +9,14 @@ from gemmsmith_codegen.config import hardware
 from gemmsmith_codegen.config.hardware import CHUNK_BYTES, TransposingRead
 from gemmsmith_codegen.plan.kernel import Kernel
 
-Swizzle = tuple[tuple[int, int], ...]  # each (shift, mask) flips offset >> shift & mask
-_STAGED_ACCUMULATORS = 1024  # of one wave in one pass of the epilogue
-_BAND_ROWS = 16  # the halves of a wave read bytes that lie this many k apart
+Swizzle = tuple[tuple[int, int], ...]  # each (shift, mask) XORs in offset >> shift & mask
+_STAGED_ACCUMULATORS = 1024  # per wave per epilogue pass
+_BAND_ROWS = 16  # the two half-waves read bytes this far apart in K
 
 
 @dataclass(frozen=True)
 class Phase:
-    """Lanes that LDS serves together. Layouts are linear in the lane, so one stands for all."""
+    """Lanes that LDS serves in one cycle. Layouts are linear, so one phase stands for all."""
 
     offsets: tuple[int, ...]
     width: int
@@ -50,7 +50,7 @@ def tile(rows: int, row_bytes: int, *phases: Phase) -> Tile:
 
 
 def padded_tile(rows: int, row_bytes: int, reads: Phase) -> Tile:
-    """Gaps come last, since each band takes a copy of its own."""
+    """Finds the best padding. Gaps are a last resort, since each band needs its own copy."""
 
     def collisions(tile: Tile) -> int:
         offsets = (tile.start(offset // row_bytes) + offset % row_bytes for offset in reads.offsets)
@@ -80,7 +80,7 @@ def fragment_reads(kernel: Kernel, bits: tuple[str, ...], axis: str) -> Phase:
 def transposing_reads(
     kernel: Kernel, bits: tuple[str, ...], axis: str, rows: int, read: TransposingRead
 ) -> Phase:
-    """Of a tile that holds `rows` elements for each k."""
+    """The first phase of a transposing read from a tile with `rows` elements for each k."""
     size, banks = kernel.dtype.size, kernel.architecture.lds.read_banks
 
     def offset(lane: int) -> int:
@@ -94,7 +94,7 @@ def transposing_reads(
 
 
 def staging(kernel: Kernel) -> Tile:
-    """One wave's tile for the shuffling epilogue."""
+    """The LDS tile through which one wave rearranges its accumulators in the epilogue."""
     rows, columns, _ = kernel.instruction.shape
     widest = max(_STAGED_ACCUMULATORS // rows, kernel.gated_parts * columns)
     row_bytes = 4 * math.gcd(kernel.wave_tile[1], widest)
@@ -122,7 +122,7 @@ def _collisions(phases: tuple[Phase, ...], swizzle: Swizzle) -> int:
 
 @functools.cache
 def _best_swizzle(phases: tuple[Phase, ...], line: int) -> Swizzle:
-    """Greedy. Terms read only bits above a line of banks, so a swizzle is its own inverse."""
+    """Searches greedily. Terms read only bits above a bank line, so a swizzle inverts itself."""
     terms = [
         (shift, mask)
         for shift in range(1, 11)

@@ -74,7 +74,7 @@ def libraries(request: Request, spilled: Spilled = frozenset()) -> list[Library]
 
 
 def _default_variants(request: Request) -> Iterator[Variant]:
-    """Their tiles for scales wait to be asked."""
+    """The default variants. Those with scales are included only on request."""
     asked = (None, *request.scales, *(names.parse_dtype(x).own_scales for x in request.dtypes))
     for each in kernel_sets.defaults():
         yield from (x for x in expand(each, request) if x.scales in asked or is_general(x.entry))
@@ -165,7 +165,7 @@ def _library(
 
 
 def _general_variants(plans: list[Plan], request: Request) -> Iterator[Variant]:
-    """They serve what the chosen tiles cannot, in either order of operands."""
+    """The general kernels that cover what the chosen tiles cannot, in either operand order."""
     served = {
         (plan.kernel.op, dtype, scales)
         for plan in plans
@@ -180,7 +180,7 @@ def _general_variants(plans: list[Plan], request: Request) -> Iterator[Variant]:
 
 
 def _instructions(architecture: Architecture, variant: Variant) -> list[Instruction] | str:
-    """Those that the entry allows, or why it is not meant for this architecture."""
+    """The instructions that the entry allows, or why it is not meant for this architecture."""
     entry, dtype = variant.entry, variant.dtype
     instructions = hardware.instructions_for(architecture, dtype, variant.scales)
     if not instructions:
@@ -209,12 +209,12 @@ def _choose(architecture: Architecture, variant: Variant) -> Plan | str:
         if not isinstance(plan, str):
             return plan
         reasons.append(plan)
-    # A shortage of resources is found last, so it comes from the candidate that got furthest.
+    # Resource limits are checked last, so such a reason comes from the closest candidate.
     return next((reason for reason in reasons if reason.startswith("needs")), reasons[0])
 
 
 def _next_lighter(failed: Plan, variant: Variant, spilled: Spilled) -> Plan | None:
-    """The best other kernel that the entry allows, among those no nearer to the register limit."""
+    """The entry's best replacement for a kernel that spilled, with no more register pressure."""
     architecture = failed.kernel.architecture
     pressure = failed.registers / failed.register_limit
     instructions = _instructions(architecture, variant)

@@ -9,7 +9,7 @@ from gemmsmith_codegen.plan import lds, tiled
 from gemmsmith_codegen.plan.kernel import Kernel
 
 _TRANSPOSING_REGISTERS = 8
-_TRANSPOSED_SIDE = 8  # of the square of elements that a transposing load turns
+_TRANSPOSED_SIDE = 8  # a transposing load transposes a square of this many elements a side
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Loader:
     block_rows: int
     block_k: int
     leading: int
-    loads: int  # of one thread in one K tile
+    loads: int  # global loads per thread per K tile
     writes: int
     permutes: int
     transposer: str = "permutes"
@@ -67,23 +67,23 @@ class RegisterStagedPlan(tiled.TiledPlan):
     def _loop_registers(self) -> int:
         held_steps = {"double": 2, "prefetch": self.kernel.steps}.get(self.kernel.pipeline, 1)
         staged = sum((4 if loader.scatters_rows else 5) * loader.loads for loader in self._loaders)
-        # Measured: the compiler needs more for bytes, and where the loop is written out twice.
+        # Measured: the compiler needs more for bytes, and where the loop is unrolled twice.
         transposes = sum(loader.scatters_rows for loader in self._loaders)
         if transposes > 2:  # gated, with all three loaders transposing
             transposes *= 2
         if transposes:
             transposes += (self.kernel.dtype.size == 1) + (self.stages == 2)
         held = 4 * self.step_chunks * held_steps + staged
-        if self.kernel.scales == "blocks" and self.stages == 2:  # each half of the loop has its own
+        if self.kernel.scales == "blocks" and self.stages == 2:  # one set per unrolled K tile
             held += self.kernel.accumulator_registers
         return held + transposes * _TRANSPOSING_REGISTERS + self._element_store_registers
 
     @property
     def _element_store_registers(self) -> int:
-        """Measured: addresses for each further step, and fragments held across a branch."""
+        """Measured cost of element stores: addresses per step, and fragments across a branch."""
         if self.a.transposer != "stores":
             return 0
-        # Threads sit out a last pass if the rows are no power of two.
+        # Some threads skip the last pass if the row count is not a power of two.
         branches = self.stages == 2 and any(x.bit_count() > 1 for x in self.kernel.loaded_rows)
         return 12 * max(self.kernel.steps - 2, 0) + branches * 4 * self.step_chunks
 
@@ -99,12 +99,12 @@ class RegisterStagedPlan(tiled.TiledPlan):
         return parts
 
     def _transposer(self, operand: int) -> str:
-        """RDNA's permutes take turns with its WMMAs, and those of two operands are too many."""
+        """Picks how to transpose. On RDNA, permuting both operands delays the WMMAs too much."""
         kernel, features = self.kernel, self.kernel.architecture.features
         if kernel.dtype.size == 2 and not any(kernel.k_major):
             if "transposing_loads" in features:
                 return "loads"
-            # A deep tile comes to the last pipeline for want of registers, and these take more.
+            # Element stores need more registers, which a deep tile on `single` already lacks.
             has_room = kernel.steps <= 2 or kernel.pipeline != "single"
             if "wmma_gfx11" in features and operand == 0 and has_room and self._lds_keeps_up:
                 return "stores"

@@ -1,4 +1,4 @@
-"""What the plans share whose waves read fragments from LDS and multiply them in registers."""
+"""The base of the plans whose waves read fragments from LDS and multiply them in registers."""
 
 import math
 from abc import ABC, abstractmethod
@@ -16,8 +16,8 @@ from gemmsmith_codegen.plan.kernel import Kernel
 _BOOKKEEPING_REGISTERS = {"gemm": 20, "grouped": 26}  # LDS addresses, the scheduler's state
 _SCALING_REGISTERS = 24  # measured: temporaries
 _MAX_TOTALS = 128
-_MAX_ROUNDS = 16  # of interleaving in one stretch; more only slows the compiler
-# Of one wave in one K tile. With more, clang takes minutes to interleave them, and is not asked to.
+_MAX_ROUNDS = 16  # interleaving rounds per stretch; more only slows the compiler
+# Limits per wave per K tile. Above them clang takes minutes, so interleaving is not requested.
 _MAX_INTERLEAVED_REFILL = 128
 _MAX_INTERLEAVED_MULTIPLIES = 512
 
@@ -39,8 +39,8 @@ class Stretch:
 class TiledPlan(ABC):
     kernel: Kernel
     family: ClassVar[str]  # the folder of its templates
-    box_columns = 0  # only Hopper's copy engine stores boxes
-    ring_bytes = width_step = 0  # and only there can a call narrow the tile
+    box_columns = 0  # only Hopper stores boxes, with TMA
+    ring_bytes = width_step = 0  # only Hopper can narrow the tile per call
 
     @property
     @abstractmethod
@@ -53,7 +53,7 @@ class TiledPlan(ABC):
     @property
     @abstractmethod
     def _loop_registers(self) -> int:
-        """For fragments, and for K tiles on their way to LDS."""
+        """The registers that hold fragments, and K tiles on their way to LDS."""
 
     @property
     @abstractmethod
@@ -99,7 +99,7 @@ class TiledPlan(ABC):
 
     @property
     def step_chunks(self) -> int:
-        """That one lane reads in one step."""
+        """The 16-byte chunks that one lane reads from LDS in one K step."""
         return sum(self.kernel.fragments) * self.fragment_chunks
 
     @property
@@ -129,7 +129,7 @@ class TiledPlan(ABC):
                 + sum(kernel.fragments) * (2 + 2 * kernel.steps)
                 + _SCALING_REGISTERS
             )
-        # The totals, and for each row of fragments an address, a scale and a factor.
+        # The scaled accumulators, plus an address, a scale and a factor per row of fragments.
         return (
             scalar_registers
             + kernel.accumulator_registers
@@ -151,7 +151,7 @@ class TiledPlan(ABC):
 
     @property
     def registers(self) -> int:
-        """An estimate; the build checks for scratch."""
+        """Estimated registers per lane. The build catches kernels that spill anyway."""
         both = (self.kernel.accumulator_registers, self._other_registers)
         return 2 * max(both) if self.accumulators_in_agprs else sum(both)
 
@@ -175,7 +175,7 @@ class TiledPlan(ABC):
 
     @property
     def waves_per_simd(self) -> int:
-        """What the compiler must leave room for."""
+        """The occupancy that the compiler must leave registers for."""
         return math.ceil(self.kernel.wave_count * (self.kernel.blocks_per_cu or 1) / SIMDS_PER_CU)
 
     @property
@@ -188,12 +188,12 @@ class TiledPlan(ABC):
 
     @property
     def tile_cycles(self) -> float:
-        """Of one K tile on a compute unit that is kept busy."""
+        """Estimated cycles per K tile on a fully occupied compute unit."""
         kernel, lds_cycles = self.kernel, self._lds_cycles
         return max(kernel.matrix_cycles, lds_cycles) + 0.2 * lds_cycles
 
     def phase(self, multiplies: int, steps_read: int = 0, refills: bool = False) -> list[Stretch]:
-        """Shares out the multiplications in proportion to the memory work that they hide."""
+        """Spreads the matrix instructions in proportion to the memory work that they hide."""
         if (
             sum(count for part in self._refill for _, count in part) > _MAX_INTERLEAVED_REFILL
             or self.step_instructions * self.kernel.steps > _MAX_INTERLEAVED_MULTIPLIES
@@ -235,7 +235,7 @@ def strided_rows_are_whole_chunks(kernel: Kernel) -> str | None:
 
 
 def k_holds_two_steps(kernel: Kernel) -> str | None:
-    """For pipelines that overlap one step with the next."""
+    """Pipelines that overlap one K step with the next need at least two per K tile."""
     if kernel.steps >= 2 or kernel.pipeline in ("single", "streamed"):
         return None
     return (
@@ -260,7 +260,7 @@ def fragments_lie_within_blocks(kernel: Kernel) -> str | None:
 
 
 def totals_fit_low_registers(kernel: Kernel) -> str | None:
-    """See `settle`: on gfx1250 it reaches only the first 256 registers."""
+    """On gfx1250, `opt_barrier_vgpr` can constrain only the first 256 registers."""
     if kernel.scales == "blocks" and kernel.accumulator_registers > _MAX_TOTALS:
         return (
             f"needs {kernel.accumulator_registers} block-scaled sums a lane of {_MAX_TOTALS}; "

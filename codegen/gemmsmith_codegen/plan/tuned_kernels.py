@@ -36,7 +36,7 @@ class Tuning(NamedTuple):
 def resolve(
     request: Request, architecture: str, plans: list[Plan], choose: Callable[[Variant], Plan | str]
 ) -> tuple[list[Tuning], list[str]]:
-    """The entries that these kernels' library is for, and a message for each that is unusable."""
+    """Returns the tunings that apply to this library, and a message for each unusable entry."""
     served = {(plan.kernel.op, plan.kernel.dtype) for plan in plans}
     is_wanted = wanted_by(request)
     entries = [
@@ -72,7 +72,7 @@ def resolve(
 
 
 def _by_name(plans: list[Plan]) -> dict[str, tuple[Plan | str, int | None]]:
-    """A narrow tile that has no kernel of its own is a width of the narrowest one that has it."""
+    """Maps the name of each tile width to the narrowest kernel that can be narrowed to it."""
     known: dict[str, tuple[Plan | str, int | None]] = {}
     for plan in sorted(plans, key=lambda plan: -plan.kernel.tile[1]):
         m, n, k = plan.kernel.tile

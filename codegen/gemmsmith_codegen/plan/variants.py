@@ -12,7 +12,7 @@ from gemmsmith_codegen.config.names import Dtype
 from gemmsmith_codegen.config.tuned import Entry as TunedEntry
 from gemmsmith_codegen.errors import ConfigError
 
-MAX_KERNELS = 20_000  # that one config may ask for
+MAX_KERNELS = 20_000  # the most that one config may ask for
 
 
 @dataclass(frozen=True)
@@ -24,14 +24,14 @@ class Request:
     ops: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
     layouts: tuple[str, ...] = ()
-    atomic: bool = False  # adds an atomic twin of each split-K kernel
-    epilogues: tuple[Epilogue, ...] = ()  # each adds a twin of each kernel that stores
-    scales: tuple[str, ...] = ()  # each adds a twin of each 8-bit kernel
+    atomic: bool = False  # adds an atomic variant of each split-K kernel
+    epilogues: tuple[Epilogue, ...] = ()  # each adds a variant of each kernel that stores
+    scales: tuple[str, ...] = ()  # each adds a variant of each 8-bit kernel
     with_defaults: bool = False  # a config's kernels add to the defaults, and do not replace them
     tuned: tuple[TunedEntry, ...] = ()
     only: frozenset[str] | None = None  # the table lists the other kernels without their code
     selected: frozenset[tuple[str, str]] | None = None  # (architecture, kernel); drops the others
-    options: tuple[str, ...] = ()  # of the command that asks for this, but --arch and --out
+    options: tuple[str, ...] = ()  # the command's options, except --arch and --out
 
     @property
     def configs(self) -> tuple[Path, ...]:
@@ -93,7 +93,7 @@ def expand(source: Config, request: Request) -> Iterator[Variant]:
 def _fusions(
     source: Config, entry: Entry, dtype: Dtype, memory_op: str, request: Request
 ) -> Iterator[tuple[Epilogue | None, str | None]]:
-    """The entry's own custom epilogue and scales, or else none and those that were asked for."""
+    """The (epilogue, scales) pairs to build: the entry's own, or else plain and requested."""
     formulas: tuple[Epilogue | None, ...] = (None,)  # with split-K, the reduction has the epilogue
     if memory_op == "store":
         own = _named_epilogue(source, entry)

@@ -10,7 +10,7 @@ from gemmsmith_codegen.plan import lds
 from gemmsmith_codegen.plan.kernel import Kernel
 
 WARPGROUP = 4  # warps
-ROW_BYTES = 128  # the width of the copy engine's widest swizzle
+ROW_BYTES = 128  # the width of TMA's widest swizzle
 _BARRIER_BYTES = 768  # the work queue and the barriers
 _MAX_STAGES = 16
 _MAX_BOX_ROWS = 256  # of a tensor map
@@ -26,12 +26,12 @@ class WgmmaPlan:
 
     @property
     def warps(self) -> int:
-        """That multiply."""
+        """The number of consumer warps."""
         return self.kernel.wave_count * self.kernel.teams
 
     @property
     def producer_registers(self) -> int:
-        """Teams and three warpgroups are short of registers, and leave it fewer."""
+        """The producer gets fewer when ping-pong or three consumer warpgroups need them."""
         if self.kernel.teams > 1 and self.kernel.op == "gemm":
             return 24
         return 32 if self.warps > 2 * WARPGROUP else 40
@@ -71,7 +71,7 @@ class WgmmaPlan:
 
     @property
     def box_columns(self) -> int:
-        """In one box of the output, or 0 if the copy engine does not store it."""
+        """The columns in one TMA box of the output, or 0 if TMA does not store it."""
         kernel = self.kernel
         if kernel.epilogue == "direct" or kernel.memory_op != "store":
             return 0
@@ -79,13 +79,13 @@ class WgmmaPlan:
 
     @property
     def batch_bytes(self) -> int:
-        """Of registers, for the epilogue's loads in flight."""
+        """The register bytes per lane that the epilogue may use for loads in flight."""
         spare = self.register_limit - self.kernel.accumulator_registers - _BOOKKEEPING_REGISTERS
         return 4 * next(x for x in (32, 16, 8, 4) if 2 * x <= spare or x == 4)
 
     @property
     def handoff(self) -> str:
-        """What two warpgroups take turns at; see sm90/ping_pong.hpp."""
+        """The unit of work at which ping-pong consumers alternate; see sm90/ping_pong.hpp."""
         if self.kernel.teams > 1:
             return "tile"
         adds_again = self.kernel.dtype.is_fp8 and self.strips > 1
@@ -98,7 +98,7 @@ class WgmmaPlan:
 
     @property
     def ring_bytes(self) -> int:
-        """Narrower tiles divide it into more stages, so it takes all that the epilogue leaves."""
+        """The ring takes all that the epilogue leaves, so narrowed tiles get more stages."""
         if self.kernel.stages:
             return self.stages * self._stage_bytes
         spare = (self._room - self.warps * self.warp_bytes) // 1024 * 1024
@@ -119,7 +119,7 @@ class WgmmaPlan:
 
     @property
     def warp_bytes(self) -> int:
-        """For the epilogue: what the stages leave, up to two boxes."""
+        """Each warp's shared memory for the epilogue: what the stages leave, up to two boxes."""
         kernel = self.kernel
         left = (self._room - self.stages * self._stage_bytes) // self.warps
         whole = min(4096, math.prod(kernel.wave_tile) * ELEMENT_BYTES[kernel.output])
@@ -127,7 +127,7 @@ class WgmmaPlan:
 
     @property
     def barriers(self) -> int:
-        """Their offset in shared memory."""
+        """The offset of the barriers in shared memory."""
         return self.ring_bytes + self.warps * self.warp_bytes
 
     @property
@@ -144,7 +144,7 @@ class WgmmaPlan:
 
     @property
     def _stage_bytes(self) -> int:
-        """A B that lies along N comes in whole boxes of 64 columns."""
+        """An N-major B is loaded in whole boxes of 64 columns."""
         m, n, _ = self.kernel.tile
         return (m + (n if self.kernel.k_major[1] else math.ceil(n / 64) * 64)) * ROW_BYTES
 

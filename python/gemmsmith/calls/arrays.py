@@ -1,4 +1,4 @@
-"""What a call needs from an array library: NumPy's side of it, and the shared vocabulary."""
+"""The interface that a call needs from an array library, and its NumPy implementations."""
 
 from typing import Any, NamedTuple, Protocol
 
@@ -21,7 +21,7 @@ DTYPE_CODES = {name: code for code, name in enumerate(DTYPES)}
 
 
 class View(NamedTuple):
-    """Strides count elements. A negative one stands for any that kernels cannot follow."""
+    """Strides are in elements. A negative stride marks one that kernels cannot use."""
 
     address: int
     dtype: str
@@ -104,7 +104,7 @@ class HostArrays:
         return np.asarray(array)
 
     def workspace(self, size: int) -> int:
-        """Dirty on purpose: no kernel may rely on what it holds."""
+        """Fills the workspace with garbage, since no kernel may rely on its contents."""
         return self.view(np.full(size, 0xFF, np.uint8), "workspace").address
 
     def stream(self) -> int:
@@ -148,7 +148,7 @@ class MirroredArrays(HostArrays):
     def finish(self) -> None:
         self._native.synchronize()
         for array, shift in self._written:
-            # Only its own elements: another output may lie between them, in another allocation.
+            # Copy only this array's elements: another output may be interleaved with them.
             low, high = byte_bounds(array)
             span = np.empty(high - low, np.uint8)
             self._native.copy(span.ctypes.data, low + shift, span.size)

@@ -63,7 +63,7 @@ class Device:
         return self._siblings.get(fusion, self)
 
     def explain(self, call: _native.Call) -> list[Choice]:
-        """Best first."""
+        """The ways to run the call, best first."""
         return [Choice(*row) for row in self.native.explain(call)]
 
     def build(self, kernels: Iterable[str]) -> None:
@@ -72,7 +72,7 @@ class Device:
             self._open(cache.library(self.architecture, self.simulated, kernels, self._fusion))
 
     def build_for(self, call: _native.Call) -> None:
-        """A kernel that needs scratch memory is left out by the build, which changes the choice."""
+        """Builds the call's kernels, again if one spills: dropping it changes the choice."""
         built = None
         while (wanted := self.explain(call)[0].launched) != built:
             self.build(built := wanted)
@@ -88,7 +88,7 @@ shared = functools.cache(Device)  # for calls that are given no Device
 
 @functools.cache
 def architecture_of(which: int | str) -> hardware.Architecture:
-    """Of a GPU or a simulator, without building anything for it."""
+    """The architecture of a GPU or a simulator, found without building anything."""
     name = which if isinstance(which, str) else gpus.architecture(which)
     return hardware.architecture(name)
 

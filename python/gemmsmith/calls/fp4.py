@@ -29,7 +29,7 @@ def _is_unpaired(array: Any) -> bool:
 
 
 def _pairs(values: Any) -> Any:
-    """Along the last axis, in the same order of axes. An odd one ends in a zero."""
+    """Packs pairs along the last axis, keeping the memory order. An odd length is zero-padded."""
     codes = values.view(np.uint8)
     pairs = codes[..., ::2] & 15
     pairs[..., : codes.shape[-1] // 2] |= codes[..., 1::2] << 4

@@ -19,7 +19,7 @@ from gemmsmith import _native
 
 
 def architecture(ordinal: int) -> str:
-    """Such as gfx942. Raises NoDeviceError."""
+    """The GPU's architecture name, such as gfx942. Raises NoDeviceError."""
     _load_hip()
     return _native.gpu_architecture(ordinal)
 
@@ -32,7 +32,7 @@ def description(ordinal: int) -> str:
 
 @functools.cache
 def _load_hip() -> None:
-    """The C runtime takes a HIP that is loaded, and else searches the system."""
+    """Preloads a packaged HIP, since the C runtime prefers a loaded one to the system's."""
     if re.search(rb"/lib(amdhip64|cuda\.so)", Path("/proc/self/maps").read_bytes()):
         return
     for path in _packaged_hips():
@@ -58,7 +58,7 @@ def _hips_in(package: Path) -> list[Path]:
 
 
 def _folders(package: str) -> list[Path]:
-    """Without importing it, and not in the working directory, which `python -m` puts first."""
+    """Finds a package without importing it, skipping the working directory of `python -m`."""
     trusted = site.getsitepackages()
     entries = [x for x in sys.path if x in trusted or (Path(x).is_absolute() and not _is_cwd(x))]
     spec = PathFinder.find_spec(package, entries)

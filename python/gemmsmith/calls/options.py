@@ -51,7 +51,7 @@ class Options:
         return self.device.which if isinstance(self.device, Device) else self.device
 
     def with_defaults(self, a: Array, c: Any, which: int | str) -> "Options":
-        """Checked, with `beta` and the name of `out_dtype`. Of a list, `a` is the first matrix."""
+        """Validates, and fills in `beta` and `out_dtype`. For a list, `a` is its first matrix."""
         if self.activation not in ACTIVATIONS:
             raise ValueError(f"activation is {self.activation!r}, but must be one of {ACTIVATIONS}")
         if not isinstance(self.epilogue, Epilogue | None):
@@ -73,7 +73,7 @@ class Options:
         return replace(self, beta=beta, out_dtype=dtype)
 
     def folded(self) -> "Options":
-        """A scale that is a plain number joins alpha."""
+        """Folds scales that are plain numbers into alpha."""
         alpha, scales = float(self.alpha), [self.scale_a, self.scale_b]
         for i, scale in enumerate(scales):
             if isinstance(scale, numbers.Real):
@@ -141,5 +141,5 @@ def _output_name(dtype: Any, which: int | str) -> str:
 
 
 def fp8_name(short: str, which: int | str) -> str:
-    """In the architecture's own encoding."""
+    """The dtype name of fp8 or bf8 in the architecture's own encoding."""
     return reference.numpy_dtype(short, architecture_of(which).fp8).name

@@ -12,7 +12,7 @@ from gemmsmith.calls.problem import Operands
 
 
 def placeholder(address: int, shape: Sequence[int], strides: Sequence[int], size: int) -> Any:
-    """A NumPy array that is never read, at a tensor's place. `size` is that of an element."""
+    """A NumPy array at a tensor's address, never to be read. `size` is the element size."""
     interface = {
         "version": 3,
         "data": (address, True),
@@ -61,7 +61,7 @@ def _place(array: Any) -> tuple[Any, ...]:
 
 
 def _overlaps_itself(array: Any) -> bool:
-    """Two elements that overlap still do once both are moved, so that one starts an axis."""
+    """Overlap is shift-invariant, so comparing each axis's first slice with the rest suffices."""
     while array.ndim > 0:
         if np.shares_memory(array[:1], array[1:]):
             return True

@@ -76,7 +76,7 @@ class Prepared:
 
     @property
     def uses_arrays_in_place(self) -> bool:
-        """There is one problem, and kernels can follow the strides of all its arrays."""
+        """Whether there is one problem, and none of its arrays had to be copied."""
         return not (self._is_list or self._arrays.copies)
 
     def choices(self) -> list[Choice]:

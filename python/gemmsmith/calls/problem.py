@@ -43,7 +43,7 @@ def grouping_of(b: Array, offsets: Array) -> int:
 
 
 def split(lists: Operands) -> list[Operands]:
-    """The problems of a call whose operands are lists. A number stands for a list of itself."""
+    """Splits a call on lists into its problems. A plain number applies to every problem."""
     count = len(lists.a)
 
     def entries(name: str, each: Any) -> Sequence[Any]:
@@ -68,7 +68,7 @@ def split(lists: Operands) -> list[Operands]:
 def read_scales(
     arrays: Arrays, operands: Operands, grouping: int, groups: int
 ) -> list[scales.Scale | None]:
-    """Those of A and of B."""
+    """Reads the scales of A and B."""
     a, b = arrays.view(operands.a, "a"), arrays.view(operands.b, "b")
     count, _ = shapes(a.shape, b.shape, grouping, groups)
     return [
@@ -125,7 +125,7 @@ def describe(
 
 
 def output_shape(shape: tuple[int, ...], epilogue: Epilogue | None) -> tuple[int, ...]:
-    """From the product's."""
+    """The output's shape, given the product's. A gated epilogue halves the columns."""
     gated_parts = epilogue.gated_parts if epilogue else 1
     if shape[-1] % gated_parts:
         raise ValueError(f"b has {shape[-1]} columns, but a gated epilogue needs an even number")

@@ -20,7 +20,7 @@ Shape = tuple[int, ...]
 
 
 class Scale(NamedTuple):
-    """An array as it lines up with its operand."""
+    """A scale array, with how it lines up with its operand."""
 
     name: str
     array: Array  # with three axes
@@ -29,7 +29,7 @@ class Scale(NamedTuple):
 
     @property
     def has_blocks(self) -> bool:
-        """Of 128, along either axis."""
+        """Whether blocks of 128 share a scale along either axis."""
         return BLOCK in (self.k_block, self.block)
 
 
@@ -82,7 +82,7 @@ def read(arrays: Arrays, array: Array, name: str, operand: View, groups: int) ->
 
 
 def _block_sizes(extent: int, sizes: Shape) -> dict[int, int | None]:
-    """By the length of a scale's axis. Two sizes share a length only where they mean the same."""
+    """Maps a scale axis's length to its block size. Sizes that collide are equivalent."""
     return {math.ceil(extent / size): size for size in sizes} | {min(extent, 1): None, 1: None}
 
 
@@ -109,7 +109,7 @@ def scaling(scales: Sequence[Scale], dtype: str, architecture: Architecture) -> 
         return "mx"
     if any(each.has_blocks for each in scales):
         return "blocks"
-    # With one value along K either way is right, but only MX never overflows between two scales.
+    # With one scale along K both paths are right, but only MX cannot overflow between scales.
     has_e8m0 = any(dtype_name(each.array) == E8M0 for each in scales)
     if has_e8m0 and dtype.startswith("float8"):
         return "mx" if instructions_for(architecture, DTYPES["fp8"], "mx") else None
@@ -117,7 +117,7 @@ def scaling(scales: Sequence[Scale], dtype: str, architecture: Architecture) -> 
 
 
 def block(scales: Sequence[Scale], name: str, default: int) -> int:
-    """block_m or block_n of a call."""
+    """The call's block_m (for scale_a) or block_n (for scale_b)."""
     sizes = {each.block for each in scales if each.name == name and each.has_blocks and each.block}
     if len(sizes) > 1:
         raise ValueError(f"the blocks of {name} must be of one size in all problems of a list")
@@ -125,7 +125,7 @@ def block(scales: Sequence[Scale], name: str, default: int) -> int:
 
 
 def describe(arrays: Arrays, scale: Scale | None, kind: str | None) -> tuple[Strided, Strided]:
-    """The scale after the sum and that in the main loop, one of which is absent."""
+    """Returns (epilogue scale, main-loop scale), at least one of which is absent."""
     if scale is None:
         return terms.ABSENT, terms.ABSENT
     if kind == "mx" and dtype_name(scale.array) == E8M0 and not scale.has_blocks:

@@ -18,7 +18,7 @@ _DRIVERS = {
 
 
 def vendors() -> set[str]:
-    """Of the GPUs that this machine has, whether or not their runtime works."""
+    """The vendors of this machine's GPUs, whether or not their runtime works."""
     return {
         vendor
         for vendor, (node, variables) in _DRIVERS.items()
@@ -43,7 +43,7 @@ def required(arguments: Namespace) -> int | str:
 
 
 def preferred(arguments: Namespace) -> int | str:
-    """As `required`, but the simulator serves where the machine has no such GPU at all."""
+    """Like `required`, but falls back on the simulator if the machine has no such GPU."""
     wanted = _wanted(arguments)
     if arguments.simulator or arguments.gpu is not None:
         return required(arguments)

@@ -41,7 +41,7 @@ def run_doctor(arguments: Namespace) -> int:
 
 
 def version(package: str) -> str | None:
-    """Without importing it."""
+    """A package's installed version, read without importing it."""
     try:
         return importlib.metadata.version(package)
     except importlib.metadata.PackageNotFoundError:
@@ -126,7 +126,7 @@ def _tuned(architectures: list[str]) -> str:
 
 
 def _library(folder: Path, usable: dict[str, int]) -> str:
-    """Opening it tells whether it is whole, and of this version."""
+    """Opens the folder's libraries, which checks that they are intact and of this version."""
     built = [x.stem.removeprefix("libgemmsmith_") for x in sorted(folder.glob("libgemmsmith_*.so"))]
     for ordinal in usable.values():
         Device(ordinal, folder)

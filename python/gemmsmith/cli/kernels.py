@@ -28,7 +28,7 @@ def request(arguments: Namespace) -> planner.Request:
         layouts=tuple(arguments.layout or ()),
         atomic=arguments.atomic,
         epilogues=(epilogues.SWIGLU,) if arguments.swiglu else (),
-        scales=tuple(x for x in scales if x in names.SCALES),  # every kernel takes those of rows
+        scales=tuple(x for x in scales if x in names.SCALES),  # every kernel takes row scales
         with_defaults=arguments.with_defaults,
         tuned=tuned.load_all(arguments.tuned or filter(None, [tuned.default_if_present()])),
         options=tuple(_options(arguments)),
@@ -41,7 +41,7 @@ def request(arguments: Namespace) -> planner.Request:
 
 
 def _options(arguments: Namespace) -> Iterator[str]:
-    """Those that chose the kernels, in a form that works from any folder."""
+    """The options that chose the kernels, with absolute paths so that they work anywhere."""
     for name in ("config", "shapes", "tuned"):
         for path in getattr(arguments, name) or ():
             yield from (f"--{name}", str(path.absolute()))

@@ -26,7 +26,7 @@ _DISTINCT_VALUES = 1_048_573  # a prime, so that rows do not repeat
 
 @dataclass(frozen=True)
 class Shape:
-    """What is None was left open."""
+    """A problem's description. Fields that are None were not specified."""
 
     m: int
     n: int
@@ -44,7 +44,7 @@ class Shape:
     stride_b: int | None = None
     stride_d: int | None = None
     scales: str | None = None
-    quantised: bool = False  # 8-bit inputs have scales: those of rows, if they are left open
+    quantised: bool = False  # 8-bit inputs have scales, per row unless `scales` is set
     activation: str | None = None
     bias: bool = False
     addend: bool = False
@@ -61,9 +61,9 @@ class Shape:
 
     @property
     def scaling(self) -> str | None:
-        """The scales that a main loop applies, and so that have kernels of their own."""
+        """The kind of scales applied in the main loop, which needs its own kernel variants."""
         kind = self.scale_kind
-        if kind == "blocks" and max(self.n, self.k) <= _BLOCK:  # one block is a scale after the sum
+        if kind == "blocks" and max(self.n, self.k) <= _BLOCK:  # the epilogue applies a lone block
             return None
         return kind if kind in names.SCALES else names.parse_dtype(self.dtype).own_scales
 
@@ -97,12 +97,12 @@ class Operands:
     def described(
         cls, shape: Shape, architecture: str, epilogue: Epilogue | None = None
     ) -> "Operands":
-        """Enough to select kernels. The arrays have no memory, and must never be read."""
+        """Operands for kernel selection only. They have no memory, and must never be read."""
         return _operands(shape, architecture, epilogue, _Addresses())
 
     @classmethod
     def random(cls, shape: Shape, architecture: str) -> "Operands":
-        """Zeros draw less power, and so run faster than real data."""
+        """Random operands for timing. Zeros would draw less power, and so run too fast."""
         operands = _operands(shape, architecture, None, None)
         random = np.random.default_rng(0)
         for name, array in {"a": operands.a, "b": operands.b, **operands.terms}.items():
@@ -144,7 +144,7 @@ class Operands:
 
 
 class _Addresses:
-    """Hands out addresses that no memory is behind."""
+    """Hands out fake addresses with no memory behind them."""
 
     def __init__(self) -> None:
         self._next = 1 << 48

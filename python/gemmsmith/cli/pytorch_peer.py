@@ -73,7 +73,7 @@ def contenders(
 
 
 def _tensor(array: Any, place: str) -> Any:
-    """With the same order of axes. PyTorch does not know NumPy's narrow types."""
+    """Copies an array, keeping its memory order. It goes as integers: PyTorch lacks ml_dtypes."""
     if not hasattr(torch, array.dtype.name):
         raise ValueError(f"PyTorch has no {array.dtype.name}")
     integers = torch.from_numpy(array.view(np.dtype(f"i{array.itemsize}")))

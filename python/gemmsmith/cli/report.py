@@ -24,7 +24,7 @@ from gemmsmith.libraries import build
 from gemmsmith_codegen.config import hardware
 from gemmsmith_codegen.paths import CONFIGS
 
-_KERNELS = 10  # that are timed for each problem
+_KERNELS = 10  # kernels timed per problem
 _MAX_CHECKED_FLOPS = 2**36  # the float64 reference of a larger problem takes too long
 _MAX_DIFFERENCE = 0.02  # from PyTorch, in norm: several roundings of bf16
 _PRIVATE_KEYS = ("source", "formula")  # a user's file name and expression
@@ -120,7 +120,7 @@ def _time(
 
 
 def measure(device: Device, shape: Shape, verified: set[str]) -> dict[str, Any]:
-    """Only kernels that passed their sweep, so that one fault does not cost the other times."""
+    """Times only kernels that passed their sweep, so that a fault cannot lose the other times."""
     operands = Operands.random(shape, device.architecture)
     default, *others = timing.ways(operands, device, _KERNELS, widths=True)
     ways = [
@@ -141,7 +141,7 @@ def measure(device: Device, shape: Shape, verified: set[str]) -> dict[str, Any]:
 
 
 def launch_time(device: Device, like: Shape, verified: set[str]) -> float:
-    """That of a tiny problem. Times near it are the host's, and tell nothing about a kernel."""
+    """Times a tiny problem. Times near this are host overhead, and say nothing of a kernel."""
     groups = None if like.op == "gemm" else 1
     tiny = Shape(16, 16, 256, like.dtype, scales=like.scales, ragged_m=groups)
     return float(min(way["us"] for way in measure(device, tiny, verified)["ways"]))
@@ -178,14 +178,14 @@ def _require_ours(path: Path) -> None:
 
 
 def _write(path: Path, report: dict[str, Any]) -> None:
-    """Whole or not at all, so that an interrupted run leaves what it has."""
+    """Writes atomically, so that an interrupted run leaves a valid partial report."""
     draft = path.with_name(f".{path.name}.draft")
     draft.write_text(json.dumps(anonymous(report), indent=1) + "\n")
     draft.replace(path)
 
 
 def anonymous(value: Any, key: str = "") -> Any:
-    """Messages lose their folders, and the names of the user and the machine."""
+    """Removes folders, the user name and the host name from messages."""
     if isinstance(value, dict):
         return {name: anonymous(each, name) for name, each in value.items()}
     if isinstance(value, list):

@@ -56,7 +56,7 @@ _Fusion = tuple[str | None, Epilogue | None, bool]  # scales, epilogue, atomic
 
 
 def _fusions(request: planner.Request, asked: list[str]) -> list[_Fusion]:
-    """All that the options and configs add kernels for. The first is the plain call."""
+    """Every fusion that the options and configs add kernels for. The first is the plain call."""
     configs = kernel_sets.load_all(request.configs)
     entries = [entry for each in configs for entry in each.entries]
     scales = (None, *asked, *(entry.scales for entry in entries))
@@ -80,7 +80,7 @@ def _with_needs_of(shapes: list[Shape], request: planner.Request) -> planner.Req
 
 
 def _selected(device: Device, shape: Shape, fusions: list[_Fusion]) -> Iterator[str]:
-    """For the row as it stands, and with each fusion that it leaves open and can have."""
+    """The kernels that a row selects, as given and with each fusion that it allows."""
     for scales, epilogue, atomic in fusions:
         if (scales and shape.scales) or (epilogue and shape.activation):
             continue

@@ -17,14 +17,14 @@ _ROUND_SECONDS = 0.002
 
 
 class Way(NamedTuple):
-    """A choice, as calls on each copy of the operands."""
+    """A kernel choice, with one prepared call for each copy of the operands."""
 
     choice: Choice
     calls: list[Prepared]
 
 
 def built_choices(call: Prepared, most: int | None) -> list[Choice]:
-    """The best ones, with their kernels built. A build leaves out those that need scratch."""
+    """Builds and returns the best choices. Kernels that spill drop out, so it repeats."""
     built = None
     while (choices := call.choices()[:most]) != built:
         call.device.build(name for choice in choices for name in choice.launched)
@@ -37,7 +37,7 @@ def copies(operands: Operands) -> int:
 
 
 def ways(operands: Operands, device: Device, kernels: int, widths: bool = False) -> list[Way]:
-    """The model's choice first. Each kernel also gets half and twice the model's splits."""
+    """The candidates to time, the model's choice first, also with half and twice the splits."""
     default = [operands.prepare(device) for _ in range(copies(operands))]
     choices = built_choices(default[0], kernels)
     found = [Way(choices[0], default)] if choices[0].last_wave_kernel else []

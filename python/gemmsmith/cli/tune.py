@@ -70,7 +70,7 @@ def _measure(shape: Shape, problem: tuned.Problem, device: Device) -> tuned.Entr
 
 
 def _record(path: Path, problem: tuned.Problem, entry: tuned.Entry) -> None:
-    """After every problem, and beside whatever another run has added meanwhile."""
+    """Saves one entry at once, merged with whatever another run has added meanwhile."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(path.with_name(f".{path.name}.lock")):
         tuned.save(path, tuned.load_if_present(path) | {problem: entry})

@@ -35,7 +35,7 @@ class Target:
     architecture: str
     folder: Path
     kernels: list[dict[str, Any]]  # their entries in the manifest
-    left_out: list[str]  # by the build, since they need scratch memory
+    left_out: list[str]  # kernels that the build dropped because they need scratch memory
 
     def __str__(self) -> str:
         if isinstance(self.which, str):
@@ -89,7 +89,7 @@ def _manifest(folder: Path) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def opened(which: int | str, library: Path | None, pattern: str = "") -> Iterator[Target]:
-    """Without a library, the default kernels are built for the occasion."""
+    """Opens a library for verification. Without one, builds the defaults in a temporary folder."""
     architecture, simulated = devices.architecture(which), isinstance(which, str)
     with tempfile.TemporaryDirectory() as temporary:
         folder = library or Path(temporary)

@@ -1,4 +1,4 @@
-"""Runs work on a GPU in another process, since a kernel's fault or hang can end its own."""
+"""Runs GPU work in a child process, so that a kernel's fault or hang cannot end the command."""
 
 import functools
 import multiprocessing
@@ -25,7 +25,7 @@ class Worker:
         self._process: BaseProcess | None = None
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> Outcome:
-        """`function(device, *arguments)`."""
+        """Calls `function(device, *arguments)` in the worker process."""
         if self._process is None:
             context = multiprocessing.get_context("spawn")  # a GPU's runtime does not survive fork
             self._pipe, other = context.Pipe()

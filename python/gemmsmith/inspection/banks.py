@@ -18,8 +18,8 @@ _REPORT_VARIABLE = "GEMMSMITH_BANK_REPORT"  # see simulator/banks.hpp
 
 
 def conflicts_in_k_tile(device: gemmsmith.Device, kernel: Kernel) -> int:
-    """The cycles that one block loses. The epilogue's cancel out between two depths."""
-    # One block would be a scale after the sum.
+    """The cycles that a block loses per K tile. Subtracting two depths cancels the epilogue."""
+    # A single scale block would be applied in the epilogue, not in the main loop.
     fewest = 1 + (SCALE_BLOCKS["blocks"] // kernel.tile[2] if kernel.scales == "blocks" else 0)
     return _conflicts(device, kernel, fewest + 1) - _conflicts(device, kernel, fewest)
 

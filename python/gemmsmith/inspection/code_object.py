@@ -45,7 +45,7 @@ class Instruction:
 
     @functools.cached_property
     def gated_parts(self) -> tuple["Instruction", ...]:
-        """The two of a dual-issue instruction, or else just this one."""
+        """The two operations of a dual-issue instruction, or else just this one."""
         return tuple(Instruction(half.strip(), ()) for half in self.text.split("::"))
 
     @functools.cached_property
@@ -123,7 +123,7 @@ def parse(listing: str) -> list[Instruction]:
 
 @functools.cache
 def _tool(name: str) -> str:
-    """The newest, since a disassembler cannot read all that a later compiler writes."""
+    """Finds the newest version of an LLVM tool: an old one cannot read a newer clang's code."""
     rocm = Path(os.environ.get("ROCM_PATH", "/opt/rocm"))
     folders = (PROJECT / ".toolchain/bin", rocm / "llvm/bin", os.environ.get("PATH", os.defpath))
     spellings = (name, *(f"{name}-{major}" for major in range(20, 31)))

@@ -14,7 +14,7 @@ from gemmsmith.inspection import code_object, flow, hazards
 from gemmsmith.inspection.code_object import Instruction
 from gemmsmith_codegen.config import hardware
 
-# From the code and its family, the index of each offending instruction and what is wrong with it.
+# Takes the code and its family; yields each offending instruction's index and its fault.
 Check = Callable[[list[Instruction], str], Iterable[tuple[int, str]]]
 
 _MFMA = ("cdna1", "cdna2", "cdna3", "cdna4")
@@ -168,7 +168,7 @@ RULES = (
     ),
     # ROCm/aotriton 183
     Rule("dual-issue-dpp", ("rdna3",), _keep_apart(r"v_\w+_dpp", hazards.after_dpp, 26)),
-    # 220843; turning halves of registers off also avoids the race of 16-bit loads in 157795.
+    # 220843; disabling 16-bit register halves also avoids the race of 16-bit loads in 157795.
     Rule(
         "half-register-or",
         _WMMA,

@@ -51,7 +51,7 @@ def main_loop(code: list[Instruction]) -> MainLoop:
 def following(
     code: list[Instruction], start: int, reach: int, length: Callable[[Instruction], int]
 ) -> dict[int, int]:
-    """What can run less than `reach` after `start`, and the least `length` that lies between."""
+    """Maps each instruction within `reach` after `start` to its minimum distance, by `length`."""
     distances: dict[int, int] = {}
     paths = [(index, 0) for index in code[start].successors]
     while paths:
@@ -64,7 +64,7 @@ def following(
 
 def unwaited_barriers(code: list[Instruction]) -> list[int]:
     """Barriers that some path reaches with an LDS write still in flight."""
-    # LDS operations end in order, so a write is done once no more than the later ones are left.
+    # LDS operations finish in order, so a wait covers a write if it allows only later ones.
     fewest_later: dict[int, int] = {}
     paths = [(i, 0) for each in code if each.kind == "lds_write" for i in each.successors]
     while paths:

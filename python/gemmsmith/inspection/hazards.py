@@ -42,7 +42,7 @@ def after_mfma(first: Instruction, second: Instruction, family: str) -> int:
 
 
 def _passes(mfma: Instruction, family: str) -> int:
-    """Of four cycles each."""
+    """The MFMA's latency in passes of four cycles each."""
     passes = 8 if "_16x16x" in mfma.opcode else 16
     if family in ("cdna1", "cdna2") or re.search(r"\d_f(32|64)$", mfma.opcode):
         return passes
@@ -52,7 +52,7 @@ def _passes(mfma: Instruction, family: str) -> int:
 
 
 def after_valu(first: Instruction, second: Instruction, family: str) -> int:
-    """For an MFMA's inputs. On CDNA1, moves to and from AGPRs run in the matrix unit too."""
+    """The distance from a VALU write to an MFMA's read. On CDNA1, AGPR moves count as MFMAs."""
     is_cdna1 = family == "cdna1"
     if is_cdna1 and re.match("ds_|buffer_|global_|flat_|scratch_", second.opcode):
         sources = second.operands[bool(second.writes) :]

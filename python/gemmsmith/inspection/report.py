@@ -28,7 +28,7 @@ class Report:
 
 
 def inspect(request: planner.Request, folder: Path) -> dict[str, list[Report]]:
-    """By architecture. What `folder` already holds is not built again."""
+    """Returns the reports by architecture. What `folder` already holds is not built again."""
     for architecture in map(hardware.architecture, request.architectures):
         if architecture.vendor != "amd":
             raise ConfigError(f"inspect reads AMD code objects; for {architecture.name}, use ncu")

@@ -20,7 +20,7 @@ class Compiler(NamedTuple):
 
 
 def compiler(architecture: str) -> Compiler:
-    """The one that a build in a new folder would use."""
+    """The device compiler that a build in a new folder would use."""
     found = hardware.architecture(architecture)
     script = PROJECT / "cmake" / "print_compiler.cmake"
     output = _cmake([f"-Dvendor={found.vendor}", f"-Dtarget={found.target}", "-P", str(script)])
@@ -65,7 +65,7 @@ def compile_folder(
 
 
 def _named_clang() -> str:
-    """CMake reads the variable only once in each folder, and runs again in another directory."""
+    """$GEMMSMITH_HIP_COMPILER, made absolute: CMake reads it once, and reruns elsewhere."""
     name = os.environ.get("GEMMSMITH_HIP_COMPILER", "")
     return str(Path(name).absolute()) if os.sep in name else name
 

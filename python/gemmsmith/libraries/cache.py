@@ -105,7 +105,7 @@ def _adopt(version: Path, file: BinaryIO, earlier: Iterable[Path]) -> None:
 
 
 def _listed(home: Path) -> dict[Path, set[str]]:
-    """The whole versions, with their kernels."""
+    """The undamaged versions, each with its kernels."""
     listed = {}
     for each in _version_folders(home):
         with contextlib.suppress(OSError):  # it is unreadable, or being removed

@@ -1,4 +1,4 @@
-"""Folders that several processes share: in use, damaged, or free to remove."""
+"""Locks, checks and removes cache folders that several processes share."""
 
 import contextlib
 import fcntl
@@ -16,7 +16,7 @@ _TRASH = ".trash"
 
 
 def hold(folder: Path) -> BinaryIO | None:
-    """Keeps the folder until the result is closed. None if it has just been removed."""
+    """Locks the folder against removal until the file is closed. None if it was just removed."""
     path = folder / USERS
     try:
         file = os.fdopen(os.open(path, os.O_RDONLY | os.O_CREAT, 0o600), "rb")
@@ -33,13 +33,13 @@ def hold(folder: Path) -> BinaryIO | None:
 
 
 def idle_days(folder: Path) -> float:
-    """Since a process last began to use it or, if none has said so, since it last changed."""
+    """Days since a process last locked the folder or, if none has, since it last changed."""
     paths = [folder / USERS] if (folder / USERS).exists() else [folder, *folder.glob("*/*")]
     return (time.time() - max(path.stat().st_mtime for path in paths)) / 86400
 
 
 def remove_unless_held(folder: Path) -> None:
-    """The rename takes it away whole, so that nobody finds a part of it."""
+    """Renames the folder before deleting it, so that no process sees it half removed."""
     trash = folder.with_suffix(_TRASH)
     with contextlib.suppress(OSError), (folder / USERS).open("ab") as file:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -51,7 +51,7 @@ def remove_unless_held(folder: Path) -> None:
 
 
 def digest(folder: Path) -> str:
-    """Of the names and content of its files."""
+    """A digest of the names and contents of the folder's files."""
     result = hashlib.sha256()
     for path in sorted(folder.iterdir()):
         if path.name != USERS:
@@ -60,7 +60,7 @@ def digest(folder: Path) -> str:
 
 
 def _state(folder: Path) -> bytes:
-    """Changes when any file below it does, and is quicker than reading them all."""
+    """A digest of file sizes and times, which is quicker than reading the contents."""
     paths = (Path(top, name) for top, _, files in os.walk(folder) for name in files)
     states = ((str(x), (s := x.lstat()).st_size, s.st_mtime_ns) for x in paths if x.name != _SEAL)
     return hashlib.sha256(repr(sorted(states)).encode()).digest()
@@ -68,7 +68,7 @@ def _state(folder: Path) -> bytes:
 
 @contextlib.contextmanager
 def sealed(folder: Path) -> Iterator[None]:
-    """For a build's own folder. It starts empty unless it is just as the last build left it."""
+    """Guards a build folder: it is emptied first unless it is as the last build left it."""
     try:
         is_intact = (folder / _SEAL).read_bytes() == _state(folder)
     except OSError:

@@ -32,7 +32,7 @@ def base() -> Path:
 
 
 def private(folder: Path) -> Path:
-    """Libraries are loaded from it, so nobody else may be able to write there."""
+    """Creates the folder and checks that it is private, since libraries are loaded from it."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -45,7 +45,7 @@ def private(folder: Path) -> Path:
 
 
 def remove_others(root: Path) -> None:
-    """Those that are old, or too many. GEMMSMITH_CACHE may hold things that are not ours."""
+    """Removes old or surplus caches, but nothing else that GEMMSMITH_CACHE may hold."""
     others = []
     for each in root.parent.iterdir():
         with contextlib.suppress(OSError):  # another process may be removing it
@@ -66,7 +66,7 @@ def _is_cache(folder: Path) -> bool:
 
 
 def fingerprint() -> str:
-    """Of everything that decides a kernel's code."""
+    """A digest of everything that determines a kernel's code."""
     digest = hashlib.sha256(str(PROJECT).encode())
     sources = ("cmake", "configs", "kernels", "templates", "simulator")
     files = [path for each in sources for path in (PROJECT / each).rglob("*") if path.is_file()]

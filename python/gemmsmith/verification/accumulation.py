@@ -16,7 +16,7 @@ from gemmsmith.verification.bounds import F32_ROUNDOFF, F32_TINY
 from gemmsmith_codegen.config.hardware import Architecture
 
 Floats = NDArray[np.float64]
-_CHECKPOINTS = 8  # along K, at which the partial sums are looked at
+_CHECKPOINTS = 8  # points along K at which the partial sums are sampled
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Accumulator:
         return cls(truncations=1 / 2 if gpu.family.startswith("rdna") else 1 / 8)
 
     def error(self, a: Floats, b: Floats) -> Floats:
-        """For each element of a @ b, also if K is split into ranges that are added afterwards."""
+        """Bounds the error of each element of a @ b, with or without split-K."""
         k = a.shape[-1]
         partial = a[..., :0] @ b[..., :0, :]
         low, high, typical = partial.copy(), partial.copy(), partial.copy()

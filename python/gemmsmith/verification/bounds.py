@@ -51,7 +51,7 @@ def is_exact(epilogue: Epilogue) -> bool:
 
 
 def _syntax(epilogue: Epilogue) -> ast.expr:
-    """From the text, so that a mistake in the generator's own tree cannot pass as right."""
+    """Parses the text again, so that a mistake in the generator's tree cannot go unnoticed."""
     return ast.parse(epilogue.definition.partition(" = ")[2], mode="eval").body
 
 
@@ -82,14 +82,14 @@ def _gelu(x: Any) -> Any:
 
 
 def _exact(function: Callable[..., Any]) -> Callable[..., Bounded]:
-    """For those that only select or flip."""
+    """Wraps a function that only selects or changes sign, and so adds no rounding error."""
     return lambda *xs: Bounded(
         function(*(x.value for x in xs)), functools.reduce(np.maximum, (x.error for x in xs))
     )
 
 
 def _smooth(function: Callable[[Any], Any], slope: float, grows: bool) -> Callable[..., Bounded]:
-    """`slope` is its steepest. It is computed to 16 roundoffs of 1, or of x if it `grows` as x."""
+    """`slope` is the maximum slope. The error is 16 roundoffs of 1, or of x if it `grows`."""
     return lambda x: Bounded(
         function(x.value), slope * x.error + 16 * F32_ROUNDOFF * (abs(x.value) if grows else 1)
     )

@@ -14,7 +14,13 @@ from gemmsmith.verification import bounds
 from gemmsmith.verification.operands import Operands
 from gemmsmith_codegen.config import hardware
 
-_HOW = ("kernel", "split_k", "atomic", "max_compute_units", "out_dtype")  # not what is computed
+_HOW = (
+    "kernel",
+    "split_k",
+    "atomic",
+    "max_compute_units",
+    "out_dtype",
+)  # the reference omits these
 Snapshot = tuple[Any, Any]
 
 
@@ -78,7 +84,7 @@ def snapshot(out: Any) -> Snapshot:
 
 
 def assert_written_only(out: Any, before: Snapshot) -> None:
-    """Nothing changed in the buffer around `out`."""
+    """Asserts that nothing changed in the buffer around `out`."""
     if out.size:
         result = out.copy()
         out[...] = before[1]

@@ -40,14 +40,14 @@ def guarded(shape: Shape, dtype: Any, order: str = "r", pad: int = 0, offset: in
 
 
 def integers(random: Generator, shape: Shape, dtype: Any, **placement: Any) -> Any:
-    """Small enough for every type, and for every sum, to be exact."""
+    """Random integers small enough to be exact in every type and in the accumulators."""
     array = guarded(shape, dtype, **placement)
     array[...] = random.integers(-3, 4, shape)
     return array
 
 
 def reals(random: Generator, shape: Shape, dtype: Any) -> Any:
-    """Unlike small integers, these use every bit of their type."""
+    """Random values that, unlike small integers, use every bit of their type."""
     if np.dtype(dtype).kind == "i":
         return random.integers(-128, 128, shape).astype(dtype)
     return random.normal(size=shape).astype(dtype)
@@ -97,7 +97,7 @@ def epilogue_inputs(
 def powers_of_two(
     random: Generator, shape: Shape, dtype: Any = np.float32, **placement: Any
 ) -> Any:
-    """Scales that keep sums exact."""
+    """Scales that keep the accumulators exact."""
     scale = guarded(shape, dtype, **placement)
     scale[...] = 2.0 ** random.integers(-1, 2, shape)
     return scale

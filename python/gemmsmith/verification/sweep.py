@@ -9,7 +9,7 @@ from gemmsmith.verification import checks, operands
 from gemmsmith.verification.operands import Operands
 from gemmsmith_codegen.config import epilogues, names
 
-_DEEP = 35  # K tiles: more than twice round the longest ring
+_DEEP = 35  # K tiles: more than two trips around the longest ring
 
 
 def check_kernel(device: Device, kernel: dict[str, Any]) -> None:
@@ -51,7 +51,7 @@ class Sweep:
         }
 
     def every_depth(self) -> None:
-        """Each way into and out of the main loop. K is not split, so one block walks all of it."""
+        """Covers each entry to and exit from the main loop. K is unsplit, so one block does it."""
         counts = range(2 * max(self.kernel["stages"], 2) + 2)
         depths = {max(1, tiles * self.k + extra) for tiles in counts for extra in (-1, 0, 1)}
         for k in (*sorted(depths), _DEEP * self.k):
@@ -59,14 +59,14 @@ class Sweep:
                 self.check_any(problem, split_k=1)
 
     def real_values(self) -> None:
-        """Small integers would let a kernel lose the low bits of its inputs or of its sums."""
+        """Uses real values, since small integers hide lost low bits in inputs or accumulators."""
         if problem := self.one_tile(3 * self.k):
             for array in (problem.a, problem.b):
                 array[...] = operands.reals(self.random, array.shape, array.dtype)
             self.check_any(problem, exactly=False)
 
     def narrowed(self) -> None:
-        """Each width as a tile's own, and as that of an edge."""
+        """Checks each narrowed tile width, both as a full tile and as an edge tile."""
         step, widest = self.kernel["width_step"], self.kernel["tile"][1]
         grouping: dict[str, Any] = {}
         if self.kernel["op"] == "grouped":
@@ -111,7 +111,7 @@ class Sweep:
             checks.check_list(self.device, problems, terms, **self.options)
 
     def with_terms(self, problem: Operands, layout: str) -> None:
-        """With an addend, and a bias and scales that differ from group to group."""
+        """Checks with an addend, and with a bias and scales that differ from group to group."""
         _, b, out, _ = problem
         m, n, groups = out.shape[-2], b.shape[-1], (*b.shape[:-2], *out.shape[:-2])[:1]
         terms = {
@@ -126,9 +126,9 @@ class Sweep:
     def problem(
         self, m: int, n: int, k: int, layout: str, output: str | None = None, **placement: Any
     ) -> Operands:
-        """Of about these sizes, as the kernel can take them."""
+        """Operands of about these sizes, adjusted to what the kernel accepts."""
         has_blocks = self.kernel["scales"] == "blocks"
-        if has_blocks:  # one block would be a scale after the sum
+        if has_blocks:  # a single scale block would be applied in the epilogue
             k = max(k, 129 + (k - 129) % 16) if k else 0
         if self.dtype.name == "fp4":  # a tile's K counts pairs, and the last may be half empty
             k = 2 * k - k % 2

@@ -1,4 +1,4 @@
-"""Takes a call on tensors down the shortest way that keeps PyTorch's guarantees."""
+"""Routes a call on tensors along the fastest path that keeps PyTorch's guarantees."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ __all__ = ["call", "is_dynamo_compiling", "replay"]
 
 
 def call(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
-    """For a call that `replay` has not taken."""
+    """Runs a call that the `replay` fast path declined."""
     values = _flattened((a, b, c, offsets, options))
     for value in values:
         if isinstance(value, torch.fx.Proxy):  # it has no shape or type, so the whole call is noted
@@ -32,7 +32,7 @@ def call(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
 
 
 def _has_function_mode() -> bool:
-    """Other than the one that sets a default device."""
+    """Whether a torch function mode is active, other than the default-device one."""
     modes = torch.overrides._get_current_function_mode_stack()
     return any(type(mode) is not DeviceContext for mode in modes)
 
@@ -45,7 +45,7 @@ def _flattened(value: Any) -> list[Any]:
 
 
 def _is_watched(value: Any) -> bool:
-    """By autograd, or by a subclass such as the fake tensors of a tracer."""
+    """Whether autograd, or a subclass such as a tracer's fake tensor, must see the call."""
     return isinstance(value, torch.Tensor) and (
         type(value) not in eager.PLAIN_TYPES or (value.requires_grad and torch.is_grad_enabled())
     )

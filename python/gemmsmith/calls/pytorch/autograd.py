@@ -65,7 +65,7 @@ def _needed_in_backward(given: Arguments) -> tuple[set[str], set[str]]:
 
 
 def _private(tensor: Tensor) -> Tensor:
-    """A copy, unless it is a parameter, which autograd lets nobody overwrite."""
+    """Clones the tensor, unless it is a parameter, which autograd protects from writes."""
     base = tensor._base if tensor._is_view() else tensor
     return tensor if base.is_leaf and base.requires_grad else tensor.clone()
 

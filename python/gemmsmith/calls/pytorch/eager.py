@@ -1,4 +1,4 @@
-"""Runs a call on tensors now. One like an earlier call skips Python's checks; see replays.cpp."""
+"""Runs a call on tensors eagerly. A repeated call skips Python's checks; see replays.cpp."""
 
 from collections.abc import Callable
 from functools import partial
@@ -42,12 +42,12 @@ replay = _replays.run_unless_watched if _replays else lambda *arguments: None
 
 
 def is_traced() -> bool:
-    """By a tracer, a transform, a dispatch mode or forward-mode differentiation."""
+    """Whether a tracer, a transform, a dispatch mode or forward-mode autograd is active."""
     return forward_ad._current_level >= 0 or any(is_active() for is_active in _TRACERS)
 
 
 def run(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
-    """For a call that whatever watches has seen already."""
+    """Runs a call that autograd, tracers, modes and profilers have already seen."""
     result = _replays.run(a, b, c, offsets, options) if _replays else None
     return _run_first(a, b, c, offsets, options) if result is None else result
 

@@ -91,7 +91,7 @@ def _product(given: Arguments, **changes: Any) -> Tensor:
 
 
 def _backward_dtype(given: Arguments, dtype: torch.dtype, gradient: Tensor) -> torch.dtype:
-    """What the gradient is multiplied in. `dtype` is that of the operands."""
+    """The input type of the backward GEMMs. `dtype` is that of the forward operands."""
     if dtype != torch.float16:
         return dtype
     if given["out_dtype"] != dtype:  # the gradient may be outside f16's range
@@ -120,7 +120,7 @@ def _of_bias(given: Arguments, layouts: dict[str, Any], gradient: Tensor) -> Ten
 
 
 def _summed(gradient: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """As `sum_to_size`, but a sum is in f32."""
+    """Like `sum_to_size`, but accumulates in f32."""
     gradient = gradient[(None,) * (len(shape) - gradient.ndim)]
     padded = (1,) * (gradient.ndim - len(shape)) + tuple(shape)
     axes = [i for i, size in enumerate(padded) if size != gradient.shape[i]]

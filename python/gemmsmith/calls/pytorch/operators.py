@@ -37,7 +37,7 @@ PARAMETERS = {
     "arch": "str?",
     "library": "str?",  # with arch, it stands for a Device
     "scale_out": "Tensor?",
-    "epilogue": "str?",  # its definition
+    "epilogue": "str?",  # Epilogue.definition
     **dict.fromkeys(INPUTS, "Tensor?"),
     "alpha_tensor": "Tensor?",  # one value, which multiplies alpha
     "beta_tensor": "Tensor?",

@@ -1,4 +1,4 @@
-"""PyTorch's side of `Arrays`. It is imported only once a tensor has been passed."""
+"""Implements `Arrays` for PyTorch. It is imported only once a tensor has been passed."""
 
 from typing import Any
 

@@ -15,7 +15,7 @@ from gemmsmith_codegen.config import yaml_file
 from gemmsmith_codegen.errors import ConfigError
 
 MAX_BYTES = 64 << 20  # a log has a line for every call
-MAX_LINES = 100_000  # that differ
+MAX_LINES = 100_000  # distinct lines
 # A row that begins with a spreadsheet's error is no comment.
 _COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/A)|sep=|```)")
 _SIZES = re.compile(r'\b\d+("?[,;\t| ]+"?\d+){2}')
@@ -23,7 +23,7 @@ _DELIMITERS = ",;\t| "
 
 
 def read(path: Path, **defaults: list[str]) -> list[tuple[str, Shape]]:
-    """Each problem once, with where it stands.
+    """Returns each distinct problem with its file and line.
 
     `defaults` has values for the columns that a row leaves open. The row takes each in turn.
     """
@@ -54,7 +54,7 @@ def read(path: Path, **defaults: list[str]) -> list[tuple[str, Shape]]:
 
 
 def _records(text: str) -> Iterator[tuple[int, Cells, bool]]:
-    """With their line numbers, and whether a library wrote them among its other output."""
+    """Yields each record's line number, its cells, and whether it came from a library's log."""
     lines = [
         "" if _COMMENT.match(line) or not line.strip(",;|:- \t\n") else line
         for line in io.StringIO(re.sub('" +(?=[,;\t\n])', '"', text), newline=None)
@@ -82,7 +82,7 @@ def _records(text: str) -> Iterator[tuple[int, Cells, bool]]:
 
 
 def _delimiter(line: str) -> str | None:
-    """The one that makes this line a header."""
+    """The delimiter that makes this line a header, if any does."""
     for delimiter in _DELIMITERS:
         cells = [cell.strip('" \t\n') for cell in line.split(delimiter)]
         is_prose = delimiter == " " and not re.fullmatch(r"[\w\s]*", line)

@@ -42,7 +42,7 @@ _NAMES = {
     for other in (name, *_OTHER_NAMES.get(name, "").split())
     if name != "d_type"
 }
-# They say how a library stores, computes or times a problem, and leave its product as it is.
+# Columns that say how a library stores, computes or times a problem, but not what it is.
 _INERT = re.compile(
     r"(.*compute?|bias|aux|scale|lib)_?type|compute_input_type.|stride_[ce]|lde|any_stride|alpha"
     r"|scale_?[cd]|scalealpha_vector|amax.*|bias_(source|stride)|activation_arg.|b?preshuffle"

@@ -35,7 +35,7 @@ class Log:
         self._follows_command = False
 
     def calls(self, line: str) -> list[Cells] | None:
-        """None if the line is no part of a log."""
+        """The GEMM calls on this line, or None if it is not a log line."""
         line, self._unfinished = _COLOUR.sub("", self._unfinished + line).strip(), ""
         if not line:
             return []
@@ -85,7 +85,7 @@ def _command(options: str, library: str) -> list[Cells]:
 
 
 def _gemms(pairs: list[tuple[str, str]]) -> list[Cells]:
-    """The call, unless it is one of BLAS's other functions."""
+    """The call's cells, or nothing if it is a BLAS function other than GEMM."""
     if not pairs:
         return []
     cells = dict(zip(columns.header([key for key, _ in pairs]), (x for _, x in pairs), strict=True))
