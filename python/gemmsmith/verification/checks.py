@@ -14,13 +14,8 @@ from gemmsmith.verification import bounds
 from gemmsmith.verification.operands import Operands
 from gemmsmith_codegen.config import hardware
 
-_HOW = (
-    "kernel",
-    "split_k",
-    "atomic",
-    "max_compute_units",
-    "out_dtype",
-)  # the reference omits these
+# Keywords that do not affect the reference result.
+_HOW = ("kernel", "split_k", "atomic", "max_compute_units", "out_dtype")
 Snapshot = tuple[Any, Any]
 
 
