@@ -14,7 +14,8 @@ struct Error : std::runtime_error {
   gemmsmith_status status;
 };
 
-// By value, so that literals of every length share one instance and numbers stay in registers.
+// Parts are passed by value, so that literals of every length share one instantiation and numbers
+// stay in registers.
 // NOLINTBEGIN(performance-unnecessary-value-param)
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(gemmsmith_status status, Parts... parts) {

@@ -11,7 +11,7 @@
 
 namespace gemmsmith {
 
-// What `make` gives for the key in the first `used` words. Each call site has its own memory.
+// Caches the result of `make`, keyed by the first `used` words. Each call site has its own cache.
 template <class Word, size_t kWords, class Make>
 auto recent(const std::array<Word, kWords>& words, size_t used, Make make) {
   constexpr int kSlotBits = 8;

@@ -18,7 +18,8 @@ class BankCounter {
   void record(int lane, u32 address, u32 bytes, bool writes) {
     accesses_[lane].push_back({address, bytes, writes});
   }
-  // Called when a wave's lanes meet: their n-th accesses since they last met are one instruction.
+  // Called when a wave's lanes converge. Their n-th accesses since the last time count as one
+  // instruction.
   void count();
   void report() const;
 

@@ -21,7 +21,7 @@ int count_lanes(bool vote);
 // memory.cpp. Each checks an access and returns where to make it.
 const void* global_read(const void* pointer, u32 bytes);
 void* global_write(void* pointer, u32 bytes);
-void allow_reads(const void* constant, u32 bytes);  // of the kernel's own
+void allow_reads(const void* constant, u32 bytes);  // for a constant in the kernel's code
 void allocate_lds(u32 bytes);
 const void* lds_read(u32 address, u32 bytes);
 void* lds_write(u32 address, u32 bytes);

@@ -1,4 +1,4 @@
-// AMD's copies straight to LDS, which land as late as the waits allow, and its transposing reads.
+// AMD's direct-to-LDS copies, which land as late as the waits allow, and its transposing reads.
 #include <algorithm>
 #include <cstring>
 

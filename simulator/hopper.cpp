@@ -38,7 +38,8 @@ class Box {
 
   u32 bytes() const { return row_bytes() * shape_.box[1]; }
 
-  // Visits each 16 bytes: their LDS address, their global one, and how many are inside the tensor.
+  // Visits each 16-byte chunk with its LDS address, its global address and its bytes inside the
+  // tensor.
   template <class Visit>
   void for_each_chunk(Visit visit) const {
     const auto inside = [&](int axis, i64 index) {

@@ -24,9 +24,9 @@ using simulator::mbarrier_init;
 using simulator::mbarrier_wait;
 using simulator::wgmma_commit;
 
-// These only instruct a compiler or a cache.
+// These are only hints to a compiler or a cache, so they do nothing here.
 template <class Sum>
-void hold_register(Sum& /*sum*/) {}
+void hold_register(Sum& /*acc*/) {}
 template <int Registers>
 void shrink_registers() {}
 template <int Registers>
@@ -43,7 +43,7 @@ inline bool elect_one() { return simulator::thread_id() % 32 == 0; }
 inline u32 fetch_dynamic_tile(u32* counter) {
   return (*static_cast<u32*>(simulator::global_write(counter, sizeof *counter)))++;
 }
-// Fills them with NaN, which shows in any stored result that depends on them.
+// Fills the bytes with NaN, which shows in any stored result that depends on them.
 inline void may_stay_unwritten(u32 address, int bytes) {
   if (simulator::thread_id() == 0)
     __builtin_memset(simulator::lds_write(address, bytes), 0xff, bytes);

@@ -14,7 +14,7 @@ namespace {
 
 using boost::context::fiber;
 
-// The odd lines keep the lanes' stacks in different cache sets.
+// The nine extra cache lines keep the lanes' stacks in different cache sets.
 constexpr size_t kStackBytes = 64 * 1024 + 9 * 64;
 
 struct BorrowedStack {

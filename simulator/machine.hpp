@@ -1,5 +1,5 @@
-// The state of a simulated launch. Each lane is a fiber. The lanes of a wave run in turn up to
-// their next collective operation, and a wave runs until it must wait for another.
+// The state of a simulated launch. Each lane is a fiber. The lanes of a wave run one after another
+// up to their next collective operation, and a wave runs until it must wait for another.
 #pragma once
 
 #include <array>
@@ -19,7 +19,7 @@ namespace gemmsmith::simulator {
 
 constexpr int kMaxWaves = 32;  // in a cluster
 
-// Entry w is the latest moment of wave w that is known to be in the past.
+// A vector clock: entry w is the latest time of wave w that is known to have happened before.
 struct Clock : std::array<u32, kMaxWaves> {
   void join(const Clock& other) {
     for (int w = 0; w < kMaxWaves; ++w) (*this)[w] = std::max((*this)[w], other[w]);
@@ -28,7 +28,7 @@ struct Clock : std::array<u32, kMaxWaves> {
 
 struct Wave;
 
-// One block's LDS, with the history that proves each access ordered after those it depends on.
+// One block's LDS, with the access history that detects races.
 class Lds {
  public:
   void allocate(u32 bytes, int waves);
@@ -115,7 +115,7 @@ struct Wave {
   std::vector<Deferred> open_wgmmas;
   std::deque<std::vector<Deferred>> wgmma_groups;
 
-  // Lets whoever later joins `other` see this wave's past.
+  // Orders this wave's earlier accesses before any wave that later joins `other`.
   void publish(Clock& other) {
     other.join(clock);
     ++clock[id];

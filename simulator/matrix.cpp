@@ -15,7 +15,7 @@ struct Place {
   int lane, index;
 };
 
-// AMD deals out `position` in runs to the groups of `width` lanes, in turn.
+// AMD distributes `position` in runs, round-robin over the groups of `width` lanes.
 Place dealt(int line, int position, int width, int groups, int run) {
   return {line + width * (position / run % groups),
           position % run + run * (position / run / groups)};
@@ -155,7 +155,8 @@ void unpack(const Wave& wave, int operand, const Instruction& instruction, float
   }
 }
 
-// Of one row's block of 32: in byte 0 of its own lane for MFMA, or a byte of the row's for WMMA.
+// The scale of one row's block of 32. MFMA has it in byte 0 of a lane for each block, and WMMA in
+// one byte of the row's lane.
 double scale(const Wave& wave, int operand, int row, int block) {
   const bool mfma = wave.lanes.size() == 64;
   const Lane& holder = wave.lanes[mfma ? row + 16 * block : row];

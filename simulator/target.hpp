@@ -27,11 +27,11 @@ using simulator::wave_sync;
 using f16 = u16;
 using bf16 = u16;
 
-// These only instruct a compiler or a cache.
+// These are only hints to a compiler or a cache, so they do nothing here.
 inline void dependent_launch_wait() {}
 inline int opt_barrier(int value) { return value; }
 template <class Accumulators>
-void opt_barrier_acc(Accumulators& /*sums*/) {}
+void opt_barrier_acc(Accumulators& /*acc*/) {}
 template <class T>
 void opt_barrier_vgpr(T& /*value*/) {}
 template <class T>

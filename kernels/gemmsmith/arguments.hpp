@@ -9,7 +9,8 @@ using u32 = unsigned;
 using i64 = long long;
 using u64 = unsigned long long;
 
-// The types that an epilogue reads and, the last two only, writes. Main loops see only bytes.
+// The types that an epilogue reads or writes; fp8 and bf8 are only written. Main loops see only
+// bytes.
 enum class Type : int { f16, bf16, f32, i32, fp8 = 5, bf8 };
 enum class Activation : int { none, relu, gelu, silu };
 enum class MemoryOp : int { store, partial, atomic };
@@ -25,20 +26,20 @@ struct Matrix {
 
 constexpr int kMaxInputs = 4;     // of a custom epilogue
 constexpr int kScaleBlock = 128;  // the elements of K that share an f32 block scale
-constexpr int kMxBlock = 32;      // and the values that share an E8M0 one
+constexpr int kMxBlock = 32;      // the values that share an E8M0 scale
 
-// A is seen as [M, K] and B as [N, K], so that a main loop treats them alike. Their block scales
-// are seen likewise, in blocks; the rest as [M, N].
+// A is viewed as [M, K] and B as [N, K], so that a main loop treats them alike. Their block scales
+// have the same orientation, and every other operand is [M, N].
 enum Operand : u8 {
   kA,
   kB,
   kBlocksA,
   kBlocksB,
   kScaleA,  // varies only from row to row
-  kScaleB,  // and this from column to column
+  kScaleB,  // varies only from column to column
   kC,
   kBias,
-  kInput,  // from here on, a gated epilogue leaves half the columns
+  kInput,  // with a gated epilogue, this operand and the later ones have N / 2 columns
   kScaleD = kInput + kMaxInputs,
   kD,
   kPartial,
@@ -55,7 +56,7 @@ struct Epilogue {
   Type types[kOperands];
   u32 present;  // a bit for each operand that some problem has
   Activation activation;
-  bool plain;    // D is the sum times one number, in the kernel's own output type
+  bool plain;    // D is the accumulator times a scalar, in the kernel's own output type
   bool aligned;  // every row of every operand is contiguous and 16-byte aligned, or a broadcast
 };
 
@@ -69,7 +70,7 @@ struct Arguments {
   int partials;         // slices of the workspace that the reduction adds
   i64 split_stride;     // bytes between those slices
   int tile_group;       // tile rows that are walked together, for cache reuse
-  int xcds;             // consecutive blocks go to this many separate L2 caches in turn
+  int xcds;             // consecutive blocks go round-robin to this many XCDs, each with its L2
   int block_shifts[2];  // row r of A or B has its block scales in row r >> shift
   Epilogue epilogue;
 };
@@ -79,8 +80,8 @@ struct alignas(64) TensorMap {
   u64 words[16];
 };
 
-constexpr int kStripRows = 16;  // a warp's share of a wgmma, and the height of a box of D
-constexpr int kMinBoxBytes = 32, kMaxBoxBytes = 128;  // in a row, by the swizzles that exist
+constexpr int kStripRows = 16;  // a warp's share of a wgmma, and the height of a TMA box of D
+constexpr int kMinBoxBytes = 32, kMaxBoxBytes = 128;  // per box row, as TMA's swizzle modes allow
 
 constexpr int kMaxStages = 16;
 
@@ -91,15 +92,15 @@ struct RingShape {
 
 struct TensorArguments {
   Arguments common;
-  int width;  // of a block's tile; the kernel's own tile N is the most
+  int width;  // of a block's tile; at most the kernel's tile N
   RingShape ring;
   bool stores_boxes;          // the call is aligned, and `d` is filled in
-  bool streams_b, streams_d;  // the L2 should drop them first
+  bool streams_b, streams_d;  // the L2 should evict these operands first
   int prefetched[2];  // K tiles of A and B that the L2 fetches while the previous kernel ends
   u32* tile_counter;  // if not null, a zeroed counter that hands out the tiles in order
-  int edge_rows[2];   // of the boxes of `edges`, or 0 for a map that is not filled in
+  int edge_rows[2];   // box height in `edges`, or 0 for a map that is not filled in
   TensorMap inputs[2];
-  TensorMap edges[2];  // the inputs again, in boxes that suit their short tiles
+  TensorMap edges[2];  // the inputs again, with shorter boxes for edge tiles
   TensorMap d;
 };
 
@@ -113,7 +114,7 @@ struct PackJob {
   int batch, rows, columns;
 };
 
-constexpr int kPackRows = 4;  // that one thread copies together
+constexpr int kPackRows = 4;  // rows that one thread copies together
 
 struct PackArguments {
   PackJob jobs[2];

@@ -34,7 +34,8 @@ GS_DEVICE constexpr int max(int a, int b) { return a < b ? b : a; }
 GS_DEVICE constexpr int clamp(int x, int low, int high) { return min(max(x, low), high); }
 GS_DEVICE constexpr u32 ceil_div(u32 a, u32 b) { return (a + b - 1) / b; }
 
-// GPUs have no integer division. This is exact for small numbers, at a fifth of the usual latency.
+// GPUs have no integer divider. A float reciprocal is exact for small numbers, at a fifth of the
+// latency.
 GS_DEVICE u32 quotient(u32 a, u32 b) {
 #ifdef __AMDGCN__  // floats would move the scheduler to vector registers, which large tiles lack
   return a / b;
@@ -59,7 +60,7 @@ GS_DEVICE Matrix from_origin(Matrix matrix, u32 row, u32 column) {
 // Bit i of a lane or register index adds the i-th weight to a coordinate.
 template <int... Weights>
 struct BitMap {
-  // Those of an index that add something.
+  // A mask of the index bits whose weight is not zero.
   static constexpr int kBits = [] {
     int bits = 0;
     [[maybe_unused]] int bit = 0;

@@ -1,4 +1,4 @@
-// The small kernels around a GEMM: reducing split-K sums, packing operands, uploading lists.
+// The small kernels around a GEMM: split-K reduction, operand packing and list upload.
 #pragma once
 
 #include "gemmsmith/epilogue/output.hpp"
@@ -23,7 +23,7 @@ GS_DEVICE Vec<Accumulator, N> total(const char* source, int count, i64 stride) {
   return acc;
 }
 
-// Adds the partial sums and finishes them. With none, it computes K = 0.
+// Adds the partial sums and applies the epilogue. With no partial sums, it serves K = 0.
 template <class Accumulator, class Scheduler, class Formula, int Columns>
 GS_DEVICE void reduce(const Arguments& arguments) {
   constexpr int kGatedParts = Formula::kGatedParts;

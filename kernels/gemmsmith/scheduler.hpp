@@ -12,8 +12,8 @@ struct Work {
   int rows, columns, depth;  // extent inside the problem
 };
 
-// A gated tile's columns are half gates and half their partners, from the two halves of B. This is
-// the part of the output that it makes.
+// The part of the output that a tile produces. A gated tile yields one output column for every two
+// columns of B.
 template <int GatedParts>
 GS_DEVICE Work in_output(Work work) {
   work.column /= GatedParts;
@@ -26,7 +26,7 @@ struct Extent {
   int row, rows, columns, k, depth;
 };
 
-// Numbers the blocks so that those of one die are adjacent and share tiles in its L2.
+// Renumbers the blocks so that those on one XCD are adjacent and share operands in its L2.
 GS_DEVICE u32 xcd_major(u32 block, u32 blocks, u32 xcds) {
   if (xcds == 1) return block;
   const u32 xcd = block % xcds;
@@ -34,12 +34,12 @@ GS_DEVICE u32 xcd_major(u32 block, u32 blocks, u32 xcds) {
   return xcd * (blocks / xcds) + (xcd < extra ? xcd : extra) + block / xcds;
 }
 
-// What both schedulers share. A worker is `Cluster` blocks, and takes every `workers`-th tile.
-// Their width need not be known until the launch.
+// The base of both schedulers. A worker is `Cluster` blocks, and takes every `workers`-th tile. The
+// tile width is a launch argument.
 template <int M, int K, int Cluster>
 class TileWalk {
  public:
-  // Takes the tile that this ticket of a shared counter stands for, in place of the next in turn.
+  // Makes the next tile the one given by `index`, a value of the dynamic tile counter.
   GS_DEVICE void take_dynamic_tile(u32 index) { tile_ = workers_ + index; }
 
  protected:
@@ -56,7 +56,7 @@ class TileWalk {
     return ceil_div(extent.rows, M) * tiles_across(extent) * arguments_.splits;
   }
 
-  // Tiles run down a band of rows, then across; the last index is the split.
+  // Tiles run down the rows of a tile group, then across; the split varies slowest.
   GS_DEVICE Work place(int group, u32 index, const Extent& extent) const {
     const u32 tile_rows = ceil_div(extent.rows, M);
     const u32 tile_columns = tiles_across(extent);
@@ -73,7 +73,7 @@ class TileWalk {
     }
     const u32 tile_group = min(arguments_.tile_group, static_cast<int>(tile_rows));
     u32 group_top = quotient(index, tile_group * tile_columns) * tile_group;
-    // Each band reads all of B, so a thin last one joins the one before.
+    // Each tile group reads all of B, so a short last group is merged into the one before.
     if (tile_rows - group_top < tile_group / 2) group_top -= tile_group;
     const u32 group_rows =
         tile_rows - group_top < tile_group + tile_group / 2 ? tile_rows - group_top : tile_group;
@@ -132,8 +132,8 @@ class BatchScheduler : public TileWalk<M, K, Cluster> {
   GS_DEVICE bool has_product(const Work& /*work*/) const { return this->arguments_.problem.k > 0; }
 };
 
-// Groups whose sizes are known only on the device. Each lane sizes up one group, so a wave finds
-// its tile among kWaveSize groups with one vote, and no set-up kernel is needed.
+// Groups whose sizes are known only on the device. Each lane counts the tiles of one group, so a
+// wave finds its tile among kWaveSize groups with one ballot, and no set-up kernel is needed.
 template <int M, int N, int K, int Cluster = 1>
 class GroupScheduler : public TileWalk<M, K, Cluster> {
  public:
@@ -141,7 +141,7 @@ class GroupScheduler : public TileWalk<M, K, Cluster> {
       : TileWalk<M, K, Cluster>(arguments, width) {}
 
   GS_DEVICE bool next(Work& work) {
-    // Rows past the last offset have tiles of their own: the last group's, with an empty product.
+    // Rows past the last offset get extra tiles, which belong to the last group and have K = 0.
     const int groups = this->arguments_.groups + (is(Grouping::ragged_m) ? 1 : 0);
     for (; first_group_ < groups; first_group_ += kWaveSize) {
       const Extent mine = extent_of(first_group_ + lane_id());
@@ -217,7 +217,7 @@ class GroupScheduler : public TileWalk<M, K, Cluster> {
     return {0, constant_load(&listed.m), constant_load(&listed.n), 0, constant_load(&listed.k)};
   }
 
-  // Where the kWaveSize groups under the cursor begin.
+  // Where the current window of kWaveSize groups begins.
   int first_group_ = 0;
   int first_tile_ = 0;
   int first_row_ = 0;

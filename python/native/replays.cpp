@@ -28,7 +28,7 @@ struct Exchange {
 
 nb::str interned(const char* text) { return nb::steal<nb::str>(PyUnicode_InternFromString(text)); }
 
-// Takes over the result of a call of Python's C API.
+// Steals the reference that a Python C API call returned, and tests its truth.
 bool is_true(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
   return PyObject_IsTrue(nb::steal(result).ptr()) == 1;
@@ -72,7 +72,7 @@ class Replays {
               nb::borrow(new_workspace), nb::make_tuple(call, kept)});
   }
 
-  // The result, or None if no such call is remembered.
+  // Returns the result, or None if no such call is remembered.
   nb::object run(nb::handle a, nb::handle b, nb::handle c, nb::handle offsets,
                  const nb::dict& options) const {
     const Arguments arguments = read(a, b, c, offsets, options);
@@ -109,7 +109,8 @@ class Replays {
     return out;
   }
 
-  // None also if the call must go through PyTorch's dispatcher, for something there to see it.
+  // Also returns None if a tracer, mode or profiler needs the call to go through PyTorch's
+  // dispatcher.
   nb::object run_unless_watched(nb::handle a, nb::handle b, nb::handle c, nb::handle offsets,
                                 const nb::dict& options) const {
     for (const nb::handle is_active : watchers_) {
@@ -257,13 +258,14 @@ class Replays {
     return value.type().is(tensor_) || value.type().is(parameter_);
   }
 
-  // Through the type's descriptor, which spares the search for the name.
+  // Calls the type's descriptor directly, which saves the attribute look-up.
   bool requires_grad(nb::handle tensor) const {
     PyObject* const property = requires_grad_.ptr();
     return is_true(Py_TYPE(property)->tp_descr_get(property, tensor.ptr(), nullptr));
   }
 
-  // Of a new tensor. None if its allocator has followed the current device to another GPU.
+  // The address of a new tensor, or nothing if it was allocated on a different GPU from the
+  // operands.
   std::optional<void*> address_on(const Arguments& arguments, nb::handle allocated) const {
     Tensor tensor;
     if (exchange_.view(allocated.ptr(), &tensor) != 0) throw nb::python_error();

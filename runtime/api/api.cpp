@@ -1,4 +1,4 @@
-// The C API: no exception passes this file.
+// The C API. No exception escapes from this file.
 #include <cstring>
 #include <utility>
 

@@ -37,7 +37,7 @@ bool is_aligned(const Matrix& matrix, i64 stride) {
   return (reinterpret_cast<std::intptr_t>(matrix.data) | stride | matrix.batch_stride) % 16 == 0;
 }
 
-// D' = B' A'. A and B are both seen as [rows, K], so they only change places.
+// D' = B' A'. A and B are both viewed as [rows, K], so they are only swapped.
 void transpose(Problem& problem) {
   std::swap(problem.m, problem.n);
   std::swap(problem.operands[kA], problem.operands[kB]);
@@ -149,7 +149,7 @@ void Call::note_scaling(Scaling given) {
   if (scaling == Scaling::mx) block_shifts[kA] = block_shifts[kB] = 0;
 }
 
-// Of an operand other than A and B.
+// Checks and records the type of an operand other than A and B.
 void Call::note_type(Operand operand, gemmsmith_dtype dtype, const Table& table) {
   const char* const name = kNames[operand];
   const bool is_mx = operand <= kBlocksB && dtype == GEMMSMITH_E8M0;
@@ -189,7 +189,7 @@ Problem Call::convert(const gemmsmith_problem& given, const gemmsmith_problem& f
   Problem problem{static_cast<int>(m), static_cast<int>(n), 0, {}};
   Matrix* const operands = problem.operands;
   const auto take = [&](Operand operand, const gemmsmith_array& array) {
-    // With no group, an operand that has a part for each has no element.
+    // A per-group operand is empty when there are no groups.
     if (array.data == nullptr || (groups == 0 && array.batch_stride != 0)) return;
     note_type(operand, array.dtype, table);
     operands[operand] = to_matrix(array, kNames[operand]);

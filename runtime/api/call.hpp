@@ -13,7 +13,8 @@
 
 namespace gemmsmith {
 
-// What wide loads can make of A or B, in every problem of the call. Indexed by "K is contiguous".
+// Whether A or B suits vector loads in every problem of the call. The arrays are indexed by "K is
+// contiguous".
 struct InputTraits {
   bool aligned[2] = {true, true};
   bool whole_chunks[2] = {true, true};  // the contiguous extent is a multiple of 16 bytes
@@ -21,7 +22,7 @@ struct InputTraits {
   i64 batch_stride = 0;
 };
 
-// All that the caller gives.
+// Every operand that the caller supplies.
 constexpr auto kGivenOperands = [] {
   std::array<Operand, kPartial> all{};
   for (size_t i = 0; i < all.size(); ++i) all[i] = static_cast<Operand>(i);
@@ -59,7 +60,7 @@ class Call {
   const CustomEpilogue* custom = nullptr;
   Scaling scaling = Scaling::none;
   int block_shifts[2] = {};
-  int half_alignment = kScaleBlock;  // the largest power of two up to this that divides each n / 2
+  int half_alignment = kScaleBlock;  // the largest power of two up to 128 that divides each n / 2
   bool writes = false;               // some problem has an output
   bool multiplies = false;
   bool adjacent_scales = true;  // the MX scales of each row are contiguous
@@ -68,7 +69,7 @@ class Call {
   bool atomic;
   int max_compute_units;
   std::string_view kernel;  // empty unless the caller has chosen one
-  int width = 0;            // likewise
+  int width = 0;            // 0 unless the caller has chosen one
 
  private:
   void read_epilogue(const gemmsmith_call& call, const Library& library);

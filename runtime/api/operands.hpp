@@ -20,7 +20,7 @@ constexpr bool is_fp8(Element element) {
 
 // Errors begin with the operand's `name`.
 Element element_of(gemmsmith_dtype dtype, const char* name);
-// One that the architecture has.
+// Like `element_of`, but also requires that the architecture supports the type.
 Element native_element(gemmsmith_dtype dtype, const char* name, const Table& table);
 void check_pointer(const void* data, int size, i64 stride, i64 batch_stride, const char* name);
 Matrix to_matrix(const gemmsmith_matrix& matrix, i64 rows, i64 columns, i64 batch,

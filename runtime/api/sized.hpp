@@ -23,7 +23,7 @@ inline void check_size(size_t size, size_t least, const char* name) {
           "program older than version 0.3 again");
 }
 
-// Fields that the caller's header lacks are 0. Those that ours lacks must be.
+// Fields that the caller's header lacks read as 0. Fields that our header lacks must be 0.
 template <class T>
 T read_sized(const void* array, size_t index, size_t size, const char* name) {
   const char* const bytes = static_cast<const char*>(array) + index * size;

@@ -16,7 +16,7 @@ struct Submission {
   const Call& call;
   std::span<char> workspace;
   void* stream;
-  bool starts_early = true;  // where the GPU can; see dependent_launch_wait
+  bool starts_early = true;  // allow a dependent launch; see dependent_launch_wait
 };
 
 class Backend {
@@ -28,7 +28,7 @@ class Backend {
   virtual std::string description() const { return "the " + architecture() + " simulator"; }
 
   virtual int compute_units(const Table& table) const = 0;
-  // A partitioned GPU has fewer dies, of the same size.
+  // A partitioned GPU has fewer XCDs, each of the same size.
   virtual int xcds(const Table& table) const {
     return std::clamp(compute_units(table) * table.xcds / table.compute_units, 1, table.xcds);
   }

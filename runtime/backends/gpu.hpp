@@ -74,7 +74,7 @@ class GpuBackend : public Backend {
   VendorFunction<int()> synchronize_;
   std::shared_mutex mutex_;
   Modules loaded_;
-  std::atomic<const Modules::value_type*> latest_ = nullptr;  // a call asks twice; spares the lock
+  std::atomic<const Modules::value_type*> latest_ = nullptr;  // a repeat look-up skips the lock
 };
 
 // Each returns null if the vendor's library is absent, and throws if it has no such device.

@@ -45,7 +45,7 @@ class HipBackend final : public GpuBackend {
     if (table.xcds == 1) return 1;
     // An older HIP would keep the error of an unknown attribute for the program's next check.
     if (version() >= 7 * kMajor) return std::max(attribute(hip::kNumberOfXccs), 1);
-    // An MI308X has at most 20 compute units on a die, where its siblings have 38.
+    // An MI308X has at most 20 compute units on an XCD, where its siblings have 38.
     if (architecture_ == "gfx942" && compute_units_ % 38 != 0) {
       return std::min<int>(divide_up(compute_units_, 20), table.xcds);
     }
@@ -68,8 +68,8 @@ class HipBackend final : public GpuBackend {
            submission.stream, &arguments, nullptr);
   }
 
-  // Only what atomics will add to is cleared. Before gfx942 and gfx12, a float atomic is silently
-  // dropped unless its memory is coarse-grained.
+  // Only memory that atomics will add to is cleared, so it is checked here: before gfx942 and
+  // gfx12, a float atomic is silently dropped unless its memory is coarse-grained.
   void clear(const Submission& submission, std::span<char> memory) override {
     if (architecture_.starts_with("gfx90") || architecture_.starts_with("gfx11")) {
       hip::PointerAttributes pointer{};
@@ -124,8 +124,8 @@ class HipBackend final : public GpuBackend {
     if (capacity_.lds_bytes == capacity_.lds_bytes_per_block) {
       return occupancy(function, kernel, 0);  // LDS is static
     }
-    // On a WGP, HIP before rocm-systems pull request 9571 divides the LDS that one block may have,
-    // which is half of what there is.
+    // On a WGP, HIP before rocm-systems pull request 9571 computes occupancy from the LDS limit of
+    // one block, which is only half of the WGP's LDS.
     constexpr int kSimds = 4;
     constexpr int kLdsGranule = 1024;
     const auto allocated = [&](int which, int granule) {

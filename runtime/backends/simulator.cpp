@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::align_val_t kAlignment{256};
 
-// Exactly what the caller handed over, and nothing else.
+// A kernel may touch only the memory that the caller passed in.
 std::vector<Region> regions_of(const Submission& submission) {
   const Call& call = submission.call;
   std::vector<Region> regions{{submission.workspace.data(),

@@ -14,7 +14,7 @@
 
 namespace gemmsmith {
 
-// The name and the type of one of its functions.
+// The name and the type of a function in a vendor's library.
 template <class Signature>
 struct Symbol {
   const char* name;
@@ -22,8 +22,8 @@ struct Symbol {
 
 class VendorLibrary {
  public:
-  // The copy that the process has already, of any version and from any folder. Of several, the one
-  // that calls of `symbol` bind to: PyTorch makes its own copy global.
+  // Finds a copy that the process has already loaded, of any version and from any folder. If there
+  // are several, it takes the one that `symbol` binds to, since PyTorch makes its own copy global.
   static VendorLibrary loaded(std::string_view stem, const char* symbol) {
     std::vector<std::string> paths;
     if (Dl_info global{}; dladdr(dlsym(RTLD_DEFAULT, symbol), &global) != 0) {
@@ -43,7 +43,7 @@ class VendorLibrary {
     return VendorLibrary(nullptr);
   }
 
-  // The first of these that loads. Throws if there is one, but none loads.
+  // Loads the first of `names` that it can. Throws if a file exists but none loads.
   static VendorLibrary load(std::span<const std::string> names) {
     std::string cause;
     for (const std::string& name : names) {

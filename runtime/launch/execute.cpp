@@ -144,7 +144,8 @@ class Execution {
       needed[operand] = divide_up(packed.bytes(), i64{16} * kPackRows * packer.threads);
     }
     const i64 total = needed[kA] + needed[kB];
-    // Each job's share is rounded up, and one block too many would double the time.
+    // Leave one block spare: each job's share is rounded up, and a second wave would double the
+    // time.
     const i64 grid = std::clamp<i64>(resident(packer) - 1, 1, total);
     pack.first_job_blocks = divide_up(needed[kA] * grid, total);
     backend_.launch(submission_, packer,
@@ -157,12 +158,12 @@ class Execution {
                      {base_ + layout_.partials, static_cast<size_t>(layout_.split_stride)});
     }
     arguments_.epilogue.plain &= kernel.output == call_.output();
-    // The tiles that one die works on together should cover a square.
+    // The tiles that one XCD works on together should cover a square.
     const double side = std::sqrt(1.0 * grid / arguments_.xcds * kernel.tile[0] * plan_.width);
     arguments_.tile_group =
         std::max(1, static_cast<int>(std::lround(side / (kernel.tile[0] * kernel.cluster[0]))));
     if (kernel.loader != Loader::tma) {
-      // Small blocks that start early crowd onto the first compute units to fall free.
+      // With a dependent launch, small blocks crowd onto the first compute units that become free.
       constexpr double kShort = 18000;
       Submission submission = submission_;
       submission.starts_early = plan_.cycles < kShort || grid >= resident(kernel);

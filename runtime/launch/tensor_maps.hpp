@@ -1,4 +1,4 @@
-// Describes a call's matrices to Hopper's copy engine, as sm90/tma.hpp expects them.
+// Builds the TMA tensor maps of a call's matrices, as sm90/tma.hpp expects them.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +7,8 @@
 
 namespace gemmsmith {
 
-// For tiles of `rows` rows that are not all loaded, or narrower than the kernel's own.
+// Sizes the stages for the rows and width that this call loads, so that smaller tiles get more
+// stages.
 inline RingShape ring_shape(const Kernel& kernel, i64 rows, int width) {
   constexpr int kRowBytes = 128;
   const i64 unit = kernel.k_major[kA] ? kStripRows : 64;
@@ -54,7 +55,8 @@ inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel, 
     const i64 short_rows = (operand == kA ? problem.m : problem.n / gated_parts) % rows;
     const bool ragged = operand == kA && arguments.grouping == Grouping::ragged_m;
     if (k_major && (ragged || short_rows > 0)) {
-      // A second sharer's box must start at a multiple of 8 rows, where the swizzle repeats.
+      // In a multicast, the second block's box must start at a multiple of 8 rows, where the
+      // swizzle repeats.
       const i64 slice = sharers == 1 ? short_rows : round_up(divide_up(short_rows, sharers), 8);
       tensors.edge_rows[operand] = ragged ? kStripRows : static_cast<int>(slice);
       tensors.edges[operand] = map(operand, true, 128, tensors.edge_rows[operand]);
@@ -62,7 +64,7 @@ inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel, 
   }
   const int size = size_of(epilogue.types[kD]);
   const int box_bytes = std::min(kernel.box_columns * size, kMaxBoxBytes);
-  // Other than plain boxes are evaluated in f32, which does not hold every int32.
+  // The TMA store path evaluates the epilogue in f32, which does not hold every int32.
   const bool is_exact = epilogue.plain || std::ranges::count(epilogue.types, Type::i32) == 0;
   const Matrix& d = problem.operands[kD];
   tensors.stores_boxes = box_bytes >= kMinBoxBytes && epilogue.aligned && is_exact &&
@@ -72,8 +74,9 @@ inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel, 
   return tensors;
 }
 
-// `fills_gpu` says that a grid like this one leaves no room for the next until it ends. Blocks then
-// start while the memory is idle, and fetch the first of what few other blocks read.
+// Sets the L2 eviction and prefetch hints. `fills_gpu` means that such a grid leaves no room for
+// the next until it ends. Blocks then start while memory is idle, and prefetch the first K tiles of
+// operands that few other blocks read.
 inline void advise_cache(TensorArguments& tensors, const Kernel& kernel, bool fills_gpu) {
   constexpr double kCachedBytes = 16 << 20;  // a larger output would push the inputs out of the L2
   constexpr int kPrefetchedRows = 384;

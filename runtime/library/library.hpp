@@ -24,7 +24,7 @@ class Library {
   const Kernel& reducer(bool grouped, Element accumulator, const CustomEpilogue* epilogue) const;
   const Kernel& packer(Element input) const;
   const Kernel& uploader() const;
-  // By its name, or by its whole definition.
+  // Finds a custom epilogue by its name or by its whole definition.
   const CustomEpilogue& epilogue(std::string_view name) const;
 
   // The command that builds this library in full.

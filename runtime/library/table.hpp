@@ -13,7 +13,7 @@ enum class Role : u8 { gemm, reduce, pack, upload };
 enum class Element : u8 { f16, bf16, f32, i32, i8, fp8, bf8, fp4, e8m0 };  // an fp4 is a pair
 enum class Fp8 : u8 { none, ocp, fnuz };
 enum class Loader : u8 { scalar, vector, tma };
-enum class Scaling : u8 { none, blocks, mx };  // that the main loop applies
+enum class Scaling : u8 { none, blocks, mx };  // the scales that the main loop applies
 
 struct CustomEpilogue {
   const char* name;
@@ -49,15 +49,15 @@ struct Kernel {
   Loader loader = Loader::scalar;
   bool k_major[2] = {true, true};
   int cluster[2] = {1, 1};
-  int box_columns = 0;  // the most in a box that the copy engine stores
-  int teams = 1;        // with two, one tile's epilogue hides behind the next one's main loop
+  int box_columns = 0;  // the maximum width of a TMA store box
+  int teams = 1;        // 2 for ping-pong consumers, which overlap epilogues with main loops
   int width_step = 0;   // a call may narrow the tile to any multiple of this
   int ring_bytes = 0;
   int lds_bytes = 0;
   int accumulator_registers = 0;
   int stages = 1;
   int blocks_per_cu = 1;    // an estimate, for the cost model
-  int tile_cycles = 0;      // likewise: one K tile on a busy compute unit
+  int tile_cycles = 0;      // an estimate of one K tile's time on a busy compute unit
   bool tuned_only = false;  // built for a tuned entry, so it must change no other problem's kernel
 };
 

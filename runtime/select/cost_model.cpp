@@ -126,7 +126,7 @@ double CostModel::tiles(const Kernel& kernel, const Tiling& tiling, int width) c
   return tiling.tile_rows * kernel.cluster[1] * fast_ceil(n_ / (width * kernel.cluster[1]));
 }
 
-// The narrowest that covers N with no more than so many tiles.
+// The narrowest tile width that covers N in at most `tile_columns` tiles.
 int CostModel::width_for(const Kernel& kernel, double tile_columns) const {
   const int clusters =
       std::max(1, static_cast<int>(std::min(tile_columns, n_)) / kernel.cluster[1]);
@@ -143,7 +143,7 @@ CostModel::KTile CostModel::k_tile(const Kernel& kernel, const Tiling& tiling, i
     const double load =
         a + std::min(columns, n_) * tiling.fetch_factors[kB] +
         (loads_scalars ? kScalarIssue * (kernel.tile[0] + columns) * kernel.tile[2] : 0);
-    // Matrix instructions leave a wave the time to load; FMAs and gathers take all its turns.
+    // Loads can issue during matrix instructions, but FMAs and scalar loads take every issue slot.
     const bool is_busy = loads_scalars || kernel.a == Element::f32;
     const double shared = overlapped(is_busy ? 1 : kStagedOverlap, matrix, load);
     const double idle = std::max(1.0, (is_busy ? kAloneIssue : 1) * kSimds / waves(kernel));
@@ -196,7 +196,8 @@ double CostModel::gemm_cycles(const Kernel& kernel, const Tiling& tiling, int wi
   const double epilogue =
       tiling.epilogue_cycles * (uses_tma ? 64 * fast_ceil(columns / 64 - 0.1) : columns) +
       (uses_tma ? kTmaTile : kStagedTile);
-  // Blocks and teams hide each other's waits and epilogues, though teams take turns at the loop.
+  // Blocks and ping-pong consumers hide each other's waits and epilogues, though only one consumer
+  // runs its main loop at a time.
   const double blocks = std::min<double>(rounds, kernel.blocks_per_cu);
   const double together = std::min<double>(rounds, kernel.blocks_per_cu * kernel.teams);
   const double tile = overlapped(kTileOverlap, (k_tiles * step.own + store + epilogue) / together,
@@ -284,7 +285,7 @@ void CostModel::complete(Plan& plan, int split_k, int tile_width) const {
     plan.width = width;
     plan.splits = splits;
   };
-  // The splits worth trying just fill the compute units a whole number of times, or half of them.
+  // Try only the splits that just fill half of the compute units, or all of them 1, 2 or 4 times.
   const auto weigh_splits = [&](int width) {
     if (!plan.reduces() || split_k != 0) return weigh(width, std::max(split_k, 1));
     const double filling = compute_units_ / this->tiles(kernel, tiles, width);
@@ -297,7 +298,7 @@ void CostModel::complete(Plan& plan, int split_k, int tile_width) const {
   const int widest = tile_width ? tile_width : kernel.tile[1];
   weigh_splits(widest);
   if (tile_width == 0 && kernel.width_step < widest) {
-    // So do the widths, and one that keeps whole cache lines.
+    // Likewise try the widths that fill the compute units, and one that keeps whole cache lines.
     const double fewest = this->tiles(kernel, tiles, widest);
     const double in_a_wave = compute_units_ / tiles.tile_rows;
     const double columns =
@@ -310,7 +311,7 @@ void CostModel::complete(Plan& plan, int split_k, int tile_width) const {
     if (next < filling) weigh_splits(next);
   }
   plan.cycles += pack_cycles(plan);
-  // A cluster would have to share its tickets, and clearing the counter takes a launch.
+  // A cluster would have to share its dynamic tile index, and clearing the counter takes a launch.
   constexpr double kLongEnough = 150000;
   plan.dynamic_tiles =
       kernel.loader == Loader::tma && kernel.cluster[0] * kernel.cluster[1] == 1 &&

@@ -9,21 +9,23 @@ class CostModel {
  public:
   CostModel(const Call& call, const Table& table, int compute_units);
 
-  // Fills in the plan's cycles, tickets, splits and width; 0 for either asks for the best.
+  // Fills in the plan's cycles, splits, width and `dynamic_tiles`. A `split_k` or `tile_width` of 0
+  // asks for the best.
   void complete(Plan& plan, int split_k, int tile_width) const;
-  // Quickly, fewer cycles than `complete` can find.
+  // A quick lower bound on the plan's cycles, used to skip candidates.
   double floor(const Plan& plan) const;
 
-  // Whether copying an input that needs no copy might pay: it is far smaller than the other.
+  // Whether an input is so much smaller than the other that an optional packing pass might pay.
   bool is_cheap_to_pack(Operand operand) const;
 
   // For a plain or batched call: the share of the time in which compute units have tiles.
   double utilisation(const Plan& plan) const;
-  // The cut that leaves the most tiles in whole waves. It starts at 0 if there is none.
+  // Splits the output so that the most tiles run in full waves. The tail starts at 0 if no split
+  // does.
   Tail whole_waves(const Plan& plan) const;
 
  private:
-  // What the time of one kernel's tiles depends on, whatever their width.
+  // The inputs to a kernel's tile time that do not depend on the tile width.
   struct Tiling {
     double tile_rows;  // of all groups
     double rows;       // in a tile, on average
@@ -31,13 +33,13 @@ class CostModel {
     double matrix_cycles;     // for each column of a K tile
     double busy_rows;         // that the tensor cores work on
     double a_lines;           // of A that a block loads for a K tile
-    double fetch_factors[2];  // on the cost of a line
-    // For each column of a tile: a lane's own time, and that of what its compute unit shares.
+    double fetch_factors[2];  // multipliers on the cost of fetching a line of A and of B
+    // For each column of a tile: the cycles in a lane, and on the compute unit's shared store path.
     double epilogue_cycles, store_cycles;
   };
 
-  // The cycles of a K tile: on what the blocks of a compute unit share, as one block sees them, and
-  // at the power limit.
+  // The cycles of a K tile: on the resources that a compute unit's blocks share, as the latency of
+  // one block, and at the power limit.
   struct KTile {
     double shared, own, energy;
   };
@@ -64,7 +66,7 @@ class CostModel {
   double groups_, m_ = 0, n_ = 0, k_ = 0;
   double input_bytes_[2] = {};
   double read_cycles_ = 0, write_cycles_ = 0;
-  int halvings_[2] = {};  // of the alignment of an input's rows, below a cache line's
+  int halvings_[2] = {};  // how often 128 bytes must be halved to reach each input's row alignment
 };
 
 }  // namespace gemmsmith

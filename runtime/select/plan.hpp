@@ -5,8 +5,8 @@
 
 namespace gemmsmith {
 
-// Where the tiles that would leave the GPU's last wave partly empty begin, and what takes them
-// instead: smaller tiles, or split-K. Unlike stream-K, this needs no flags and no fixed grid.
+// The tiles that would leave the GPU's last wave partly empty, and the kernel that takes them
+// instead, with smaller tiles or split-K. Unlike stream-K, this needs no flags and no fixed grid.
 struct Tail {
   Axis axis = Axis::rows;
   int start = 0;
@@ -40,7 +40,7 @@ struct Plan {
                        : *this;
   }
   bool reduces() const { return kernel == nullptr || kernel->memory_op != MemoryOp::store; }
-  // Slices of the workspace that hold sums.
+  // The number of workspace slices that hold partial sums.
   int partials() const {
     if (kernel == nullptr || kernel->memory_op == MemoryOp::store) return 0;
     return kernel->memory_op == MemoryOp::atomic ? 1 : splits;

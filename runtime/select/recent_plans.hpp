@@ -12,7 +12,8 @@ inline Plan recent_plan(const Library& library, const Call& call, int compute_un
   if (call.grouping == Grouping::list || !call.kernel.empty()) {
     return best_plan(library, call, compute_units, has_workspace);
   }
-  // All of the call but its scalars and addresses. Tables stay loaded, so theirs can name them.
+  // The key is all of the call but its scalars and addresses. Tables stay loaded, so an address
+  // identifies one.
   constexpr int kScalars = 19;
   using Key = std::array<i64, kScalars + 4 * kOperands>;
   const Problem& problem = call.problems()[0];

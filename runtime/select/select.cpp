@@ -39,7 +39,8 @@ bool can_pack(const Call& call, const Kernel& kernel, Operand operand) {
              kMaxBytes;
 }
 
-// Only the general kernel takes any block scales, and halves of B that start anywhere.
+// Only the general kernel takes every layout of block scales, and a gated B whose second half
+// starts at any row.
 bool fuses(const Call& call, const Kernel& kernel) {
   if (kernel.scaling != call.scaling) return false;
   if (kernel.memory_op == MemoryOp::store && kernel.epilogue != call.custom) return false;
@@ -68,7 +69,7 @@ bool suits(const Call& call, const Kernel& kernel, bool has_workspace) {
          (call.split_k != 1 && call.atomic == (kernel.memory_op == MemoryOp::atomic));
 }
 
-// The entry that was measured for just this call, unless the caller has chosen for itself.
+// The tuned entry for exactly this call, unless the caller's options override it.
 const Tuned* tuned_entry(const Table& table, const Call& call, int compute_units) {
   const bool swiglu = call.custom && std::string_view(call.custom->name) == "swiglu";
   if (call.split_k != 0 || call.width != 0 || call.atomic || (call.custom && !swiglu))
@@ -95,7 +96,7 @@ const Tuned* tuned_entry(const Table& table, const Call& call, int compute_units
   return found == entries.end() ? nullptr : &*found;
 }
 
-// Unless it must visit `all`, it passes over kernels that cannot beat one that it has seen.
+// Unless `all` is set, it skips kernels that cannot beat one that it has already visited.
 template <class Visit>
 void for_each_plan(const Library& library, const Call& call, int compute_units, bool has_workspace,
                    bool all, Visit visit) {
@@ -104,7 +105,8 @@ void for_each_plan(const Library& library, const Call& call, int compute_units, 
       library.gemms(call.grouping != Grouping::batch, call.elements[kA], call.elements[kB]);
   const CostModel model(call, library.table(), compute_units);
 
-  // Packing into another layout is weighed only if no wide load can take the operand as it is.
+  // Packing into another layout is considered only if no kernel can vector-load the operand in
+  // place.
   bool may_pack[2] = {};
   for (const Operand operand : {kA, kB}) {
     const auto takes = [&](const Kernel* kernel) {
@@ -142,7 +144,7 @@ bool is_better(const Plan& a, const Plan& b) {
 
 bool packs(const Plan& plan) { return plan.packs[kA] || plan.packs[kB]; }
 
-// `main` for the whole waves of tiles, and the best kernel for the rest.
+// Uses `main` for the full waves of tiles, and the best kernel for the rest.
 std::optional<Plan> with_tail(const Library& library, const Call& call, int compute_units,
                               bool has_workspace, Plan main) {
   Tail tail = CostModel(call, library.table(), compute_units).whole_waves(main);
@@ -160,7 +162,7 @@ std::optional<Plan> with_tail(const Library& library, const Call& call, int comp
   return main;
 }
 
-// Also visits a plan with a tail, if it beats them all.
+// Visits the candidate plans and returns the best. A plan with a tail is visited only if it wins.
 template <class Visit>
 Plan search(const Library& library, const Call& call, int compute_units, bool has_workspace,
             bool all, Visit visit) {

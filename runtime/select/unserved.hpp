@@ -6,7 +6,8 @@
 
 namespace gemmsmith {
 
-// What the library's own command lacks. Filters add up, but a first one would drop other kernels.
+// The options to add to the library's build command. Filters accumulate, but adding the first of a
+// kind would drop other kernels.
 inline std::string missing_options(const Library& library, const Call& call) {
   const std::string own = std::string(" ") + library.table().options;
   const auto has = [&](const char* option) { return own.find(option) != std::string::npos; };

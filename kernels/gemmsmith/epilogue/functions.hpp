@@ -1,4 +1,4 @@
-// The functions of activations and custom epilogues. Each keeps a NaN.
+// The functions of activations and custom epilogues. Each propagates NaN.
 #pragma once
 
 #include "gemmsmith/base.hpp"

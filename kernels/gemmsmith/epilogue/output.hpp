@@ -1,5 +1,6 @@
-// What becomes of a tile's sums. The memory operation is a template argument: choosing it at run
-// time keeps every variant's values live at once, and sends a large tile to scratch.
+// Applies the epilogue to a tile's accumulators and writes them. The memory operation is a template
+// argument: a run-time choice keeps every variant's values live at once, and makes a large tile
+// spill.
 #pragma once
 
 #include "gemmsmith/epilogue/functions.hpp"
@@ -8,7 +9,7 @@
 
 namespace gemmsmith {
 
-// Integer sums are finished in double, which holds them exactly.
+// The epilogue of int32 accumulators runs in double, which holds them exactly.
 template <class Accumulator>
 struct RealFor {
   using type = Accumulator;
@@ -18,13 +19,13 @@ struct RealFor<int> {
   using type = double;
 };
 
-// The formula of most kernels: the activation that the call names. A generated one has a function
-// `of`, whose arguments are one value from each half of the columns, and then its inputs.
+// The default formula applies the activation that the call names. A generated formula has a
+// function `of`, which takes one value for each gated part and then the custom inputs.
 struct Activations {
   static constexpr int kGatedParts = 1, kInputs = 0;
 };
 
-// `Out` is the type that plain calls store; any other goes through `conclude`.
+// `Out` is the type that plain calls store; other calls go through `conclude`.
 template <class Accumulator, Type Out, MemoryOp Op, class Scheduler, class Formula = Activations>
 class Output {
   static constexpr int kArguments = Formula::kGatedParts + Formula::kInputs;
@@ -34,7 +35,7 @@ class Output {
   static constexpr Type kType = Out;
   static constexpr int kGatedParts = Formula::kGatedParts;
   static constexpr bool kFinishes = Op == MemoryOp::store;
-  // In `finish`, as registers allow.
+  // How many runs `finish` can take at once without running out of registers.
   static constexpr int kRunsAtOnce = max(
       16 / sizeof(typename RealFor<Accumulator>::type) >> (kArguments > 1) >> (kArguments > 3), 1);
 
@@ -89,7 +90,7 @@ class Output {
     }
   }
 
-  // Evaluates and stores a patch. `sum` gives its sums by half, row and column.
+  // Evaluates and stores a patch. `sum` gives its accumulators by gated part, row and column.
   template <int Rows, int N, class Accumulators>
   GS_DEVICE void finish(const Patch<Rows, N>& patch, const Accumulators& sum) const {
     typename RealFor<Accumulator>::type values[kGatedParts][Rows][N];
@@ -102,15 +103,15 @@ class Output {
     patch.write(type(), target_, values[0]);
   }
 
-  // From the sums, leaves alpha * scale_a * scale_b * sum + beta * C + bias. A whole patch goes
-  // through each step, so that its loads are in flight together.
+  // Computes alpha * scale_a * scale_b * accumulator + beta * C + bias in place. Each step covers
+  // the whole patch, so that its loads are in flight together.
   template <class Patch, class Real, int Rows, int Columns>
   GS_DEVICE void apply_terms(const Patch& patch, Real (&values)[kGatedParts][Rows][Columns]) const {
     GS_UNROLL
     for (int half = 0; half < kGatedParts; ++half) apply_terms(patch, half, values[half]);
   }
 
-  // From that, leaves the result in the first half.
+  // Applies the activation or formula, then scale_d. The result is left in the first gated part.
   template <class Patch, class Real, int Rows, int Columns>
   GS_DEVICE void conclude(const Patch& patch, Real (&values)[kGatedParts][Rows][Columns]) const {
     const auto change = [&](const auto& function) {
@@ -131,7 +132,7 @@ class Output {
     change([&](Real x) { return multiplies_zeros || x != 0 ? x * factor : x; });
   }
 
-  // All that a plain call does to a sum; 1 in any other.
+  // The scalar by which a plain call multiplies its accumulators; 1 for any other call.
   GS_DEVICE float factor() const { return factor_; }
 
   // Calls `visit` with each matrix that the epilogue reads, from the tile's corner.
@@ -148,7 +149,7 @@ class Output {
 
  private:
   GS_DEVICE bool has(int operand) const { return (epilogue_.present >> operand & 1) != 0; }
-  // An empty product stays 0 under any scale: that of an idle expert is often NaN or infinite.
+  // An empty product must stay 0, although an idle expert's scale is often NaN or infinite.
   GS_DEVICE bool has_product() const { return scheduler_.has_product(work); }
 
   GS_DEVICE Matrix at_tile(const Matrix& matrix, int half = 0) const {
@@ -181,7 +182,7 @@ class Output {
     };
     with_input(kScaleA, half, into_factors);
     with_input(kScaleB, half, [&](const Matrix& matrix) {
-      // For one column, clang would merge the two ways into a store through a pointer to scratch.
+      // With one column, clang would merge both branches into a store through a pointer to scratch.
       if (Columns == 1 || matrix.column_stride == 0) return into_factors(matrix);
       patch.template read_columns<Real>(Type::f32, matrix,
                                         [&](int i, int j, Real y) { x[i][j] *= y; });

@@ -1,4 +1,5 @@
-// The elements of a tile that one lane finishes together, and how they are read and written.
+// The elements of a tile that one lane takes through the epilogue together, and their loads and
+// stores.
 #pragma once
 
 #include "gemmsmith/epilogue/convert.hpp"
@@ -16,13 +17,13 @@ struct Patch {
   int row, column, step, row_end, column_end;
 
   GS_DEVICE bool has(int i) const { return row + i * step < row_end; }
-  // An absent row reads the first one again.
+  // A row past the edge maps to the first row, so that loads need no mask.
   GS_DEVICE char* in(const Matrix& matrix, int i) const {
     return address(matrix, row, column) + (has(i) ? i * step * matrix.row_stride : 0);
   }
 
-  // Each of these calls `use` with every row, column and element of a matrix: one that has a value
-  // for each row, one that has a value for each column, and any other.
+  // These call `use` with the row, column and value of each element. They take a matrix with one
+  // value per row, one with one value per column, and a general one.
   template <class Real, class Use>
   GS_DEVICE void read_rows(Type type, const Matrix& matrix, const Use& use) const {
     Real values[Rows];
@@ -42,8 +43,8 @@ struct Patch {
     load<Real, Rows, Runs, N>(type, matrix, use);
   }
 
-  // Calls `visit` with each stretch of `Count` runs that begins inside the tile: with the index of
-  // its first column, and with itself as a patch.
+  // Splits the patch into sub-patches of `Count` runs. Calls `visit` with the first column index
+  // and the sub-patch, for each that begins inside the tile.
   template <int Count, class Visit>
   GS_DEVICE void for_each_stretch(const Visit& visit) const {
     GS_UNROLL
@@ -82,7 +83,7 @@ struct Patch {
     }
   }
 
-  // A batch of loads is in flight together.
+  // Loads are issued in batches, so that their latencies overlap.
   template <class Bits, int R, int Count, int Run, class Use, class Decode>
   GS_DEVICE void load_as(const Matrix& matrix, const Use& use, const Decode& decode) const {
     constexpr int kBatch = clamp(BatchBytes / (R * Run * sizeof(Bits)), 1, Count);

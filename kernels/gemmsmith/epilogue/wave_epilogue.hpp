@@ -1,13 +1,13 @@
-// Moves a wave's sums from registers to an Output: directly, or shuffled through LDS.
+// Moves a wave's accumulators to an Output, either directly or shuffled through LDS.
 #pragma once
 
 #include "gemmsmith/epilogue/output.hpp"
 
 namespace gemmsmith {
 
-// A wave holds FragmentsM x FragmentsN fragments of `Mma`, with rows `RowStep` apart.
-// `Staging` is the wave's own LDS tile, one fragment high, through which they pass in turn. With
-// two `GatedParts`, a row of fragments is gates and then their partners, and so is each pass.
+// A wave holds FragmentsM x FragmentsN fragments of `Mma`, with rows `RowStep` apart. They pass
+// through `Staging`, the wave's own LDS tile, which is one fragment high. In a gated kernel, a row
+// of fragments holds the gates and then the values that they gate, and so does each pass.
 template <class Mma, int FragmentsM, int FragmentsN, int RowStep, class Staging, int GatedParts = 1>
 class WaveEpilogue {
   using Accumulator = typename Mma::Accumulator;
@@ -55,8 +55,9 @@ class WaveEpilogue {
     }
   }
 
-  // The loop over passes stays rolled, so that the code for edges and options exists once. A
-  // pipeline that seldom comes here asks for the `Compact` code and registers.
+  // The loop over passes stays rolled, so that the code for edges and options exists once.
+  // `Compact` trades speed for less code and fewer registers, for pipelines that seldom take this
+  // path.
   template <bool Compact = false, class Out>
   GS_DEVICE void shuffled(const Out& output, const Accumulators& acc) const {
     constexpr int kVector = kChunkBytes / size_of(Out::kType);
@@ -125,7 +126,7 @@ class WaveEpilogue {
     return bit_cast<Vec<Accumulator, N>>(parts);
   }
 
-  // Lanes take runs of N along the rows of the staged pass, a batch of rows at a time.
+  // Lanes take runs of N along the rows of the staging tile, a batch of rows at a time.
   template <int N, bool Plain, int MaxRuns, class Out>
   GS_DEVICE void drain(const Out& output, int row, int column) const {
     constexpr int kRowLanes = min(kPassColumns / N, kWaveSize);

@@ -29,12 +29,12 @@ struct LdsTile {
     return base + swizzled(offset) + (step & ~kWithinPeriod);
   }
 
-  // It is its own inverse.
+  // The swizzle is its own inverse.
   GS_DEVICE static u32 swizzled(u32 offset) { return (offset ^ ... ^ Swizzle::of(offset)); }
 };
 
-// For where a swizzle will not do: the tensor data mover can only pad. A gap after each band of
-// rows parts those that one read takes from two bands, if no padding can.
+// A padded tile, for the tensor data mover, which cannot swizzle. Where row padding cannot keep a
+// read that spans two bands of `BandRows` rows free of conflicts, `Gap` bytes follow each band.
 template <int Rows, int RowBytes, int Padding, int BandRows = Rows, int Gap = 0>
 struct PaddedTile {
   static constexpr int kRows = Rows;
@@ -52,8 +52,8 @@ struct PaddedTile {
   }
 };
 
-// Shows a tile that is `Stored` with one row for each k as if its rows ran along K. Sixteen lanes
-// read a block together: each points at (LaneK, LaneRow) of it, and receives the run of its row.
+// A K-major view of a tile that is `Stored` with one row for each k. Sixteen lanes read a block
+// together: each addresses (LaneK, LaneRow) of it, and receives a run of its own row.
 template <class Stored, int ElementBytes, int RunBytes, class LaneRow, class LaneK>
 struct TransposedTile {
   static constexpr int kRows = Stored::kRowBytes / ElementBytes;
@@ -85,7 +85,7 @@ struct TileByK {
   GS_DEVICE u32 at(int row, int byte, int row_step, int byte_step) const {
     return stored.at(byte / 4, row * 4, byte_step / 4, row_step * 4);
   }
-  // Each chunk that a wave would step along a row is one k here.
+  // The caller steps along K in chunks, and each such step is one k here.
   GS_DEVICE Chunk read(int row, int byte, int row_step, int byte_step) const {
     return lds_load<Chunk>(at(row, byte, row_step, byte_step / kChunkBytes * 4));
   }

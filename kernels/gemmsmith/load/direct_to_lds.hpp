@@ -1,5 +1,5 @@
-// Copiers move one operand's K tiles straight from global memory to LDS, in the layout that they
-// have in memory. Copies land in order, some time before `wait_for_copies` says so.
+// Direct-to-LDS loaders move one operand's K tiles from global memory to LDS, keeping their layout.
+// Copies land in order, at any time up to the `wait_for_copies` that covers them.
 //
 // `copy` takes the first `count` elements of a K tile and fills up with zeros; `copy_whole` takes
 // all or, if the tile is not `live`, none. Either issues the same number of copies, so that waits
@@ -10,7 +10,8 @@
 
 namespace gemmsmith {
 
-// Every lane copies 16 bytes. They land side by side, so the swizzle moves their source instead.
+// Every lane copies 16 bytes. The hardware writes them contiguously, so the swizzle is applied to
+// the source address.
 template <class Tile, int ElementBytes, bool KMajor, int Threads>
 class LaneCopier {
   static constexpr int kK = KMajor ? Tile::kRowBytes / ElementBytes : Tile::kRows;
@@ -66,7 +67,8 @@ class LaneCopier {
   u32 offsets_[kPasses];
 };
 
-// Every wave hands its slice of the tile's lines to the tensor data mover, a box for each band.
+// Each wave has the tensor data mover copy its slice of the tile's lines, one box per band of the
+// padded tile.
 template <class Tile, int ElementBytes, bool KMajor, int Threads>
 class TensorCopier {
   static constexpr int kK = KMajor ? Tile::kRowBytes / ElementBytes : Tile::kRows;
@@ -81,9 +83,9 @@ class TensorCopier {
         lane_(thread % kWaveSize),
         data_(matrix.data + u64{stride_} * first_line_) {}
 
-  // AMD's manual says that a box reads zeros past the end of a line. One report (Primus-Turbo pull
-  // request 508) is that the mover still touches that memory. So lanes copy those of the last lines
-  // whose full width would reach another page, which might not be mapped.
+  // AMD's manual says that a box reads zeros past the end of a line, but Primus-Turbo reports that
+  // the mover still touches that memory. So ordinary loads copy any last lines whose full width
+  // would reach another page, which might not be mapped.
   GS_DEVICE void copy(Tile target, u32 tile, int count) const {
     constexpr u64 kPageBytes = 4096;
     const int lines = lines_of(count);

@@ -1,5 +1,5 @@
-// A gated kernel's B is two operands of half the width: the gates, and their partners from n / 2
-// rows further. Each has a loader or copier, and their LDS tiles follow each other.
+// A gated kernel's B is two operands of half the width: the gates and, n / 2 rows further on, the
+// values that they gate. Each has its own loader, and their LDS tiles are adjacent.
 #pragma once
 
 #include "gemmsmith/layout/lds_tile.hpp"

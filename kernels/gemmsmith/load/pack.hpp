@@ -62,7 +62,7 @@ class Packer {
     }
   }
 
-  // From the five aligned words around it, which must lie inside the operand.
+  // Assembles a chunk from the five aligned words around it, which must lie inside the operand.
   GS_DEVICE static Chunk load_unaligned(const char* first) {
     const u32 shift = reinterpret_cast<u64>(first) % 4;
     u32 words[5];

@@ -1,4 +1,4 @@
-// Loaders stage one operand's K tiles through registers into an LDS tile whose rows run along K.
+// Register-staged loaders move one operand's K tiles through registers into a K-major LDS tile.
 //
 // Rows past the edge repeat the last row; they feed only outputs that are never stored.
 #pragma once
@@ -16,13 +16,14 @@ GS_DEVICE Chunk truncated(Chunk chunk, int bytes) {
   return chunk;
 }
 
-// The elements of one chunk, in a register each: joining them would wait for their loads.
+// The elements of one chunk, one per register, because packing them would wait for their loads.
 template <class Element>
 class ScalarChunk {
   static constexpr int kPerWord = 4 / sizeof(Element);
 
  public:
-  // `count` (at least 1) elements that lie `stride` apart. The last one fills the rest.
+  // Loads `count` (at least 1) elements that lie `stride` apart, and repeats the last to fill the
+  // chunk.
   GS_DEVICE void load(const char* first, i64 stride, int count) {
     GS_UNROLL
     for (int i = 0; i < 4 * kPerWord; ++i) {
@@ -68,11 +69,11 @@ GS_DEVICE u32 transposed_word(const Chunk* chunks, int row, int word) {
   }
 }
 
-// What turns chunks that run along the rows into chunks that run along K.
+// How chunks that run along M or N are transposed into chunks that run along K.
 enum class Transposer : u8 {
   permutes,
   loads,   // eight lanes share a block, and exchange its elements as they load it
-  stores,  // of single elements
+  stores,  // elements are stored to LDS one at a time
 };
 
 // 16-byte loads from an aligned operand. A thread moves blocks of BlockRows x BlockK elements:
@@ -121,7 +122,7 @@ class VectorLoader {
     for (int i = 0; i < kPasses * kChunks; ++i) load_chunk(buffer, i, true);
   }
 
-  // Into a TileByK. A chunk along the rows stays whole; one along K is scattered.
+  // Stores to a TileByK. A chunk along M or N stays whole; one along K is scattered.
   GS_DEVICE void store(Tile tile) const
     requires requires { tile.stored; }
   {
@@ -196,7 +197,7 @@ class VectorLoader {
 
   char* data_;
   u32 k_stride_;
-  int id_;  // of the first block
+  int id_;  // this thread's first block
   int share_;
   u32 offsets_[kPasses];
   Chunk chunks_[kPasses * kChunks];
@@ -248,7 +249,8 @@ class ScalarLoader {
 
  private:
   GS_DEVICE void load_chunk(int pass, int k, int count) {
-    // Pinned, or the compiler keeps an address for each element all through the main loop.
+    // Without the optimisation barrier, the compiler holds an address for each element all through
+    // the main loop.
     const char* const first = address(matrix_, min(row_of(pass), last_row_), opt_barrier(k));
     chunks_[pass].load(first, matrix_.column_stride, count);
   }
@@ -267,7 +269,7 @@ class ScalarLoader {
   Matrix matrix_;
   int last_row_;
   int id_;
-  int count_ = 0;  // of the elements along K that were loaded
+  int count_ = 0;  // elements along K that were loaded
   ScalarChunk<Element> chunks_[kPasses];
 };
 

@@ -1,5 +1,5 @@
-// Sums to which a main loop adds its products with scales along K. Each stands in for a wave's
-// plain sums over one range of K, and must see its K tiles in the order of KTiles.
+// Accumulators that apply scales which vary along K. Each replaces a wave's plain accumulators over
+// one range of K, and must see its K tiles in the order of KTiles.
 #pragma once
 
 #include "gemmsmith/mma/wave_tile.hpp"
@@ -8,8 +8,8 @@
 
 namespace gemmsmith {
 
-// Scales follow the problem's k, but a ragged group starts anywhere. Its elements up to the next
-// multiple of `Unit` are therefore a range of their own.
+// Scale blocks are aligned to the problem's k, but a ragged group starts anywhere. Its elements up
+// to the next multiple of `Unit` are therefore a range of their own.
 template <int Unit>
 GS_DEVICE Work first_range(Work work) {
   if (work.k % Unit != 0) work.depth = min(work.depth, Unit - work.k % Unit);
@@ -43,7 +43,7 @@ class ScaleRows {
   GS_DEVICE const char* at(int half, int row, int block) const {
     return address(matrix_, (first_ + half * half_ + min(row, last_)) >> shift_, block);
   }
-  // Of a block that all lanes share, if the scales of a row are adjacent.
+  // The byte offset of a block that all lanes share. The scales of a row must be contiguous.
   GS_DEVICE u32 near_offset(int block) const {
     return uniform(block * static_cast<int>(matrix_.column_stride));
   }
@@ -53,16 +53,17 @@ class ScaleRows {
   int first_, last_, half_, shift_;
 };
 
-// `Mma` with sums in f32, whatever its own are.
+// `Mma` with its accumulator type replaced by f32.
 template <class Mma>
 struct InFloats : Mma {
   using Accumulator = float;
   using Accumulators = Vec<float, sizeof(typename Mma::Accumulators) / sizeof(float)>;
 };
 
-// f32 scales for blocks of 128. A block has sums of its own, which join the totals when the next
-// one begins: by then its scales have arrived, and the next fragments are on their way from LDS.
-// Unless `EachColumn` may have a scale, each half of the wave lies within one block of B.
+// f32 scales for blocks of 128. A block has its own accumulators, which are added to the totals
+// when the next block begins: by then its scales have arrived, and the next LDS reads are in
+// flight. Unless `EachColumn` is set, each gated part of the wave tile lies within one scale block
+// of B.
 template <class Mma, class Wave, int K, bool EachColumn>
 class BlockScaledAccumulators {
   static constexpr int kBlockSteps = min(K, kScaleBlock) / Wave::kStepBytes;
@@ -105,7 +106,7 @@ class BlockScaledAccumulators {
   }
 
  private:
-  // By fragment, and by the first of its elements in each row or column.
+  // Indexed by fragment, then by the first element of each of its rows or columns.
   struct Scales {
     float a[kM][kElements];
     float b[EachColumn ? kN : Wave::kGatedParts][EachColumn ? kElements : 1];
@@ -154,7 +155,7 @@ class BlockScaledAccumulators {
   Scales scales_ = {};
 };
 
-// An operand in the registers of the widest format that its instruction takes.
+// Zero-pads an operand to the registers of the widest format that its instruction takes.
 template <class Native, class Operand>
 GS_DEVICE Native padded(const Operand& operand) {
   Native native{};
@@ -163,7 +164,7 @@ GS_DEVICE Native padded(const Operand& operand) {
 }
 
 // E8M0 scales for blocks of 32 values, which the instruction applies itself. They are read a K tile
-// ahead. Unless they have `AnyStride`, those of a row are adjacent, and take one load.
+// ahead. Unless `AnyStride` is set, a row's scales are contiguous and take one load.
 template <class Mma, class Wave, int K, bool AnyStride>
 class MxAccumulators {
   static constexpr int kSteps = K / Wave::kStepBytes;
@@ -187,7 +188,8 @@ class MxAccumulators {
         block_(range.k / kUnit),
         tail_(block_ + KTiles<K>(range.depth).full * kTileBlocks) {
     load_bytewise(tail_, (range.k + max(range.depth - 1, 0)) / kUnit);
-    // Waiting for these in the main loop would make each of its trips wait for the latest copies.
+    // Wait for these loads now. In the main loop, the wait would cover the latest copies on every
+    // iteration.
     GS_UNROLL
     for (int step = 0; step < kSteps; ++step) {
       for (int& word : next_.a[step]) opt_barrier_vgpr(word);
@@ -231,7 +233,8 @@ class MxAccumulators {
     int b[kSteps][kN];
   };
 
-  // `word` gives a lane's scales, by the step's first block in the tile and the lane's in the step.
+  // `word` loads a lane's scales, given the step's first block in the tile and the lane's block in
+  // the step.
   template <class Word>
   GS_DEVICE void load(const Word& word) {
     const int lane =
@@ -247,7 +250,7 @@ class MxAccumulators {
     });
   }
 
-  // Byte by byte. The zeros that fill up a K tile repeat the scale of block `last`.
+  // The zeros that pad a K tile reuse the scale of block `last`.
   GS_DEVICE void load_bytewise(int first, int last) {
     load([&](const Rows& rows, int half, int row, int block, int own) {
       u32 word = 0;
@@ -263,7 +266,7 @@ class MxAccumulators {
   Totals& totals_;
   Wave wave_;
   Rows a_, b_;
-  int block_, tail_;  // the first of the next K tile to read, and of the last
+  int block_, tail_;  // the first scale block of the next K tile to read, and of the last K tile
   Scales current_, next_;
 };
 

@@ -17,8 +17,7 @@ struct KTiles {
   GS_DEVICE explicit KTiles(int depth) : full(max(depth - 1, 0) / K), tail(depth - full * K) {}
 };
 
-// With two `GatedParts`, a wave takes the same columns from `TileB` and from the tile that follows
-// it.
+// In a gated kernel, a wave takes the same columns from `TileB` and from the tile that follows it.
 template <class Mma, class TileA, class TileB, int WavesM, int WavesN, int GatedParts = 1>
 class WaveTile {
   using Operand = typename Mma::Operand;
@@ -79,7 +78,8 @@ class WaveTile {
     }
   }
 
-  // Issues instructions [Begin, End) of those that the fragments feed. `acc` may be scaled ones.
+  // Issues instructions [Begin, End) of those that the fragments feed, to plain or scaled
+  // accumulators.
   template <int Begin, int End, class Target, int Steps>
   GS_DEVICE static void multiply(Target& acc, const Fragments<Steps>& fragments, int first_step) {
     constexpr bool kIsScaled = requires { acc.begin(first_step); };
@@ -130,7 +130,7 @@ enum Unit : u16 {
 
 template <Unit Kind, int Count>
 struct Issue {
-  // Its even share of round `Round` of `Rounds`.
+  // Schedules an even share of the `Count` instructions, for round `Round` of `Rounds`.
   template <int Round, int Rounds>
   GS_DEVICE static void share() {
     schedule_next<Kind, ceil_div(Count * (Round + 1), Rounds) - ceil_div(Count * Round, Rounds)>();

@@ -1,4 +1,4 @@
-// The factors with which a warp adds each K tile of fp8 products to its sums.
+// The factors by which a warp scales each K tile's fp8 products before it accumulates them.
 #pragma once
 
 #include "gemmsmith/scheduler.hpp"
@@ -11,8 +11,8 @@ struct Unscaled {
   GS_DEVICE static float factor(int /*strip*/, int /*row*/, int /*half*/) { return 1; }
 };
 
-// A K tile is one block, and each half of the tile lies within one block of B. Each lane reads the
-// scale of one of the warp's rows, a K tile ahead.
+// A K tile is one scale block, and each gated part of the tile lies within one block of B. Each
+// lane reads the scale of one of the warp's rows, a K tile ahead.
 template <int GatedParts>
 class BlockScales {
  public:
@@ -22,7 +22,7 @@ class BlockScales {
   GS_DEVICE BlockScales(const Arguments& arguments, const Scheduler& scheduler, const Work& work,
                         int row) {
     const int own = min(row + lane_id() / kStripRows * 64 + lane_id() % kStripRows, work.rows - 1);
-    // Any column will do. For one that all lanes share, ptxas would wait for each load at once.
+    // Any column will do, but ptxas would wait for each load at once if its address were uniform.
     const int column = work.column + min(lane_id(), work.columns - 1);
     GS_UNROLL
     for (int i = 0; i <= GatedParts; ++i) {
@@ -40,7 +40,7 @@ class BlockScales {
     if (!is_last) load();
   }
 
-  // `row` is the lane's first or second in the strip.
+  // `row` is 0 or 1, for the two rows that a lane holds in the strip.
   GS_DEVICE float factor(int strip, int row, int half) const {
     const int lane = strip * kStripRows + row * 8 + lane_id() / 4;
     return bit_cast<float>(shuffle(bit_cast<int>(products_[half]), lane));
@@ -52,7 +52,7 @@ class BlockScales {
     for (int i = 0; i <= GatedParts; ++i) {
       if (next_[i] == nullptr) continue;
       loaded_[i] = global_load<float>(next_[i]);
-      prefetch_line(next_[i] + 3 * strides_[i > 0]);  // memory is slower than a K tile
+      prefetch_line(next_[i] + 3 * strides_[i > 0]);  // memory latency exceeds a K tile's time
       next_[i] += strides_[i > 0];
     }
   }

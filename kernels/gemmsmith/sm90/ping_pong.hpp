@@ -1,5 +1,6 @@
-// Two warpgroups that use the tensor cores in turn, so that each does its other work in the shadow
-// of the other's: a whole tile's epilogue, or adding up the fp8 products of a strip.
+// Ping-pong consumers: two warpgroups alternate on the tensor cores, so that each one's wgmmas hide
+// the other's remaining work, which is a tile's epilogue or the f32 accumulation of a strip's fp8
+// products.
 #pragma once
 
 #include "gemmsmith/base.hpp"
@@ -8,7 +9,7 @@ namespace gemmsmith {
 
 enum class Handoff : u8 { nothing, strip, tile };
 
-// `await` and `pass` do nothing unless they name what the warpgroups take turns at.
+// `At` is the granularity of the alternation; `await` and `pass` do nothing at any other.
 template <Handoff At>
 class PingPong {
  public:

@@ -5,8 +5,8 @@
 
 namespace gemmsmith {
 
-// Each role walks the ring with a copy of its own. A stage is free once the consumers of all
-// `Cluster` blocks have released it.
+// The producer and each consumer keep their own position in the ring. A stage is free once the
+// consumers of all `Cluster` blocks have released it.
 template <int MaxStages, int Cluster>
 class Ring {
  public:
@@ -36,7 +36,7 @@ class Ring {
     }
   }
 
-  // Past the stages of another team's tile.
+  // Skips the stages of a tile that the other ping-pong consumer takes.
   GS_DEVICE void advance(int tiles) {
     GS_ROLLED
     for (stage_ += tiles; stage_ >= stages_; stage_ -= stages_) parity_ ^= 1;
@@ -64,7 +64,7 @@ class Ring {
       if (lane_id() == 0) mbarrier_arrive(empty(stage));
     }
   }
-  // For a warp with no rows in this tile.
+  // Releases stages unread, for a warp with no rows in this tile.
   GS_DEVICE void skip(int tiles) {
     GS_ROLLED
     for (int i = 0; i < tiles; ++i, advance()) {
@@ -117,7 +117,7 @@ class WorkQueue {
     if (lane_id() == 0) words = lds_load<Words>(ring_.data());  // the lane that releases the slot
     ring_.release(ring_.stage());
     ring_.advance();
-    // What steers the main loop must be known to be uniform, or ptxas serialises the wgmmas.
+    // ptxas serialises the wgmmas unless it knows that the main loop's control values are uniform.
     GS_UNROLL
     for (int i = 0; i < kWords; ++i) words[i] = shuffle(words[i], 0);
     work = bit_cast<Work>(words);

@@ -1,12 +1,12 @@
-// Stores a warp's 16-row strip of a plain call whose rows the copy engine cannot take.
+// Stores a warp's 16-row strip of a plain call whose rows are not aligned for TMA.
 #pragma once
 
 #include "gemmsmith/epilogue/convert.hpp"
 
 namespace gemmsmith {
 
-// Eight rows in shared memory, each as far into its first chunk as its place in global memory is.
-// The end of a row that this pushes past `Pitch` bytes wraps around into the gap at its start.
+// Eight rows in shared memory, each shifted to the same offset in a 16-byte chunk as it has in
+// global memory. Bytes that this pushes past `Pitch` wrap around into the gap at the row's start.
 template <class Element, u32 Pitch>
 struct ShiftedRows {
   u32 lds;
@@ -47,8 +47,8 @@ struct ShiftedRows {
   }
 };
 
-// Rows at any alignment, eight at a time and up to 512 bytes wide. All but their ends go out in
-// whole chunks, since the L2 is slow to take a part of a sector.
+// Stores rows at any alignment, eight at a time and up to 512 bytes wide. All but their ends go out
+// in whole chunks, since partial-sector writes to the L2 are slow.
 template <class Out, class Accumulator, int Fragments>
 GS_DEVICE void store_rows(u32 lds, const Out& output, int row,
                           const Vec<Accumulator, 4> (&acc)[Fragments]) {

@@ -1,9 +1,9 @@
-// Finishes a warp's 16-row strips in registers, and stores them in boxes through shared memory of
-// its own. The copies finish while the warp works on its next tile.
+// Applies the epilogue to a warp's 16-row strips in registers, and stores them by TMA from the
+// warp's own shared memory. The stores finish while the warp works on its next tile.
 //
-// Two limits shape it. With one or two warps on a scheduler nothing hides latency, so the terms
-// that read memory take a whole strip at once. And code that is not in the instruction cache runs
-// at a quarter of the speed, so the rest is a loop over boxes.
+// With one or two warps on a scheduler nothing hides latency, so the terms that read memory take a
+// whole strip at once. Code that misses the instruction cache runs at a quarter of the speed, so
+// the rest is a rolled loop over boxes.
 #pragma once
 
 #include "gemmsmith/epilogue/patch.hpp"
@@ -12,7 +12,7 @@
 
 namespace gemmsmith {
 
-// `Columns` is the most in a box. Loads of the epilogue may hold `BatchBytes` of registers.
+// `Columns` is the maximum box width. The epilogue's loads may hold `BatchBytes` of registers.
 template <int Bytes, int Columns, int BatchBytes>
 class BoxStore {
  public:
@@ -43,7 +43,7 @@ class BoxStore {
     constexpr bool kMayBeInteger = Out::kType == Type::i32;
     const Work& work = output.work;
     const bool is_integer =
-        kMayBeInteger && output.type() == Type::i32;  // which only passes through
+        kMayBeInteger && output.type() == Type::i32;  // its bits pass through unchanged
     float all[Strips][Out::kGatedParts][2][2 * kRuns];
     const auto take = [&](const auto& convert) {
       GS_UNROLL
@@ -93,7 +93,7 @@ class BoxStore {
     }
   }
 
-  // Waits until the copies have read their boxes.
+  // Waits until the TMA stores have read their shared memory.
   GS_DEVICE static void drain() { tma_store_wait<0>(); }
 
  private:
@@ -124,7 +124,7 @@ class BoxStore {
       wave_sync();
       fill<kRowBytes>(box.base + own,
                       [&](int i, int j) { return encode<To, 2>(values[i] + step / 4 + 2 * j); });
-      // The copy engine would clip at the tensor's edges, but not at a group's or a tile's.
+      // TMA clips at the tensor's edges, but not at a group's or a tile's.
       if (row + kStripRows > work.rows || column + kRowBytes / kSize > work.columns) {
         wave_sync();
         copy_out(box, from_origin(output.target(), row, column), work.rows - row,
@@ -140,7 +140,7 @@ class BoxStore {
     }
   }
 
-  // A step along a row changes only the bits that the swizzle does, so it is one exclusive or.
+  // A step along a row changes only the bits that the swizzle changes, so it takes one XOR.
   template <int RowBytes, class Pairs>
   GS_DEVICE static void fill(u32 own, const Pairs& pair) {
     constexpr int kFragmentBytes = 4 * sizeof(pair(0, 0));
@@ -156,8 +156,8 @@ class BoxStore {
     }
   }
 
-  // All lanes take each turn of the loop. Otherwise ptxas cannot tell that they meet again, and
-  // keeps the main loop's addresses out of its uniform registers.
+  // All lanes run every iteration. Otherwise ptxas cannot tell that they reconverge, and keeps the
+  // main loop's addresses out of its uniform registers.
   template <class Box>
   GS_DEVICE static void copy_out(Box box, const Matrix& target, int rows, int bytes) {
     constexpr int kRowLanes = Box::kRowBytes / kChunkBytes;

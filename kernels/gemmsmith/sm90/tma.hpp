@@ -1,6 +1,6 @@
-// Input tiles, moved by the tensor copy engine. A tensor map has the dimensions (column, row,
-// layer), and the engine fills what lies outside them with zeros. The layer is the batch or, where
-// K is ragged, the row at which a group starts.
+// Loads input tiles by TMA. A tensor map has the dimensions (column, row, layer), and TMA fills
+// what lies outside them with zeros. The layer is the batch or, where K is ragged, the row at which
+// a group starts.
 #pragma once
 
 #include "gemmsmith/scheduler.hpp"
@@ -31,11 +31,10 @@ GS_DEVICE Work own_part(Work work, int width) {
 }
 
 // One operand's share of a stage: boxes of 128-byte rows, swizzled as wgmma expects.
-// The `Sharers` blocks that need the same tile each fetch a slice of it for all.
+// The `Sharers` blocks that need the same tile each multicast a slice of it.
 //
-// The engine is slower to fill with zeros than to copy, so an edge tile loads only the boxes that
-// it has. What the rest of the stage holds feeds no stored output. A gated tile takes each of its
-// `GatedParts` from that half of B.
+// TMA is slower to zero-fill than to copy, so an edge tile loads only the boxes that hold data. The
+// rest of the stage feeds no stored output. A gated tile takes one part from each half of B's rows.
 template <Operand Which, int Rows, int K, bool KMajor, int Sharers, int GatedParts = 1,
           bool MayBeRagged = false>
 class TmaOperand {
@@ -58,7 +57,7 @@ class TmaOperand {
         box_rows_ = tensors.edge_rows[Which];
       }
     } else if (tensors.common.grouping == Grouping::ragged_k) {
-      // The partial K tile comes first, at a negative row, where the engine supplies zeros.
+      // The partial K tile comes first, at a negative row, where TMA supplies zeros.
       k_ = work.depth - static_cast<int>(ceil_div(work.depth, K)) * K;
       layer_ = work.k;
     }

@@ -17,7 +17,7 @@ class Warpgroup {
   GS_DEVICE Warpgroup(int row, int a_bytes, PingPong<At> ping_pong)
       : row_(row), a_bytes_(a_bytes), ping_pong_(ping_pong) {}
 
-  // For a tile of which it has no part.
+  // Keeps the ring and the ping-pong in step, for a tile in which this warpgroup has no rows.
   template <class Stages>
   GS_DEVICE void skip(Stages& ring, int tiles) {
     ping_pong_.await(Handoff::tile);
@@ -25,13 +25,14 @@ class Warpgroup {
     ping_pong_.pass(Handoff::tile);
   }
 
-  // With scales, the products of each K tile are added to the sums in f32.
+  // With scales, each K tile's products are added to the accumulators in f32.
   template <class Stages, class... Scales>
   GS_DEVICE void accumulate(Accumulators& acc, Stages& ring, const Work& work, int tiles,
                             Scales... scales) {
     if (tiles == 0) return skip(ring, 0);
     ping_pong_.await(Handoff::tile);
-    // This runs once. Were ptxas to know that each loop starts from zeros, each would make its own.
+    // This loop runs once. It hides from ptxas that the accumulators start at zero, or each width's
+    // loop would zero its own set.
     GS_ROLLED
     for (int done = 0; done < tiles; done += opt_barrier(tiles)) {
       with_constant<Fragments * 8 / WidthStep>((work.columns - 1) / WidthStep, [&](auto index) {
@@ -65,7 +66,8 @@ class Warpgroup {
     ring.release(previous);
   }
 
-  // For fp8, whose products the tensor cores add with only about 14 bits.
+  // The fp8 loop promotes each K tile to f32, as the tensor cores accumulate with only about 14
+  // bits.
   template <int Width, class Stages, class Scales>
   GS_DEVICE void loop(Accumulators& acc, Stages& ring, const Work& work, int tiles, Scales scales) {
     const bool alternates = work.rows > 64 * Strips;  // else the other warpgroup skips the tile

@@ -40,18 +40,18 @@ GS_DEVICE int opt_barrier(int value) {
   asm volatile("" : "+s"(zero));
   return value | zero;
 }
-// Says which register file holds the sums. Left to itself, clang 22 moves those of a large tile
-// between the two files, and to scratch, in every iteration of the main loop.
+// Fixes the register file that holds the accumulators. Otherwise clang 22 moves those of a large
+// tile between VGPRs, AGPRs and scratch in every iteration of the main loop.
 template <class Accumulators>
 GS_DEVICE void opt_barrier_acc([[maybe_unused]] Accumulators& acc) {
 #ifdef GS_ACCUMULATORS_IN_AGPRS
   asm volatile("" : "+a"(acc));
 #elif !defined(__gfx1250__)  // where the constraint means the first 256 registers only
   if constexpr (sizeof(Accumulators) > 4)
-    asm volatile("" : "+v"(acc));  // no constraint fits just one
+    asm volatile("" : "+v"(acc));  // no constraint fits a one-element vector
 #endif
 }
-// Has a value computed or loaded by here. Left to itself, clang 22 puts that off until its use.
+// Forces a value to be computed or loaded by this point; clang 22 would put that off until its use.
 template <class T>
 GS_DEVICE void opt_barrier_vgpr(T& value) {
   asm volatile("" : "+v"(value));
@@ -85,8 +85,8 @@ GS_DEVICE u32 pack_f16(float low, float high) {
 GS_DEVICE u32 pack_bf16(float low, float high) {
   return __builtin_bit_cast(u32, __builtin_convertvector((Vec<float, 2>{low, high}), Vec<bf16, 2>));
 }
-// In the architecture's own encoding. It saturates, which the instruction does not, and keeps a
-// NaN.
+// Converts to the architecture's own fp8 encoding. The instruction does not saturate, so this
+// clamps first, keeping NaN.
 template <bool E5M2>
 GS_DEVICE u32 pack_fp8(float low, float high);
 #ifdef GS_FP8_FNUZ
@@ -126,7 +126,7 @@ template <class T>
 GS_DEVICE T constant_load(const T* pointer) {
   return *(ConstantPointer<T>)pointer;
 }
-// Where `global_load` finds this word.
+// The address of a constant in global memory that holds `Word`.
 template <u32 Word>
 GS_DEVICE char* constant_word() {
   static constexpr u32 kWord = Word;
@@ -158,7 +158,8 @@ class Buffer {
                                               live_ ? static_cast<int>(step) : 0, 0);
   }
 
-  // Each eight lanes load 8x8 16-bit elements, and a lane receives its column. Only RDNA4 can.
+  // Each group of eight lanes loads 8x8 16-bit elements, and a lane receives its column. RDNA4
+  // only.
   GS_DEVICE Vec<u32, 4> load_transposed(u32 offset, u32 step, bool wanted) const;
 
   // Starts a copy to LDS at `start`, which all lanes share, plus 16 bytes for each lane.
@@ -199,7 +200,7 @@ template <class T>
 GS_DEVICE void lds_store(u32 address, T value) {
   *(LdsPointer<T>)static_cast<u64>(address) = value;
 }
-// Volatile, or the compiler would permute adjacent halves into one store.
+// Volatile, or the compiler would permute adjacent 16-bit values into one store.
 GS_DEVICE void lds_store_half(u32 address, u16 value) {
   *(LdsPointer<volatile u16>)static_cast<u64>(address) = value;
 }
@@ -226,7 +227,7 @@ GS_DEVICE void wave_sync() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront", "local");
 }
 
-// The instruction scheduler is to place `Count` instructions of this kind next.
+// Tells the instruction scheduler to place `Count` instructions of this kind next.
 template <int Kind, int Count>
 GS_DEVICE void schedule_next() {
   if constexpr (Count > 0) __builtin_amdgcn_sched_group_barrier(Kind, Count, 0);

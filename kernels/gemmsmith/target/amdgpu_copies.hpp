@@ -1,9 +1,9 @@
-// The builtins of pipelines that copy straight to LDS, which gfx950 and gfx1250 can do.
+// The builtins of the direct-to-LDS pipelines, for gfx950 and gfx1250.
 #pragma once
 
 namespace gemmsmith {
 
-// A run of the lane's own column of a block that 16 lanes point at; see TransposedTile.
+// Returns a run of this lane's column of a block that 16 lanes address; see TransposedTile.
 template <class Run, int ElementBytes>
 GS_DEVICE Run lds_load_transposed(u32 address);
 
@@ -39,7 +39,7 @@ GS_DEVICE void wait_for_copies() {
   __builtin_amdgcn_s_waitcnt(0x0F70 | (Pending & 15) | Pending >> 4 << 14);  // vmcnt
 }
 
-// A barrier in two halves that leaves copies in flight; a workgroup fence would drain them.
+// A split barrier that leaves copies in flight; a workgroup fence would drain them.
 GS_DEVICE void barrier_arrive() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront", "local");
   __builtin_amdgcn_s_waitcnt(0xC07F);  // lgkmcnt(0)
@@ -69,8 +69,8 @@ GS_DEVICE void copy_box(u32 target, const char* source, u32 stride, int lines, i
   const u32 width = empty ? 1 : bytes;
   constexpr u32 kPadded =
       1U << 20 | (__builtin_ctz(LineBytes) - 3U) << 22 | (Padding / 4 - 1U) << 25;
-  // Or clang builds the descriptors' constant words once, spills them, and reloads them in the
-  // loop.
+  // Without this barrier, clang builds the descriptors' constant words once, spills them, and
+  // reloads them in the loop.
   const u32 zero = opt_barrier(0);
   const Vec<u32, 4> places{zero | 1, target, static_cast<u32>(from),
                            static_cast<u32>(from >> 32) | 2U << 30};
@@ -83,8 +83,8 @@ GS_DEVICE void copy_box(u32 target, const char* source, u32 stride, int lines, i
                           stride,
                           zero,
                           zero};
-  // An erratum allows a wave 11 copies in flight. Clang counts a copy among the vector
-  // instructions that must follow a WMMA, so a real one goes with it.
+  // An erratum limits a wave to 11 copies in flight. Clang counts a copy among the vector
+  // instructions that must follow a WMMA, so the v_nop supplies a real one.
   asm volatile("s_wait_tensorcnt 10\n\tv_nop");
 #if __has_builtin(__builtin_amdgcn_tensor_load_to_lds_d2)  // clang 22
   __builtin_amdgcn_tensor_load_to_lds_d2((Vec<int, 4>)places, (Vec<int, 8>)shape, 0);
@@ -99,8 +99,8 @@ GS_DEVICE void wait_for_copies() {
   __builtin_amdgcn_s_wait_tensorcnt(Pending);
 }
 
-// Not the builtins: clang 22 moves a switch of register banks that follows one to before the
-// instruction ahead of it, which then uses the wrong registers (LLVM pull request 176206).
+// These use asm because clang 22 hoists a register-bank switch that follows the builtin above the
+// preceding instruction, which then uses the wrong registers (LLVM pull request 176206).
 GS_DEVICE void barrier_arrive() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");
   asm volatile("s_barrier_signal -1" ::: "memory");

@@ -28,7 +28,7 @@ GS_DEVICE int opt_barrier(int value) {
   return value;
 }
 template <class Accumulators>
-GS_DEVICE void opt_barrier_acc(Accumulators& /*sums*/) {}
+GS_DEVICE void opt_barrier_acc(Accumulators& /*acc*/) {}
 template <class T>
 GS_DEVICE void opt_barrier_vgpr(T& /*value*/) {}
 template <class T>
@@ -130,7 +130,7 @@ class Buffer {
   bool live_;
 };
 
-// The launch gives the size, since static shared memory ends at 48 KiB.
+// Shared memory is dynamic, sized at launch, because static shared memory is limited to 48 KiB.
 template <int Bytes>
 GS_DEVICE u32 allocate_lds() {
   extern __shared__ __align__(1024) char memory[];

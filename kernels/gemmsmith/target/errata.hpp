@@ -32,8 +32,8 @@ GS_DEVICE void drain_matrix_unit() {
 #endif
 }
 
-// Goes between an MFMA and a use of its result within a main loop. gfx950's longest need 20 wait
-// states, but clang looks back only 19. It does not count this one.
+// Goes between an MFMA and a use of its result within a main loop. gfx950's longest MFMAs need 20
+// wait states, but clang looks back only 19. Clang does not count the one added here.
 template <class Accumulators>
 GS_DEVICE void add_wait_state([[maybe_unused]] Accumulators& acc) {
 #ifdef __gfx950__

@@ -1,7 +1,7 @@
-// The builtin layer for Hopper's asynchronous units: mbarriers, the tensor copy engine and wgmma.
+// The builtin layer for Hopper's asynchronous units: mbarriers, TMA and wgmma.
 #pragma once
 
-// The four sums of a fragment as operands of an asm statement.
+// The four accumulators of a fragment as operands of an asm statement.
 #define GS_FRAGMENT(kind, acc) kind((acc)[0]), kind((acc)[1]), kind((acc)[2]), kind((acc)[3])
 
 namespace gemmsmith {
@@ -36,7 +36,7 @@ GS_DEVICE void cluster_barrier() {
           : "memory");
 }
 
-// Makes this thread's shared-memory writes visible to the copy engine.
+// Makes this thread's shared-memory writes visible to TMA.
 GS_DEVICE void async_fence() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 GS_DEVICE void mbarrier_init(u32 barrier, u32 arrivals) {
@@ -73,8 +73,8 @@ GS_DEVICE void prefetch_line(const void* pointer) {
 GS_DEVICE void tma_prefetch_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
-// The policy of a copy whose lines should be the first to leave the L2 if it `streams`. Else it is
-// 0, for no policy at all: even evict_normal slows a line that several blocks read.
+// Returns the evict-first L2 policy for a copy that `streams`, and otherwise 0, which means no
+// policy: even evict_normal slows a line that several blocks read.
 GS_DEVICE u64 cache_policy(bool streams) {
   u64 policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
@@ -103,7 +103,7 @@ GS_DEVICE void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 ba
                  : "memory");
   }
 }
-// Only into the L2, so it may come before dependent_launch_wait.
+// This only fills the L2, so it may come before dependent_launch_wait.
 GS_DEVICE void tma_prefetch(const TensorMap& map, Coordinates at) {
   asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
                "r"(at.column), "r"(at.row), "r"(at.layer));

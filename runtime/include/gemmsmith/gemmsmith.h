@@ -128,7 +128,7 @@ typedef struct gemmsmith_call {
   double alpha, beta;
   gemmsmith_activation activation;
   int split_k;           /* 0 lets the library choose */
-  int atomic;            /* add split-K sums atomically: less workspace, but no fixed order */
+  int atomic;            /* add split-K partial sums atomically: less workspace, no fixed order */
   int max_compute_units; /* 0 uses all */
   const char* kernel;    /* a kernel's name, or null to let the library choose */
   const char* epilogue;  /* the name of a custom epilogue, which replaces the activation; or null */
