@@ -1,6 +1,6 @@
 """The default kernels: all of them with --full, else enough to cover each of their features.
 
-Their twins with custom epilogues and block scales are covered by their features too.
+Their variants with custom epilogues and block scales are covered by their features too.
 """
 
 import functools

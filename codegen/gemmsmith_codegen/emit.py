@@ -15,6 +15,7 @@ import jinja2
 
 from gemmsmith_codegen.config import hardware, names, tuned
 from gemmsmith_codegen.errors import ConfigError, unknown
+from gemmsmith_codegen.files import write_atomically
 from gemmsmith_codegen.paths import TEMPLATES
 from gemmsmith_codegen.plan.kernel import Kernel
 from gemmsmith_codegen.plan.planner import Library, Request, Spilled, libraries
@@ -185,7 +186,4 @@ def _write(folder: Path, files: dict[str, str]) -> None:
         path, content = folder / name, text.encode()
         if not path.exists() or path.read_bytes() != content:
             path.parent.mkdir(parents=True, exist_ok=True)
-            # A killed run leaves the old file or the new one, never a part.
-            draft = path.with_name(f".{path.name}.draft")
-            draft.write_bytes(content)
-            draft.replace(path)
+            write_atomically(path, content)

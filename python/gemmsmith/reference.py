@@ -97,9 +97,9 @@ def expected(
             SWIGLU if activation == SWIGLU.name else Epilogue("activation", f"{activation}(acc)")
         )
     if epilogue:
-        gated_parts = map(Bounded, *(np.split(x, epilogue.gated_parts, -1) for x in result))
+        parts = map(Bounded, *(np.split(x, epilogue.gated_parts, -1) for x in result))
         values = dict(
-            zip(("gate", "up") if epilogue.gated_parts > 1 else ("acc",), gated_parts, strict=True)
+            zip(("gate", "up") if epilogue.gated_parts > 1 else ("acc",), parts, strict=True)
         )
         for name, array in (inputs or {}).items():
             values[name.lower()] = Bounded(term(array, epilogue.inputs[name.lower()], 0), 0)

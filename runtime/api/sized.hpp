@@ -15,10 +15,10 @@ static_assert(sizeof(gemmsmith_problem) ==
               offsetof(gemmsmith_problem, inputs) + sizeof(gemmsmith_problem::inputs));
 static_assert(sizeof(gemmsmith_choice) == offsetof(gemmsmith_choice, reserved) + sizeof(int));
 
-// `least` is the structure's size in the first header of this SONAME.
-inline void check_size(size_t size, size_t least, const char* name) {
+// `min_size` is the structure's size in the first header of this SONAME.
+inline void check_size(size_t size, size_t min_size, const char* name) {
   constexpr size_t kMaxSize = 4096;
-  require(size >= least && size <= kMaxSize && size % 8 == 0, name, " is ", size,
+  require(size >= min_size && size <= kMaxSize && size % 8 == 0, name, " is ", size,
           ", which no gemmsmith.h gives: start the call from gemmsmith_default_call, and compile a "
           "program older than version 0.3 again");
 }

@@ -11,9 +11,9 @@ from gemmsmith import cli
 from gemmsmith.cli import shape_files
 from gemmsmith_codegen import emit
 from gemmsmith_codegen.config import hardware, kernel_sets, names, tuned
+from gemmsmith_codegen.config.names import PIPELINES
 from gemmsmith_codegen.errors import ConfigError
 from gemmsmith_codegen.plan import planner
-from gemmsmith_codegen.plan.kernel import PIPELINES
 from harness import ROOT
 
 CLEAN = """\

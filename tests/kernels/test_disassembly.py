@@ -107,14 +107,14 @@ def test_main_loops(name, folder):
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=harness.needs(name)) for name in VARIANTS]
 )
-def test_twins_need_no_scratch(name, tmp_path):
-    """With --full, every twin."""
+def test_variants_need_no_scratch(name, tmp_path):
+    """With --full, every variant."""
     formulas = (sweep.PLAIN, sweep.GATED, epilogues.SWIGLU)
     request = planner.Request((name,), epilogues=formulas, scales=names.SCALES)
     kernels = [each.kernel for each in planner.libraries(request)[0].plans]
-    twins = [kernel.name for kernel in kernels if kernel.formula or kernel.scales]
-    sample = [next(x for x in twins if re.fullmatch(pattern, x)) for pattern in VARIANTS[name]]
-    only = frozenset(twins if harness.RUN.full else sample)
+    variants = [kernel.name for kernel in kernels if kernel.formula or kernel.scales]
+    sample = [next(x for x in variants if re.fullmatch(pattern, x)) for pattern in VARIANTS[name]]
+    only = frozenset(variants if harness.RUN.full else sample)
     emit.generate(dataclasses.replace(request, only=only), tmp_path)
     assert_builds_cleanly(tmp_path, name, only)
 

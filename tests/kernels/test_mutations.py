@@ -10,7 +10,7 @@ import pytest
 import harness
 import planting
 import sweep
-from gemmsmith_codegen.plan.kernel import PIPELINES
+from gemmsmith_codegen.config.names import PIPELINES
 
 SUBJECTS = {
     "single": ("gfx942", {"pipeline": "single"}),
@@ -44,7 +44,7 @@ def other_stage(match):
 MUTATIONS = [
     ("wrong K tile", STAGED, "dense", r"(\b[ab]\.load\()tile", r"\g<1>0"),
     ("wrong K tile", COPIED, "dense", r"(copy_whole\([ab]\d, )tile", r"\g<1>0"),
-    ("wrong K tile", WGMMA, "dense", r"(\b[ab]\.load\(.*, )tile", r"\1least(tile, 6)"),
+    ("wrong K tile", WGMMA, "dense", r"(\b[ab]\.load\(.*, )tile", r"\1min(tile, 6)"),
     ("wrong stage", ONE_STAGE, "dense", r"(read\((?:back|fragments), a0, b0, )\w+", r"\g<1>0"),
     ("wrong stage", TWO_STAGES, "dense", r"(wave\.read\(\w+, a)(\d)", other_stage),
     ("wrong stage", COPIED, "dense", r"(wave\.read\(\w+, \{a)(\d)", other_stage),

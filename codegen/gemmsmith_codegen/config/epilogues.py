@@ -12,7 +12,7 @@ from gemmsmith_codegen.errors import ConfigError
 KINDS = ("scalar", "row", "column", "matrix")
 MAX_INPUTS = 4  # must equal kMaxInputs in arguments.hpp
 STORES = ("lds", "direct")  # what an entry's `epilogue` may name besides a custom one
-_WHOLE, _HALVES = ("acc",), ("gate", "up")
+_PLAIN, _GATED = ("acc",), ("gate", "up")
 
 
 class Epilogue:
@@ -24,7 +24,7 @@ class Epilogue:
 
     def __init__(self, name: str, expression: str, inputs: Mapping[str, str] | None = None) -> None:
         self.name = _identifier("an epilogue", name, STORES)
-        reserved = (*_WHOLE, *_HALVES, *expressions.FUNCTIONS)
+        reserved = (*_PLAIN, *_GATED, *expressions.FUNCTIONS)
         self.inputs = {
             _identifier("an input", key, reserved): names.spelled("kind of input", kind, KINDS)
             for key, kind in (inputs or {}).items()
@@ -35,7 +35,7 @@ class Epilogue:
             raise ConfigError(f"{len(self.inputs)} inputs are more than the limit of {MAX_INPUTS}")
         syntax = expressions.syntax(expression)
         used = expressions.names_in(syntax)
-        results = _HALVES if used & set(_HALVES) else _WHOLE
+        results = _GATED if used & set(_GATED) else _PLAIN
         self.gated_parts = len(results)
         self.tree = expressions.tree(syntax, (*results, *self.inputs))
         for unused in self.inputs.keys() - used:

@@ -13,10 +13,10 @@ import msgspec
 
 from gemmsmith_codegen.config import hardware, names, yaml_file
 from gemmsmith_codegen.config.epilogues import KINDS, STORES, SWIGLU, Epilogue
+from gemmsmith_codegen.config.names import PIPELINES
 from gemmsmith_codegen.config.yaml_file import Strict
 from gemmsmith_codegen.errors import ConfigError
 from gemmsmith_codegen.paths import CONFIGS
-from gemmsmith_codegen.plan.kernel import PIPELINES
 
 Size = Annotated[int, msgspec.Meta(ge=1, le=4096)]
 Count = Annotated[int, msgspec.Meta(ge=1, le=32)]

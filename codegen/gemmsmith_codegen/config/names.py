@@ -20,6 +20,7 @@ SCALE_BLOCKS = {
 }  # scale kinds applied in the main loop, and how many values along K share a scale
 SCALES = tuple(SCALE_BLOCKS)
 OPS = ("gemm", "batched", "grouped")
+PIPELINES = ("wgmma", "pingpong", "ring", "prefetch", "double", "streamed", "single")  # best first
 LAYOUTS = (*("".join(letters) for letters in product("rc", repeat=3)), "any")
 _SPELLINGS = {
     **dict.fromkeys(("fp16", "half", "float16"), "f16"),

@@ -12,6 +12,7 @@ import yaml
 from gemmsmith_codegen.config import hardware, names, yaml_file
 from gemmsmith_codegen.config.yaml_file import Strict
 from gemmsmith_codegen.errors import ConfigError
+from gemmsmith_codegen.files import write_atomically
 
 Size = Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
 
@@ -110,18 +111,11 @@ def load_if_present(path: Path) -> dict[Problem, Entry]:
 
 
 def save(path: Path, entries: dict[Problem, Entry]) -> None:
-    """Writes atomically, so an interruption leaves either the old table or the new one."""
     table = msgspec.to_builtins(_Table(version=1, entries=list(entries.values())))
     text = yaml.safe_dump(table, sort_keys=False, default_flow_style=None, width=1000)
     if len(text) > yaml_file.MAX_FILE_BYTES:
         raise ConfigError(f"{path} would pass the limit of {yaml_file.MAX_FILE_BYTES} bytes")
-    path = path.resolve()  # write through a symlink instead of replacing it
-    draft = path.with_name(f".{path.name}.draft")
-    with draft.open("w") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    write_atomically(path.resolve(), text.encode(), durable=True)  # through a symlink, not over it
 
 
 def normalised(entry: _Problem) -> _Problem:

@@ -51,8 +51,13 @@ class DirectToLdsPlan(tiled.TiledPlan):
         limit = self.kernel.lds_limit // self.stage_bytes
         if limit >= 4 and not self.kernel.blocks_per_cu:
             limit //= 2
-        limit = min(limit, _MAX_PENDING // self.copies + 1)
+        limit = min(limit, self.countable_stages)
         return self.kernel.stages or max(2, min(limit, _DEFAULT_STAGES))
+
+    @property
+    def countable_stages(self) -> int:
+        """The most stages whose copies a wait instruction can count."""
+        return _MAX_PENDING // self.copies + 1
 
     @property
     def first_stages(self) -> int:
@@ -142,7 +147,7 @@ def waves_share_copies(kernel: Kernel) -> str | None:
 
 def stages_can_be_counted(kernel: Kernel) -> str | None:
     plan = DirectToLdsPlan(kernel)
-    limit = _MAX_PENDING // plan.copies + 1
+    limit = plan.countable_stages
     if not 2 <= plan.stages <= limit:
         return f"stages is {plan.stages}, but this tile's waits can count from 2 to {limit}"
     return None

@@ -9,9 +9,6 @@ from gemmsmith_codegen.config.epilogues import Epilogue
 from gemmsmith_codegen.config.hardware import CHUNK_BYTES, SIMDS_PER_CU, Architecture, Instruction
 from gemmsmith_codegen.config.names import Dtype
 
-# In order of preference.
-PIPELINES = ("wgmma", "pingpong", "ring", "prefetch", "double", "streamed", "single")
-
 
 @dataclass(frozen=True)
 class Kernel:

@@ -9,10 +9,11 @@ from pathlib import Path
 from gemmsmith_codegen.config import hardware, kernel_sets, names
 from gemmsmith_codegen.config.epilogues import STORES, SWIGLU, Epilogue
 from gemmsmith_codegen.config.hardware import Architecture, Instruction
+from gemmsmith_codegen.config.names import PIPELINES
 from gemmsmith_codegen.errors import ConfigError
 from gemmsmith_codegen.plan import rules, tuned_kernels
 from gemmsmith_codegen.plan.helpers import Helper, helpers_for
-from gemmsmith_codegen.plan.kernel import PIPELINES, Kernel
+from gemmsmith_codegen.plan.kernel import Kernel
 from gemmsmith_codegen.plan.rules import Plan
 from gemmsmith_codegen.plan.tuned_kernels import Tuning
 from gemmsmith_codegen.plan.variants import Request, Variant, expand, is_general

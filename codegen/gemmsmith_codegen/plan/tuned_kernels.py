@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from gemmsmith_codegen.config import hardware, kernel_sets, names
 from gemmsmith_codegen.config.epilogues import SWIGLU
+from gemmsmith_codegen.config.names import PIPELINES
 from gemmsmith_codegen.config.tuned import Entry
 from gemmsmith_codegen.errors import ConfigError
-from gemmsmith_codegen.plan.kernel import PIPELINES
 from gemmsmith_codegen.plan.rules import Plan
 from gemmsmith_codegen.plan.variants import Request, Variant, wanted_by
 

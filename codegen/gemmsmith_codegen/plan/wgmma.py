@@ -42,8 +42,8 @@ class WgmmaPlan:
 
     @property
     def registers(self) -> int:
-        sums = self.kernel.accumulator_registers
-        return sums + self.kernel.dtype.is_fp8 * sums // self.strips + _BOOKKEEPING_REGISTERS
+        acc = self.kernel.accumulator_registers
+        return acc + self.kernel.dtype.is_fp8 * acc // self.strips + _BOOKKEEPING_REGISTERS
 
     @property
     def moves_registers(self) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gemmsmith import _native
 from gemmsmith.calls import gpus
+from gemmsmith.calls.device import architecture_of
 from gemmsmith_codegen.config import hardware
 from gemmsmith_codegen.errors import ConfigError
 
@@ -58,7 +59,7 @@ def preferred(arguments: Namespace) -> int | str:
 
 
 def architecture(which: int | str) -> str:
-    return hardware.architecture(which if isinstance(which, str) else gpus.architecture(which)).name
+    return architecture_of(which).name
 
 
 def _wanted(arguments: Namespace) -> str | None:

@@ -22,6 +22,7 @@ from gemmsmith.cli.operands import Operands, Shape
 from gemmsmith.cli.worker import Worker
 from gemmsmith.libraries import build
 from gemmsmith_codegen.config import hardware
+from gemmsmith_codegen.files import write_atomically
 from gemmsmith_codegen.paths import CONFIGS
 
 _KERNELS = 10  # kernels timed per problem
@@ -179,9 +180,7 @@ def _require_ours(path: Path) -> None:
 
 def _write(path: Path, report: dict[str, Any]) -> None:
     """Writes atomically, so that an interrupted run leaves a valid partial report."""
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_text(json.dumps(anonymous(report), indent=1) + "\n")
-    draft.replace(path)
+    write_atomically(path, f"{json.dumps(anonymous(report), indent=1)}\n".encode())
 
 
 def anonymous(value: Any, key: str = "") -> Any:

@@ -44,7 +44,7 @@ class Instruction:
         return next((k for k, start in _KINDS.items() if re.match(start, self.opcode)), "other")
 
     @functools.cached_property
-    def gated_parts(self) -> tuple["Instruction", ...]:
+    def dual_issue_parts(self) -> tuple["Instruction", ...]:
         """The two operations of a dual-issue instruction, or else just this one."""
         return tuple(Instruction(half.strip(), ()) for half in self.text.split("::"))
 
@@ -59,7 +59,7 @@ class Instruction:
 
     @functools.cached_property
     def writes(self) -> Registers:
-        writers = (half for half in self.gated_parts if _WRITES_FIRST_OPERAND.match(half.text))
+        writers = (half for half in self.dual_issue_parts if _WRITES_FIRST_OPERAND.match(half.text))
         return frozenset().union(*(half.operands[0] for half in writers))
 
     @functools.cached_property

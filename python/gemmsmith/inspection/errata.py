@@ -88,7 +88,7 @@ def _keep_apart(
 def _sources_share_parity(each: Instruction) -> bool:
     if "::" not in each.text:
         return False
-    x, y = (half.operands[1:3] for half in each.gated_parts)
+    x, y = (half.operands[1:3] for half in each.dual_issue_parts)
     pairs = (itertools.product(*slot) for slot in zip(x, y, strict=False))
     return any(a != b and (a[1] - b[1]) % 2 == 0 for a, b in itertools.chain(*pairs))
 
@@ -108,7 +108,9 @@ def _f64_pair_reads_last_register(each: Instruction) -> bool:
     if not re.match(r"v_dual_\w+_f64", each.opcode):
         return False
     return any(
-        number % 16 == 15 for source in each.gated_parts[1].operands[1:] for _, number in source
+        number % 16 == 15
+        for source in each.dual_issue_parts[1].operands[1:]
+        for _, number in source
     )
 
 

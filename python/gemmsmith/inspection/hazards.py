@@ -98,4 +98,4 @@ def _coexecution_slots(wmma: Instruction) -> int:
 
 def after_dpp(first: Instruction, second: Instruction, _family: str) -> int:
     """LLVM has no figure. This one was found by trial on a gfx1150."""
-    return 26 if len(second.gated_parts) > 1 and first.writes & second.registers else 0
+    return 26 if len(second.dual_issue_parts) > 1 and first.writes & second.registers else 0
