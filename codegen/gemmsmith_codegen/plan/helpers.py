@@ -19,16 +19,11 @@ class Helper:
 
 def helpers_for(kernels: list[Kernel], formulas: tuple[Epilogue, ...]) -> tuple[Helper, ...]:
     helpers = set()
-    for op, accumulator, size in {(each.op, each.accumulator, each.dtype.size) for each in kernels}:
-        helpers.add(
-            Helper("reduce", f"reduce_{op}_{accumulator}", op, accumulator, 128, (8, 64, 1))
-        )
+    for op, acc, size in {(each.op, each.accumulator, each.dtype.size) for each in kernels}:
+        helpers.add(Helper("reduce", f"reduce_{op}_{acc}", op, acc, 128, (8, 64, 1)))
         for each in formulas:
-            name, tile = (
-                f"reduce_{op}_{accumulator}_with_{each.name}",
-                (8, 64 * each.gated_parts, 1),
-            )
-            helpers.add(Helper("reduce", name, op, accumulator, 128, tile, each))
+            name, tile = (f"reduce_{op}_{acc}_with_{each.name}", (8, 64 * each.gated_parts, 1))
+            helpers.add(Helper("reduce", name, op, acc, 128, tile, each))
         element = {1: "i8", 2: "f16", 4: "f32"}[size]
         helpers.add(Helper("pack", f"pack_{8 * size}bit", element=element))
         if op == "grouped":

@@ -263,8 +263,8 @@ def totals_fit_low_registers(kernel: Kernel) -> str | None:
     """On gfx1250, `opt_barrier_vgpr` can constrain only the first 256 registers."""
     if kernel.scales == "blocks" and kernel.accumulator_registers > _MAX_TOTALS:
         return (
-            f"needs {kernel.accumulator_registers} block-scaled accumulators a lane of {_MAX_TOTALS}; "
-            "use a smaller tile or more waves"
+            f"needs {kernel.accumulator_registers} block-scaled accumulators a lane "
+            f"of {_MAX_TOTALS}; use a smaller tile or more waves"
         )
     return None
 
