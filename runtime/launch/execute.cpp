@@ -60,8 +60,10 @@ class Execution {
     } else {
       place_partials(arguments_.problem, 0);
     }
-    if (helpers_.packer) pack();
-    if (plan_.kernel) multiply(*plan_.kernel, gemm_blocks);
+    if (plan_.kernel) {
+      if (helpers_.packer) pack(*plan_.kernel);
+      multiply(*plan_.kernel, gemm_blocks);
+    }
     if (helpers_.reducer) {
       arguments_.splits = arguments_.tile_group = arguments_.xcds = 1;
       arguments_.epilogue.plain = false;
@@ -123,13 +125,13 @@ class Execution {
   }
 
   // Copies inputs into the workspace, and points the problem at the copies.
-  void pack() {
+  void pack(const Kernel& kernel) {
     const Kernel& packer = *helpers_.packer;
     PackArguments pack{};
     i64 needed[2] = {};
     for (const Operand operand : {kA, kB}) {
       if (!plan_.packs[operand]) continue;
-      const bool k_major = plan_.kernel->k_major[operand];
+      const bool k_major = kernel.k_major[operand];
       const auto oriented = [&](Matrix matrix) {
         if (!k_major) std::swap(matrix.row_stride, matrix.column_stride);
         return matrix;
