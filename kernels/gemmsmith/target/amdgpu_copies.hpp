@@ -84,7 +84,9 @@ GS_DEVICE void copy_box(u32 target, const char* source, u32 stride, int lines, i
                           zero,
                           zero};
   // An erratum limits a wave to 11 copies in flight. Clang counts a copy among the vector
-  // instructions that must follow a WMMA, so the v_nop supplies a real one.
+  // instructions that must follow a WMMA, so the v_nop supplies a real one. The fences keep a
+  // WMMA from coming between the two.
+  schedule_fence();
   asm volatile("s_wait_tensorcnt 10\n\tv_nop");
 #if __has_builtin(__builtin_amdgcn_tensor_load_to_lds_d2)  // clang 22
   __builtin_amdgcn_tensor_load_to_lds_d2((Vec<int, 4>)places, (Vec<int, 8>)shape, 0);
@@ -92,6 +94,7 @@ GS_DEVICE void copy_box(u32 target, const char* source, u32 stride, int lines, i
   __builtin_amdgcn_tensor_load_to_lds(places, (Vec<int, 8>)shape, Vec<int, 4>{}, Vec<int, 4>{},
                                       Vec<int, 8>{}, 0);
 #endif
+  schedule_fence();
 }
 
 template <int Pending>
