@@ -41,7 +41,7 @@ def pages() -> dict[Path, str]:
     support = folder / "support.md"
     return {
         support: re.sub("(?s)<!-- generated -->.*<!-- end -->", table, support.read_text()),
-        folder / "kernel_sets.schema.json": json.dumps(kernel_sets.schema(), indent=1) + "\n",
+        folder / "config.schema.json": json.dumps(kernel_sets.schema(), indent=1) + "\n",
     }
 
 

@@ -63,7 +63,6 @@ def generate(request: Request, folder: Path, spilled: Spilled = frozenset()) -> 
             tuned=_tuned_in(library),
             tuned_only={x.kernel.name for x in library.plans if x.kernel.source == SOURCE},
             options=_c_string(shlex.join(request.options)),
-            architectures=",".join(each.architecture.name for each in planned),
         )
     files["manifest.cmake"] = _render("manifest.cmake.j2", libraries=planned, built=built)
     manifest = {

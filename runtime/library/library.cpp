@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <set>
 
 #include "api/call.hpp"
 #include "error.hpp"
@@ -34,6 +35,28 @@ std::vector<fs::path> folders_to_search(const char* folder) {
     dlclose(handle);
   }
   return folders;
+}
+
+bool is_architecture_name(const std::string& name) {
+  const auto is_allowed = [](unsigned char c) { return std::isalnum(c) || c == '_' || c == '-'; };
+  return !name.empty() && std::ranges::all_of(name, is_allowed);
+}
+
+// With the folder's other architectures, since a build without them would drop their sources.
+std::string with_neighbours(const std::string& architecture, const fs::path& folder) {
+  constexpr std::string_view kPrefix = "libgemmsmith_";
+  std::set<std::string> others;
+  std::error_code unreadable;
+  for (const auto& entry : fs::directory_iterator(folder, unreadable)) {
+    const std::string stem = entry.path().stem();
+    if (entry.path().extension() != ".so" || !stem.starts_with(kPrefix)) continue;
+    others.insert(stem.substr(kPrefix.size(), stem.find("_simulator") - kPrefix.size()));
+  }
+  std::string list = architecture;
+  for (const std::string& other : others) {
+    if (other != architecture && is_architecture_name(other)) list += "," + other;
+  }
+  return list;
 }
 
 std::string command_for(const std::string& architectures, bool simulated,
@@ -76,10 +99,7 @@ const Table* load(const fs::path& path, const std::string& architecture,
 std::string base_architecture(std::string_view full_name) {
   std::string name(full_name.substr(0, full_name.find(':')));
   std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  require(!name.empty() &&
-              std::ranges::all_of(
-                  name, [](unsigned char c) { return std::isalnum(c) || c == '_' || c == '-'; }),
-          "'", full_name, "' is not the name of an architecture");
+  require(is_architecture_name(name), "'", full_name, "' is not the name of an architecture");
   return name;
 }
 
@@ -95,7 +115,8 @@ Library::Library(const std::string& architecture, bool simulated, const char* fo
          home.string(), ". Run: ", build_command_);
   }
   table_ = load(home / file, architecture, build_command_);
-  build_command_ = command_for(table_->architectures, simulated, table_->options, home);
+  build_command_ =
+      command_for(with_neighbours(architecture, home), simulated, table_->options, home);
   for (const Kernel& kernel : std::span(table_->kernels, table_->kernel_count)) {
     auto& shelf = gemms_[kernel.grouped][static_cast<int>(kernel.a)][static_cast<int>(kernel.b)];
     (kernel.role == Role::gemm ? shelf : helpers_).push_back(&kernel);

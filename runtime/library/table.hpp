@@ -111,7 +111,7 @@ struct Simulation {
 struct Table {
   int version;
   const char* architecture;
-  const char *architectures, *options;  // of the command that generated it, quoted for a shell
+  const char* options;  // of the command that generated it, quoted for a shell
   Fp8 fp8;
   bool has_mx;
   int wave_size;

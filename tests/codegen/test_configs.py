@@ -123,7 +123,7 @@ def test_only_an_entry_that_fits_nowhere_is_warned_of(file, capsys):
 
 
 def test_the_schema_takes_our_configs_and_refuses_mistakes():
-    schema = json.loads((ROOT / "docs" / "kernel_sets.schema.json").read_text())
+    schema = json.loads((ROOT / "docs" / "config.schema.json").read_text())
     for path in (ROOT / "configs" / "kernels").iterdir():
         jsonschema.validate(yaml.safe_load(path.read_text()), schema)
     for keys in ("tile: [1, 2]", "tile: [1, 2, 3], dtypes: [f61]", "tile: [1, 2, 3], wave: 1"):

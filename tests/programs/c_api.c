@@ -94,7 +94,7 @@ static void bad_calls(void) {
 
   REFUSED(GEMMSMITH_UNSUPPORTED, "both must be", p.a.dtype = GEMMSMITH_F16);
   REFUSED(GEMMSMITH_UNSUPPORTED, "reads fnuz", p.a.dtype = p.b.dtype = GEMMSMITH_E4M3);
-  REFUSED(GEMMSMITH_NOT_BUILT, "gemmsmith build --arch gfx942",
+  REFUSED(GEMMSMITH_NOT_BUILT, "gemmsmith build --arch gfx942,gfx1250 ",
           p.a.dtype = p.b.dtype = GEMMSMITH_F16);
   EXPECT(says("tiles.yaml") && says("--with-defaults"));
   REFUSED(GEMMSMITH_NOT_BUILT, "fp8 x fp8 with block scales",

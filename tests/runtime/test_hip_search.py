@@ -14,7 +14,7 @@ SOURCE = """
 #define getenv(name) (strcmp(name, "FAKE_HIP_DEVICES") ? NULL : place)
 char place[] = "PLACE_OF_THIS_HIP";
 """
-OPEN = "import sys; from gemmsmith import gpus; print(gpus.architecture(0)); "
+OPEN = "import sys; from gemmsmith.calls import gpus; print(gpus.architecture(0)); "
 UNIMPORTED = "assert not {'torch', '_rocm_sdk_core'} & set(sys.modules)"
 FILES = {
     "system": "system/libamdhip64.so.7",
