@@ -47,10 +47,16 @@ def contenders(
     operands: Operands, device: Device, place: str
 ) -> tuple[Callable[[], Any], Callable[[], Any]]:
     """Our call and PyTorch's, on one new copy of the operands."""
+
+    def matrix(array: Any) -> Any:
+        """A shape file's plain GEMM is a batch of one, which PyTorch's 8-bit calls refuse."""
+        is_single = operands.offsets is None and array.ndim == 3 and len(array) == 1
+        return _tensor(array[0] if is_single else array, place)
+
     given = {key: x for key, x in operands.terms.items() if x is not None}
-    a, b = _tensor(operands.a, place), _tensor(operands.b, place)
+    a, b = matrix(operands.a), matrix(operands.b)
     scales: dict[str, Any] = {
-        key: _tensor(given.pop(key), place) for key in ("scale_a", "scale_b") if key in given
+        key: matrix(given.pop(key)) for key in ("scale_a", "scale_b") if key in given
     }
     dtype = getattr(torch, operands.out.dtype.name)
     ours = {"device": device, "out_dtype": dtype, **scales}

@@ -175,6 +175,7 @@ def test_a_problem_is_timed_in_several_ways(monkeypatch):
         Shape(32, 48, 64, "bf16", layout="crr", batch=2),
         Shape(32, 48, 64, "bf16", ragged_m=3),
         Shape(32, 48, 64, "i8"),
+        Shape(32, 48, 64, "i8", batch=1),
     ],
 )
 def test_pytorch_is_given_the_same_problem(shape):
@@ -184,3 +185,14 @@ def test_pytorch_is_given_the_same_problem(shape):
     device = gemmsmith.Device("gfx942")
     ours, theirs = pytorch_peer.contenders(Operands.random(shape, "gfx942"), device, "cpu")
     torch.testing.assert_close(ours(), theirs())
+
+
+@pytest.mark.parametrize("scales", ["tensor", "rows"])
+def test_pytorch_is_given_scales_as_matrices(scales):
+    torch = pytest.importorskip("torch")
+    from gemmsmith.cli import pytorch_peer
+
+    operands = Operands.random(Shape(32, 48, 64, "fp8", batch=1, scales=scales), "gfx942")
+    _, theirs = pytorch_peer.contenders(operands, gemmsmith.Device("gfx942"), "cpu")
+    assert theirs.func is torch._scaled_mm
+    assert [x.ndim for x in (*theirs.args, theirs.keywords["scale_b"])] == [2, 2, 2]

@@ -148,7 +148,7 @@ def test_the_generator_imports_neither_numpy_nor_pytorch_and_needs_no_compiled_m
     program = """
 import sys
 sys.modules["gemmsmith._native"] = None
-import gemmsmith.generator.render
+import gemmsmith, gemmsmith_codegen.emit
 assert not {"numpy", "torch"} & set(sys.modules)
 import torch
 """
