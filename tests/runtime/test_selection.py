@@ -56,7 +56,8 @@ def test_unaligned_weights_that_are_read_once_are_not_packed(device):
 
 def test_a_deep_problem_of_one_tile_is_split(device):
     a, b, out = (np.empty(shape, np.float16) for shape in ((16, 65536), (64, 65536), (16, 64)))
-    assert choice(device, a, b.T, out).split_k > 8
+    # An integrated GPU is full with fewer blocks.
+    assert choice(device, a, b.T, out).split_k >= min(9, device.native.compute_units())
 
 
 @pytest.mark.parametrize(
