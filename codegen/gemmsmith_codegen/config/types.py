@@ -1,0 +1,43 @@
+"""The element types, from the table that C++ includes too."""
+
+import re
+from dataclasses import dataclass
+
+from gemmsmith_codegen.paths import CONFIGS
+
+
+@dataclass(frozen=True)
+class Type:
+    """A row of configs/types.def, which explains the fields."""
+
+    name: str
+    size: int
+    values: int
+    uses: frozenset[str]
+    accumulator: str
+    output: str
+    ocp_name: str
+    fnuz_name: str
+
+    def array_name(self, fp8: str | None) -> str:
+        """Its name in NumPy and PyTorch, for an architecture's fp8 encoding."""
+        return self.fnuz_name if fp8 == "fnuz" else self.ocp_name
+
+
+def _rows(macro: str) -> list[list[str]]:
+    rows = re.findall(rf"(?m)^{macro}\((.*)\)", (CONFIGS / "types.def").read_text())
+    return [row.replace(" ", "").split(",") for row in rows]
+
+
+_FNUZ = {name: array for name, _, array in _rows("FNUZ")}
+TYPES = {
+    name: Type(
+        name, int(size), int(values), frozenset(uses.split("|")), acc, out, ocp, _FNUZ.get(name, ocp)
+    )
+    for name, size, values, uses, acc, out, _, ocp in _rows("TYPE")
+}
+
+
+def with_uses(*uses: str) -> tuple[str, ...]:
+    """The names of the types that have all of these uses."""
+    return tuple(name for name, each in TYPES.items() if each.uses >= set(uses))
