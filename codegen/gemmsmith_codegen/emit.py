@@ -13,7 +13,7 @@ from typing import Any
 
 import jinja2
 
-from gemmsmith_codegen.config import hardware, names, tuned
+from gemmsmith_codegen.config import hardware, names, tuned, types
 from gemmsmith_codegen.errors import ConfigError, unknown
 from gemmsmith_codegen.files import write_atomically
 from gemmsmith_codegen.paths import TEMPLATES
@@ -59,6 +59,7 @@ def generate(request: Request, folder: Path, spilled: Spilled = frozenset()) -> 
             arch=arch,
             library=library,
             has_mx=bool(hardware.instructions_for(arch, names.DTYPES["fp4"])),
+            costs=hardware.costs(arch.model.costs),
             built=wanted,
             tuned=_tuned_in(library),
             tuned_only={x.kernel.name for x in library.plans if x.kernel.source == SOURCE},
@@ -113,7 +114,7 @@ def _describe(plan: Plan) -> dict[str, Any]:
         "memory_op": kernel.memory_op,
         "instruction": kernel.instruction.name,
         "stages": plan.stages,
-        "width_step": plan.width_step or kernel.tile[1],
+        "width_step": plan.width_step,
         "threads": plan.threads,
         "lds_bytes": plan.lds_bytes,
     }
@@ -129,6 +130,15 @@ def _c_string(text: str) -> str:
     """Quotes text for C. Escapes are octal because, unlike hex, they end after three digits."""
     escaped = re.sub(rb"[^\w ,./:='+-]", lambda x: b"\\%03o" % ord(x[0]), os.fsencode(text))
     return f'"{escaped.decode()}"'
+
+
+def _initialiser(value: object) -> str:
+    """The C++ of numbers and booleans in lists and, with designators, in mappings."""
+    if isinstance(value, dict):
+        value = [f".{name} = {_initialiser(each)}" for name, each in value.items()]
+    if isinstance(value, list | tuple):
+        return "{" + ", ".join(map(_initialiser, value)) + "}"
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _fill(pattern: str, kernel: Kernel) -> str:
@@ -150,11 +160,12 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    environment.globals.update(stamp=_STAMP, element_bytes=names.ELEMENT_BYTES)
+    environment.globals.update(stamp=_STAMP, types=types.TYPES)
     environment.filters.update(
         weights=hardware.weights,
         fill=_fill,
         product=math.prod,
+        initialiser=_initialiser,
         comment=lambda text: re.sub(r"[^\w .+-]", "_", text),  # a file name must stay a comment
     )
     return environment

@@ -1,5 +1,7 @@
-// What the host passes to a kernel. Both sides include this file, so it includes nothing.
+// What the host passes to a kernel. Both sides include this file, so it needs no standard header.
 #pragma once
+
+#include "gemmsmith/tables.hpp"
 
 namespace gemmsmith {
 
@@ -9,9 +11,6 @@ using u32 = unsigned;
 using i64 = long long;
 using u64 = unsigned long long;
 
-// The types that an epilogue reads or writes; fp8 and bf8 are only written. Main loops see only
-// bytes.
-enum class Type : int { f16, bf16, f32, i32, fp8 = 5, bf8 };
 enum class Activation : int { none, relu, gelu, silu };
 enum class MemoryOp : int { store, partial, atomic };
 enum class Grouping : int { batch, list, ragged_m, ragged_k };
@@ -28,31 +27,12 @@ constexpr int kMaxInputs = 4;     // of a custom epilogue
 constexpr int kScaleBlock = 128;  // the elements of K that share an f32 block scale
 constexpr int kMxBlock = 32;      // the values that share an E8M0 scale
 
-// A is viewed as [M, K] and B as [N, K], so that a main loop treats them alike. Their block scales
-// have the same orientation, and every other operand is [M, N].
-enum Operand : u8 {
-  kA,
-  kB,
-  kBlocksA,
-  kBlocksB,
-  kScaleA,  // varies only from row to row
-  kScaleB,  // varies only from column to column
-  kC,
-  kBias,
-  kInput,  // with a gated epilogue, this operand and the later ones have N / 2 columns
-  kScaleD = kInput + kMaxInputs,
-  kD,
-  kPartial,
-  kOperands
-};
-
 struct Problem {
   int m, n, k;
   Matrix operands[kOperands];
 };
 
 struct Epilogue {
-  double alpha, beta;
   Type types[kOperands];
   u32 present;  // a bit for each operand that some problem has
   Activation activation;
@@ -72,6 +52,7 @@ struct Arguments {
   int tile_group;       // tile rows that are walked together, for cache reuse
   int xcds;             // consecutive blocks go round-robin to this many XCDs, each with its L2
   int block_shifts[2];  // row r of A or B has its block scales in row r >> shift
+  double alpha, beta;
   Epilogue epilogue;
 };
 

@@ -46,7 +46,7 @@ GS_DEVICE void reduce(const Arguments& arguments) {
             address(partials, row, column + half * scheduler.columns(work) / 2), arguments.partials,
             arguments.split_stride);
       }
-      output.finish(Patch<1, kRun>{row, column, 1, work.rows, work.columns},
+      output.finish(Patch<Accumulator, 1, kRun>{row, column, 1, work.rows, work.columns},
                     [&](int half, int /*i*/, int j) { return acc[half][j]; });
     };
     if (output.template has_runs<4>()) {

@@ -5,7 +5,7 @@
 #include "api/sized.hpp"
 #include "error.hpp"
 #include "launch/execute.hpp"
-#include "select/recent_plans.hpp"
+#include "select/select.hpp"
 
 namespace gemmsmith {
 namespace {
@@ -37,11 +37,12 @@ void copy_text(const std::string& text, char* buffer, size_t capacity) {
   std::memcpy(&present(buffer, "the buffer"), text.c_str(), text.size() + 1);
 }
 
-// Calls `body` with the checked call and its compute units, unless it has nothing to write.
+// Calls `body` with the checked call, unless it has nothing to write.
 template <class Body>
 void with_call(gemmsmith_device* device, const gemmsmith_call* given, Body body) {
-  const Call call(read_call(given), present(device, "device").library);
-  if (call.writes) body(call, device->compute_units_for(call));
+  const gemmsmith_device& owner = present(device, "device");
+  Call call(read_call(given), owner.library, owner.compute_units);
+  if (call.writes) body(call);
 }
 
 template <class Body>
@@ -121,8 +122,8 @@ gemmsmith_status gemmsmith_workspace_size(gemmsmith_device* device, const gemmsm
                                           size_t* bytes) {
   return guarded([&] {
     present(bytes, "bytes") = 0;
-    with_call(device, call, [&](const Call& checked, int units) {
-      *bytes = workspace_size(checked, recent_plan(device->library, checked, units, true));
+    with_call(device, call, [&](const Call& checked) {
+      *bytes = workspace_size(checked, best_plan(device->library, checked));
     });
   });
 }
@@ -131,8 +132,9 @@ gemmsmith_status gemmsmith_run(gemmsmith_device* device, const gemmsmith_call* c
                                void* workspace, size_t workspace_bytes, void* stream) {
   return guarded([&] {
     require(workspace != nullptr || workspace_bytes == 0, "the workspace is null");
-    with_call(device, call, [&](const Call& checked, int units) {
-      execute(*device, checked, recent_plan(device->library, checked, units, workspace_bytes > 0),
+    with_call(device, call, [&](Call& checked) {
+      checked.has_workspace = workspace_bytes > 0;
+      execute(*device, checked, best_plan(device->library, checked),
               {static_cast<char*>(workspace), workspace_bytes}, stream);
     });
   });
@@ -163,8 +165,8 @@ gemmsmith_status gemmsmith_explain(gemmsmith_device* device, const gemmsmith_cal
   return guarded([&] {
     const size_t capacity = std::exchange(present(count, "count"), 0);
     require(choices != nullptr || capacity == 0, "choices is null");
-    with_call(device, call, [&](const Call& checked, int units) {
-      for (const Plan& plan : ranked_plans(device->library, checked, units)) {
+    with_call(device, call, [&](const Call& checked) {
+      for (const Plan& plan : ranked_plans(device->library, checked)) {
         if (*count == capacity) break;
         write_choice(*call, choices, (*count)++, describe(device->library, checked, plan));
       }

@@ -13,11 +13,6 @@ struct gemmsmith_device {
     backend->attach(library.table());
   }
 
-  int compute_units_for(const gemmsmith::Call& call) const {
-    return call.max_compute_units > 0 ? std::min(call.max_compute_units, compute_units)
-                                      : compute_units;
-  }
-
   std::unique_ptr<gemmsmith::Backend> backend;
   gemmsmith::Library library;
   int compute_units;

@@ -75,13 +75,13 @@ std::vector<Access> sorted_accesses(const Call& call) {
   std::vector<Access> accesses;
   for (size_t i = 0; i < call.problems().size(); ++i) {
     const Problem& problem = call.problems()[i];
-    for (int operand = 0; operand < kOperands; ++operand) {
-      const Footprint bytes = call.footprint(problem, static_cast<Operand>(operand));
+    for (const auto& [operand, name, use, partner] : kOperandRows) {
+      const Footprint bytes = call.footprint(problem, operand);
       const bool in_place = operand != kD && bytes.begin == problem.operands[kD].data;
       if (bytes.empty() || in_place) continue;
       const auto [count, stride] = bytes.inner;
       accesses.push_back({reinterpret_cast<std::intptr_t>(bytes.begin), bytes.run,
-                          count > 1 ? stride : 0, count, i, operand == kD});
+                          count > 1 ? stride : 0, count, i, use == kOutput});
     }
   }
   std::ranges::sort(accesses, {}, &Access::begin);

@@ -8,34 +8,42 @@
 
 namespace gemmsmith {
 
-const char* name_of(Element element) {
-  constexpr const char* kElements[] = {"f16", "bf16", "f32", "i32", "i8",
-                                       "fp8", "bf8",  "fp4", "e8m0"};
-  return kElements[static_cast<int>(element)];
+Type type_of(gemmsmith_dtype dtype, const char* name) {
+  switch (dtype) {
+#define TYPE(name, bytes, values, uses, accumulator, output, dtype, ...) FNUZ(name, dtype, )
+#define FNUZ(name, dtype, ...) \
+  case GEMMSMITH_##dtype:      \
+    return Type::name;
+#include "../../configs/types.def"
+  }
+  fail(GEMMSMITH_INVALID_ARGUMENT, name, " has an unknown dtype");
 }
 
-Element element_of(gemmsmith_dtype dtype, const char* name) {
-  require(dtype >= GEMMSMITH_F16 && dtype <= GEMMSMITH_E8M0, name, " has an unknown dtype");
-  return static_cast<Element>(dtype >= GEMMSMITH_E4M3_FNUZ ? dtype - 2 : dtype);
-}
-
-Element native_element(gemmsmith_dtype dtype, const char* name, const Table& table) {
-  const Element element = element_of(dtype, name);
-  if (element >= Element::fp4 && !table.has_mx) {
-    fail(GEMMSMITH_UNSUPPORTED, name, " is ", name_of(element), ", but ", table.architecture,
+void require_hardware(gemmsmith_dtype dtype, const char* name, const Table& table) {
+  const TypeRow& type = row_of(type_of(dtype, name));
+  if ((type.uses & kMx) != 0 && !table.has_mx) {
+    fail(GEMMSMITH_UNSUPPORTED, name, " is ", type.name, ", but ", table.architecture,
          " has no hardware support for MX formats");
   }
-  const Fp8 encoding = dtype >= GEMMSMITH_E4M3_FNUZ ? Fp8::fnuz : Fp8::ocp;
-  if (is_fp8(element) && table.fp8 == Fp8::none) {
+  const Fp8 encoding = dtype == type.dtype ? Fp8::ocp : Fp8::fnuz;
+  if ((type.uses & kFp8) == 0 || table.fp8 == encoding) return;
+  if (table.fp8 == Fp8::none) {
     fail(GEMMSMITH_UNSUPPORTED, table.architecture, " has no hardware support for fp8 or bf8");
   }
-  if (is_fp8(element) && table.fp8 != encoding) {
-    const char* const names[] = {"", "OCP", "fnuz"};
-    fail(GEMMSMITH_UNSUPPORTED, name, " is ", name_of(element), " in the ",
-         names[static_cast<int>(encoding)], " encoding, but ", table.architecture, " reads ",
-         names[static_cast<int>(table.fp8)], "; convert it first");
+  const char* const names[] = {"", "OCP", "fnuz"};
+  fail(GEMMSMITH_UNSUPPORTED, name, " is ", type.name, " in the ",
+       names[static_cast<int>(encoding)], " encoding, but ", table.architecture, " reads ",
+       names[static_cast<int>(table.fp8)], "; convert it first");
+}
+
+std::string types_for(Use use, unsigned unwanted) {
+  std::string list;
+  for (const TypeRow& type : kTypeRows) {
+    if ((type.uses & (use | unwanted)) == use)
+      list += (list.empty() ? "" : ", ") + std::string(type.name);
   }
-  return element;
+  if (const size_t last = list.rfind(','); last != list.npos) list.replace(last, 1, " or");
+  return list;
 }
 
 void check_pointer(const void* data, int size, i64 stride, i64 batch_stride, const char* name) {
@@ -49,7 +57,7 @@ void check_pointer(const void* data, int size, i64 stride, i64 batch_stride, con
 
 Matrix to_matrix(const gemmsmith_matrix& matrix, i64 rows, i64 columns, i64 batch,
                  const char* name) {
-  const i64 size = size_of(element_of(matrix.dtype, name));
+  const i64 size = size_of(type_of(matrix.dtype, name));
   const bool row_major = matrix.layout == GEMMSMITH_ROW_MAJOR;
   require(row_major || matrix.layout == GEMMSMITH_COLUMN_MAJOR, name, " has an unknown layout");
   check_pointer(matrix.data, static_cast<int>(size), matrix.ld, matrix.batch_stride, name);
@@ -69,7 +77,7 @@ Matrix transposed(Matrix matrix) {
 }
 
 Matrix to_matrix(const gemmsmith_array& array, const char* name) {
-  const int size = size_of(element_of(array.dtype, name));
+  const int size = size_of(type_of(array.dtype, name));
   const i64 row_stride = array.row_stride == GEMMSMITH_REPEAT ? 0 : array.row_stride;
   const i64 column_stride = array.column_stride == GEMMSMITH_REPEAT ? 0 : array.column_stride;
   check_pointer(array.data, size, row_stride, array.batch_stride, name);
@@ -87,13 +95,9 @@ void require_stride(const gemmsmith_array& array, i64 elements, const char* name
       "GEMMSMITH_REPEAT if that is meant");
 }
 
-gemmsmith_array as_row(const gemmsmith_vector& vector) {
-  return {vector.data, vector.dtype, 0, vector.stride, vector.batch_stride};
-}
-
-gemmsmith_array transposed(gemmsmith_array array) {
-  std::swap(array.row_stride, array.column_stride);
-  return array;
+gemmsmith_array to_array(const gemmsmith_vector& vector, Shape shape) {
+  return {vector.data, vector.dtype, shape == Shape::m ? vector.stride : 0,
+          shape == Shape::n ? vector.stride : 0, vector.batch_stride};
 }
 
 }  // namespace gemmsmith

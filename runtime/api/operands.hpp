@@ -1,6 +1,8 @@
 // Checks one operand as the C API gives it, and turns it into the form that kernels take.
 #pragma once
 
+#include <string>
+
 #include "gemmsmith/gemmsmith.h"
 #include "library/table.hpp"
 
@@ -9,19 +11,38 @@ namespace gemmsmith {
 constexpr i64 divide_up(i64 a, i64 b) { return (a + b - 1) / b; }
 constexpr i64 round_up(i64 a, i64 b) { return divide_up(a, b) * b; }
 
-constexpr int size_of(Element element) {
-  return element >= Element::i8 ? 1 : element >= Element::f32 ? 4 : 2;
-}
-constexpr int size_of(Type type) { return size_of(static_cast<Element>(type)); }
-const char* name_of(Element element);
-constexpr bool is_fp8(Element element) {
-  return element == Element::fp8 || element == Element::bf8;
-}
+struct TypeRow {
+  const char* name;
+  int values;
+  unsigned uses;
+  Type accumulator;
+  gemmsmith_dtype dtype;
+};
+inline constexpr TypeRow kTypeRows[] = {
+#define TYPE(name, bytes, values, uses, accumulator, output, dtype, ...) \
+  {#name, values, uses, Type::accumulator, GEMMSMITH_##dtype},
+#include "../../configs/types.def"
+};
+constexpr const TypeRow& row_of(Type type) { return kTypeRows[static_cast<int>(type)]; }
+constexpr bool is_fp8(Type type) { return (row_of(type).uses & kFp8) != 0; }
+
+struct OperandRow {
+  Operand operand;
+  const char* name;
+  Use use;
+  Operand transposed;
+};
+// Every operand that the caller supplies.
+inline constexpr OperandRow kOperandRows[] = {
+#define OPERAND(name, field, use, shape, transposed) {name, #field, use, transposed},
+#include "../../configs/operands.def"
+};
 
 // Errors begin with the operand's `name`.
-Element element_of(gemmsmith_dtype dtype, const char* name);
-// Like `element_of`, but also requires that the architecture supports the type.
-Element native_element(gemmsmith_dtype dtype, const char* name, const Table& table);
+Type type_of(gemmsmith_dtype dtype, const char* name);
+void require_hardware(gemmsmith_dtype dtype, const char* name, const Table& table);
+// Lists the types that have a use, and none of the `unwanted` ones, for a message.
+std::string types_for(Use use, unsigned unwanted);
 void check_pointer(const void* data, int size, i64 stride, i64 batch_stride, const char* name);
 Matrix to_matrix(const gemmsmith_matrix& matrix, i64 rows, i64 columns, i64 batch,
                  const char* name);
@@ -29,9 +50,8 @@ Matrix to_matrix(const gemmsmith_array& array, const char* name);
 // Refuses an array of several elements whose strides were left at 0.
 void require_stride(const gemmsmith_array& array, i64 elements, const char* name);
 
-// A vector along N, as an array that repeats it in every row.
-gemmsmith_array as_row(const gemmsmith_vector& vector);
-gemmsmith_array transposed(gemmsmith_array array);
+gemmsmith_array to_array(const gemmsmith_vector& vector, Shape shape);
+inline gemmsmith_array to_array(const gemmsmith_array& array, Shape /*shape*/) { return array; }
 Matrix transposed(Matrix matrix);
 
 }  // namespace gemmsmith

@@ -78,7 +78,7 @@ class CudaBackend final : public GpuBackend {
     const auto key =
         words(std::bit_cast<u64>(context_), std::bit_cast<u64>(base), element_bytes, extents[0],
               extents[1], extents[2], strides[0], strides[1], box[0], box[1]);
-    return recent(key, key.size(), [&] { return encode(shape); });
+    return recent(key, [&] { return encode(shape); });
   }
 
   void copy(void* target, const void* source, size_t bytes) override {

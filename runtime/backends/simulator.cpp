@@ -16,14 +16,14 @@ std::vector<Region> regions_of(const Submission& submission) {
   const Call& call = submission.call;
   std::vector<Region> regions{{submission.workspace.data(),
                                submission.workspace.data() + submission.workspace.size(), true}};
-  if (call.grouping >= Grouping::ragged_m) {
+  if (call.is_ragged()) {
     const char* offsets = reinterpret_cast<const char*>(call.offsets);
     regions.push_back({offsets, offsets + call.groups * sizeof(int), false});
   }
   for (const Problem& problem : call.problems()) {
-    for (const Operand operand : kGivenOperands) {
-      const Footprint footprint = call.footprint(problem, operand);
-      regions.push_back({footprint.begin, footprint.end, operand == kD});
+    for (const OperandRow& row : kOperandRows) {
+      const Footprint footprint = call.footprint(problem, row.operand);
+      regions.push_back({footprint.begin, footprint.end, row.use == kOutput});
     }
   }
   return regions;

@@ -25,7 +25,6 @@ class Execution {
         layout_(call, plan),
         helpers_(device.library, call, plan),
         submission_{device.library.table(), call, workspace, stream},
-        compute_units_(device.compute_units_for(call)),
         base_(workspace.data() +
               (-std::bit_cast<u64>(workspace.data()) % WorkspaceLayout::kAlignment)) {
     require(std::ssize(workspace) >= layout_.bytes, "the workspace has ", workspace.size(),
@@ -47,7 +46,9 @@ class Execution {
                   .split_stride = layout_.split_stride,
                   .tile_group = 1,
                   .xcds = device.xcds,
-                  .block_shifts = {call.block_shifts[kA], call.block_shifts[kB]},
+                  .block_shifts = {call.inputs[kA].block_shift, call.inputs[kB].block_shift},
+                  .alpha = call.alpha,
+                  .beta = call.beta,
                   .epilogue = call.epilogue};
   }
 
@@ -89,7 +90,7 @@ class Execution {
   }
 
   i64 resident(const Kernel& kernel) {
-    return i64{compute_units_} * backend_.blocks_per_cu(kernel);
+    return i64{call_.compute_units} * backend_.blocks_per_cu(kernel);
   }
 
   void place_partials(Problem& problem, i64 offset) const {
@@ -100,8 +101,7 @@ class Execution {
   }
 
   void upload() {
-    const u32 present =
-        call_.epilogue.present | 1U << kA | 1U << kB | (plan_.partials() > 0 ? 1U << kPartial : 0);
+    const u32 present = call_.epilogue.present | (plan_.partials() > 0 ? 1U << kPartial : 0);
     const int words =
         UploadArguments::kSizeWords + UploadArguments::kMatrixWords * std::popcount(present);
     UploadArguments batch{reinterpret_cast<Problem*>(base_ + layout_.list), 0, words, present, {}};
@@ -138,7 +138,7 @@ class Execution {
       };
       const PackedInput packed(call_, operand, k_major);
       Matrix& matrix = arguments_.problem.operands[operand];
-      const Matrix target{base_ + layout_.packed[operand], packed.stride, size_of(packer.a),
+      const Matrix target{base_ + layout_.packed[operand], packed.stride, size_of(packer.types[0]),
                           packed.batch > 1 ? packed.lines * packed.stride : 0};
       pack.jobs[operand] = {oriented(matrix), target, static_cast<int>(packed.batch),
                             static_cast<int>(packed.lines), static_cast<int>(packed.length)};
@@ -164,7 +164,7 @@ class Execution {
     const double side = std::sqrt(1.0 * grid / arguments_.xcds * kernel.tile[0] * plan_.width);
     arguments_.tile_group =
         std::max(1, static_cast<int>(std::lround(side / (kernel.tile[0] * kernel.cluster[0]))));
-    if (kernel.loader != Loader::tma) {
+    if (kernel.family == Family::tiled) {
       // With a dependent launch, small blocks crowd onto the first compute units that become free.
       constexpr double kShort = 18000;
       Submission submission = submission_;
@@ -173,7 +173,7 @@ class Execution {
     }
 
     TensorArguments tensors = tensor_arguments(backend_, kernel, plan_.width, arguments_);
-    advise_cache(tensors, kernel, grid > u32(compute_units_ * (kernel.blocks_per_cu - 1)));
+    advise_cache(tensors, kernel, grid > u32(call_.compute_units * (kernel.blocks_per_cu - 1)));
     if (plan_.dynamic_tiles) {
       tensors.tile_counter = reinterpret_cast<u32*>(base_ + layout_.tile_counter);
       backend_.clear(submission_, {base_ + layout_.tile_counter, sizeof(u32)});
@@ -187,7 +187,6 @@ class Execution {
   WorkspaceLayout layout_;
   Helpers helpers_;
   Submission submission_;
-  int compute_units_;
   char* base_;
   Arguments arguments_{};
 };
@@ -196,7 +195,7 @@ class Execution {
 
 Helpers::Helpers(const Library& library, const Call& call, const Plan& plan)
     : uploader(call.grouping == Grouping::list ? &library.uploader() : nullptr),
-      packer(plan.packs[kA] || plan.packs[kB] ? &library.packer(call.elements[kA]) : nullptr),
+      packer(plan.packs[kA] || plan.packs[kB] ? &library.packer(call.inputs[kA].type) : nullptr),
       reducer(plan.reduces() ? &library.reducer(call.grouping != Grouping::batch,
                                                 call.accumulator(), call.custom)
                              : nullptr) {}

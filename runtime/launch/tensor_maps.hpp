@@ -4,19 +4,9 @@
 #include <algorithm>
 
 #include "backends/backend.hpp"
+#include "select/plan.hpp"
 
 namespace gemmsmith {
-
-// Sizes the stages for the rows and width that this call loads, so that smaller tiles get more
-// stages.
-inline RingShape ring_shape(const Kernel& kernel, i64 rows, int width) {
-  constexpr int kRowBytes = 128;
-  const i64 unit = kernel.k_major[kA] ? kStripRows : 64;
-  const int a = static_cast<int>(std::min<i64>(round_up(rows, unit), kernel.tile[0]));
-  const int b = kernel.k_major[kB] ? width : static_cast<int>(round_up(width, 64));
-  const int bytes = std::max(a + b, kernel.tile[0]) * kRowBytes;  // wgmma reads absent rows too
-  return {std::min(kernel.ring_bytes / bytes, kMaxStages), bytes, a * kRowBytes};
-}
 
 inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel, int width,
                                         const Arguments& arguments) {
@@ -28,7 +18,7 @@ inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel, 
     const u64 rows = operand == kB ? problem.n : problem.m;
     const u64 columns = operand == kD ? problem.n / gated_parts : problem.k;
     const u64 stride = by_rows ? matrix.row_stride : matrix.column_stride;
-    const int size = operand == kD ? size_of(epilogue.types[kD]) : size_of(kernel.a);
+    const int size = size_of(epilogue.types[operand]);
     TensorShape shape{.base = matrix.data,
                       .element_bytes = size,
                       .extents = {by_rows ? columns : rows, by_rows ? rows : columns, 1},
@@ -63,7 +53,7 @@ inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel, 
     }
   }
   const int size = size_of(epilogue.types[kD]);
-  const int box_bytes = std::min(kernel.box_columns * size, kMaxBoxBytes);
+  const int box_bytes = std::min(kernel.wgmma.box_columns * size, kMaxBoxBytes);
   // The TMA store path evaluates the epilogue in f32, which does not hold every int32.
   const bool is_exact = epilogue.plain || std::ranges::count(epilogue.types, Type::i32) == 0;
   const Matrix& d = problem.operands[kD];

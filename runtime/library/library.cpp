@@ -118,25 +118,30 @@ Library::Library(const std::string& architecture, bool simulated, const char* fo
   build_command_ =
       command_for(with_neighbours(architecture, home), simulated, table_->options, home);
   for (const Kernel& kernel : std::span(table_->kernels, table_->kernel_count)) {
-    auto& shelf = gemms_[kernel.grouped][static_cast<int>(kernel.a)][static_cast<int>(kernel.b)];
+    const auto [a, b] = kernel.types;
+    auto& shelf = gemms_[kernel.grouped][static_cast<int>(a)][static_cast<int>(b)];
     (kernel.role == Role::gemm ? shelf : helpers_).push_back(&kernel);
   }
 }
 
-const Kernel& Library::reducer(bool grouped, Element accumulator,
+const Kernel& Library::reducer(bool grouped, Type accumulator,
                                const CustomEpilogue* epilogue) const {
   return helper(Role::reduce, grouped, accumulator, epilogue);
 }
 
-const Kernel& Library::packer(Element input) const {
-  const int size = size_of(input);
-  return helper(Role::pack, false,
-                size == 1   ? Element::i8
-                : size == 2 ? Element::f16
-                            : Element::f32);
+const Kernel& Library::packer(Type input) const {
+  Type first{};  // one packer serves all the types of a size
+  while (size_of(first) != size_of(input)) first = static_cast<Type>(static_cast<int>(first) + 1);
+  return helper(Role::pack, false, first);
 }
 
-const Kernel& Library::uploader() const { return helper(Role::upload, false, Element::f32); }
+const Kernel* Library::find(std::string_view name) const {
+  const std::span all(table_->kernels, table_->kernel_count);
+  const auto found = std::ranges::find(all, name, &Kernel::name);
+  return found != all.end() && found->role == Role::gemm ? &*found : nullptr;
+}
+
+const Kernel& Library::uploader() const { return helper(Role::upload, false, Type::f32); }
 
 const CustomEpilogue& Library::epilogue(std::string_view name) const {
   for (const Kernel* kernel : helpers_) {
@@ -147,10 +152,10 @@ const CustomEpilogue& Library::epilogue(std::string_view name) const {
        " --config FILE, with the file that defines it");
 }
 
-const Kernel& Library::helper(Role role, bool grouped, Element element,
+const Kernel& Library::helper(Role role, bool grouped, Type type,
                               const CustomEpilogue* epilogue) const {
   for (const Kernel* kernel : helpers_) {
-    if (kernel->role == role && kernel->grouped == grouped && kernel->a == element &&
+    if (kernel->role == role && kernel->grouped == grouped && kernel->types[0] == type &&
         kernel->epilogue == epilogue) {
       return *kernel;
     }

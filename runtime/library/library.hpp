@@ -18,26 +18,29 @@ class Library {
   Library(const std::string& architecture, bool simulated, const char* folder);
 
   const Table& table() const { return *table_; }
-  std::span<const Kernel* const> gemms(bool grouped, Element a, Element b) const {
+  std::span<const Kernel* const> gemms(bool grouped, Type a, Type b) const {
     return gemms_[grouped][static_cast<int>(a)][static_cast<int>(b)];
   }
-  const Kernel& reducer(bool grouped, Element accumulator, const CustomEpilogue* epilogue) const;
-  const Kernel& packer(Element input) const;
+  const Kernel& reducer(bool grouped, Type accumulator, const CustomEpilogue* epilogue) const;
+  const Kernel& packer(Type input) const;
   const Kernel& uploader() const;
   // Finds a custom epilogue by its name or by its whole definition.
   const CustomEpilogue& epilogue(std::string_view name) const;
+
+  // Null if there is no GEMM kernel of this name.
+  const Kernel* find(std::string_view name) const;
 
   // The command that builds this library in full.
   const std::string& build_command() const { return build_command_; }
 
  private:
-  const Kernel& helper(Role role, bool grouped, Element element,
+  const Kernel& helper(Role role, bool grouped, Type type,
                        const CustomEpilogue* epilogue = nullptr) const;
 
-  static constexpr int kElements = static_cast<int>(Element::fp4) + 1;
+  static constexpr int kTypes = static_cast<int>(Type::count);
   const Table* table_;
   std::string build_command_;
-  std::vector<const Kernel*> gemms_[2][kElements][kElements];
+  std::vector<const Kernel*> gemms_[2][kTypes][kTypes];
   std::vector<const Kernel*> helpers_;
 };
 

@@ -3,16 +3,16 @@
 #pragma once
 
 #include "gemmsmith/arguments.hpp"
+#include "library/costs.hpp"
 
 namespace gemmsmith {
 
-// Raise it with any change to this file or to arguments.hpp.
-constexpr int kTableVersion = 4;
+// Raise it with any change to this file or to what it includes.
+constexpr int kTableVersion = 5;
 
 enum class Role : u8 { gemm, reduce, pack, upload };
-enum class Element : u8 { f16, bf16, f32, i32, i8, fp8, bf8, fp4, e8m0 };  // an fp4 is a pair
 enum class Fp8 : u8 { none, ocp, fnuz };
-enum class Loader : u8 { scalar, vector, tma };
+enum class Family : u8 { tiled, wgmma };
 enum class Scaling : u8 { none, blocks, mx };  // the scales that the main loop applies
 
 struct CustomEpilogue {
@@ -33,6 +33,22 @@ struct Code {
   void (*entry)(const void* arguments) = nullptr;  // for the simulator
 };
 
+// Each wave reads fragments and multiplies them in registers.
+struct TiledKernel {
+  bool loads_scalars;  // and so takes any layout and alignment
+  int stages;
+};
+
+// A producer warp feeds consumer warpgroups by TMA.
+struct WgmmaKernel {
+  int consumers;    // 2 for ping-pong, which overlaps epilogues with main loops
+  int box_columns;  // the maximum width of a TMA store box
+  int ring_bytes;
+  struct {
+    int rows, bytes;
+  } boxes[2];  // a stage holds whole ones of A and of B
+};
+
 struct Kernel {
   const char* name;
   Code code;
@@ -40,25 +56,24 @@ struct Kernel {
   bool grouped;
   int threads;
   int tile[3];
-  Element a;
+  Type types[2];  // of A and B; a helper has only the first
   const CustomEpilogue* epilogue = nullptr;
-  Element b = Element::f16;
+  bool k_major[2] = {true, true};
   Scaling scaling = Scaling::none;
   Type output = Type::f32;
   MemoryOp memory_op = MemoryOp::store;
-  Loader loader = Loader::scalar;
-  bool k_major[2] = {true, true};
   int cluster[2] = {1, 1};
-  int box_columns = 0;  // the maximum width of a TMA store box
-  int teams = 1;        // 2 for ping-pong consumers, which overlap epilogues with main loops
-  int width_step = 0;   // a call may narrow the tile to any multiple of this
-  int ring_bytes = 0;
+  int width_step = 0;  // a call may narrow the tile to any multiple of this
   int lds_bytes = 0;
   int accumulator_registers = 0;
-  int stages = 1;
   int blocks_per_cu = 1;    // an estimate, for the cost model
   int tile_cycles = 0;      // an estimate of one K tile's time on a busy compute unit
   bool tuned_only = false;  // built for a tuned entry, so it must change no other problem's kernel
+  Family family = Family::tiled;
+  union {
+    TiledKernel tiled = {};
+    WgmmaKernel wgmma;
+  };
 };
 
 // The kernel that `gemmsmith tune` found fastest for one problem, with a row-major D.
@@ -67,7 +82,7 @@ struct Tuned {
     int compute_units;
     Grouping grouping;
     int groups, m, n, k;
-    Element a, b;
+    Type a, b;
     Type output;
     bool a_k_major, b_k_major;
     Scaling scaling;
@@ -123,6 +138,7 @@ struct Table {
   } capacity;
   double gigahertz;
   double gigabytes_per_second;
+  const Costs* costs;
   const Kernel* kernels;
   int kernel_count;
   const Tuned* tuned;

@@ -6,13 +6,11 @@
 
 namespace gemmsmith {
 
-PackedInput::PackedInput(const Call& call, Operand operand, bool k_major) {
-  const Problem& problem = call.problems()[0];
-  const int rows = operand == kA ? problem.m : problem.n;
-  batch = problem.operands[operand].batch_stride == 0 ? 1 : call.batch();
-  lines = k_major ? rows : problem.k;
-  length = k_major ? problem.k : rows;
-  const i64 line_bytes = length * size_of(call.elements[operand]);
+PackedInput::PackedInput(const Signature& call, Operand operand, bool k_major)
+    : batch(call.inputs[operand].batch_stride == 0 ? 1 : call.batch()),
+      lines(k_major ? call.rows(operand) : call.k),
+      length(k_major ? call.k : call.rows(operand)) {
+  const i64 line_bytes = length * size_of(call.inputs[operand].type);
   stride = round_up(line_bytes, line_bytes > 512 ? 128 : 16);  // long lines start on a cache line
 }
 

@@ -1,6 +1,8 @@
 // One way to run a call, and where it keeps its temporaries in the workspace.
 #pragma once
 
+#include <algorithm>
+
 #include "api/call.hpp"
 
 namespace gemmsmith {
@@ -47,9 +49,23 @@ struct Plan {
   }
 };
 
+// The stages of a wgmma kernel hold only the rows and the width that a call loads, so smaller tiles
+// get more of them.
+inline RingShape ring_shape(const Kernel& kernel, i64 rows, int width) {
+  const auto bytes = [&](Operand operand, i64 used) {
+    const auto& box = kernel.wgmma.boxes[operand];
+    return static_cast<int>(divide_up(std::min<i64>(used, kernel.tile[operand]), box.rows)) *
+           box.bytes;
+  };
+  const int a = bytes(kA, rows);
+  const int stage =
+      std::max(a + bytes(kB, width), bytes(kA, kernel.tile[kA]));  // wgmma reads absent rows
+  return {std::min(kernel.wgmma.ring_bytes / stage, kMaxStages), stage, a};
+}
+
 // An input as `pack` lays it out: `batch` times `lines` lines of `length` elements.
 struct PackedInput {
-  PackedInput(const Call& call, Operand operand, bool k_major);
+  PackedInput(const Signature& call, Operand operand, bool k_major);
   i64 bytes() const { return batch * lines * stride; }
 
   i64 batch, lines, length, stride;

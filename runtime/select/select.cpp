@@ -5,29 +5,33 @@
 #include <limits>
 #include <optional>
 
+#include "recent.hpp"
 #include "select/cost_model.hpp"
 #include "select/unserved.hpp"
 
 namespace gemmsmith {
 namespace {
 
+bool loads_scalars(const Kernel& kernel) {
+  return kernel.family == Family::tiled && kernel.tiled.loads_scalars;
+}
+
 // Vector loads use 32-bit offsets within a tile.
 bool reaches(const Kernel& kernel, Operand operand, i64 stride) {
-  const int lines = kernel.tile[kernel.k_major[operand] ? operand : 2];
-  return stride <
-         (kernel.loader == Loader::tma ? kTensorStrideLimit : (i64{1} << 31) / (lines + 1));
+  if (kernel.family == Family::wgmma) return stride < kTensorStrideLimit;
+  return stride < (i64{1} << 31) / (kernel.tile[kernel.k_major[operand] ? operand : 2] + 1);
 }
 
-bool loads_in_place(const Call& call, const Kernel& kernel, Operand operand) {
-  if (kernel.loader == Loader::scalar) return true;
-  const InputTraits& traits = call.inputs[operand];
+bool loads_in_place(const Signature& call, const Kernel& kernel, Operand operand) {
+  if (loads_scalars(kernel)) return true;
+  const Input& input = call.inputs[operand];
   const bool k_major = kernel.k_major[operand];
-  return traits.aligned[k_major] && reaches(kernel, operand, traits.widest_stride) &&
-         (kernel.loader == Loader::tma ? traits.batch_stride < kTensorStrideLimit
-                                       : traits.whole_chunks[k_major]);
+  return input.aligned[k_major] && reaches(kernel, operand, input.widest_stride) &&
+         (kernel.family == Family::wgmma ? input.batch_stride < kTensorStrideLimit
+                                         : input.whole_chunks[k_major]);
 }
 
-bool can_pack(const Call& call, const Kernel& kernel, Operand operand) {
+bool can_pack(const Signature& call, const Kernel& kernel, Operand operand) {
   const bool k_major = kernel.k_major[operand];
   const bool ragged = k_major ? call.grouping == Grouping::ragged_k
                               : call.grouping == Grouping::ragged_m && operand == kA;
@@ -39,56 +43,58 @@ bool can_pack(const Call& call, const Kernel& kernel, Operand operand) {
              kMaxBytes;
 }
 
+// Whether an input is so much smaller than the other that an optional packing pass might pay.
+bool is_cheap_to_pack(const Workload& work, Operand operand) {
+  const int ratio = halvings(work.call.inputs[operand].widest_stride) > 1 ? 3 : 8;
+  return ratio * work.input_bytes[operand] < work.input_bytes[operand == kA ? kB : kA];
+}
+
 // Only the general kernel takes every layout of block scales, and a gated B whose second half
 // starts at any row.
-bool fuses(const Call& call, const Kernel& kernel) {
+bool fuses(const Signature& call, const Kernel& kernel) {
   if (kernel.scaling != call.scaling) return false;
   if (kernel.memory_op == MemoryOp::store && kernel.epilogue != call.custom) return false;
-  if (kernel.loader == Loader::scalar) return true;
+  if (loads_scalars(kernel)) return true;
   const int gated_parts = kernel.epilogue ? kernel.epilogue->gated_parts : 1;
   if (call.scaling != Scaling::none && call.grouping == Grouping::ragged_k) return false;
   if (call.scaling == Scaling::mx && !call.adjacent_scales) return false;
   if (call.scaling == Scaling::blocks) {
-    const bool has_b = (call.epilogue.present >> kBlocksB & 1) != 0;
-    if (has_b && call.block_shifts[kB] == 0) return false;
-    if (gated_parts > 1 && call.half_alignment % (kernel.tile[1] / 2) != 0) return false;
+    if (call.has(kBlocksB) && call.inputs[kB].block_shift == 0) return false;
+    if (gated_parts > 1 && call.gate_alignment % (kernel.tile[1] / 2) != 0) return false;
   }
   return gated_parts == 1 || kernel.k_major[kB] ||
-         call.half_alignment * size_of(kernel.a) % 16 == 0;
+         call.gate_alignment * size_of(kernel.types[kB]) % 16 == 0;
 }
 
-bool suits(const Call& call, const Kernel& kernel, bool has_workspace) {
+bool suits(const Signature& call, const Kernel& kernel) {
   if (kernel.code.is_left_out() || !fuses(call, kernel)) return false;
-  if (kernel.loader == Loader::tma && call.grouping == Grouping::list) return false;
-  if (!call.kernel.empty() && call.kernel != kernel.name) return false;
+  if (kernel.family == Family::wgmma && call.grouping == Grouping::list) return false;
+  if (call.kernel != nullptr && call.kernel != &kernel) return false;
   if (call.width != 0 && (call.width % kernel.width_step != 0 || call.width > kernel.tile[1]))
     return false;
   if (kernel.memory_op == MemoryOp::store) return call.split_k <= 1;
-  if (!has_workspace) return false;
-  return !call.kernel.empty() ||
+  if (!call.has_workspace) return false;
+  return call.kernel != nullptr ||
          (call.split_k != 1 && call.atomic == (kernel.memory_op == MemoryOp::atomic));
 }
 
 // The tuned entry for exactly this call, unless the caller's options override it.
-const Tuned* tuned_entry(const Table& table, const Call& call, int compute_units) {
+const Tuned* tuned_entry(const Table& table, const Signature& call) {
   const bool swiglu = call.custom && std::string_view(call.custom->name) == "swiglu";
   if (call.split_k != 0 || call.width != 0 || call.atomic || (call.custom && !swiglu))
     return nullptr;
-  const Problem& problem = call.problems()[0];
-  const auto k_major = [&](Operand operand, int rows) {
-    return rows == 1 || problem.operands[operand].column_stride == size_of(call.elements[operand]);
-  };
-  const Tuned::Key key{compute_units,
+  if (call.grouping == Grouping::list) return nullptr;
+  const Tuned::Key key{call.compute_units,
                        call.grouping,
                        call.groups,
-                       problem.m,
-                       problem.n,
-                       problem.k,
-                       call.elements[kA],
-                       call.elements[kB],
+                       static_cast<int>(call.m),
+                       static_cast<int>(call.n),
+                       static_cast<int>(call.k),
+                       call.inputs[kA].type,
+                       call.inputs[kB].type,
                        call.output(),
-                       k_major(kA, problem.m),
-                       k_major(kB, problem.n),
+                       call.m == 1 || call.inputs[kA].k_major,
+                       call.n == 1 || call.inputs[kB].k_major,
                        call.scaling,
                        swiglu};
   const std::span entries(table.tuned, table.tuned_count);
@@ -98,26 +104,25 @@ const Tuned* tuned_entry(const Table& table, const Call& call, int compute_units
 
 // Unless `all` is set, it skips kernels that cannot beat one that it has already visited.
 template <class Visit>
-void for_each_plan(const Library& library, const Call& call, int compute_units, bool has_workspace,
-                   bool all, Visit visit) {
+void for_each_plan(const Library& library, const Signature& call, bool all, Visit visit) {
   if (!call.multiplies) return visit(Plan{});
   const auto kernels =
-      library.gemms(call.grouping != Grouping::batch, call.elements[kA], call.elements[kB]);
-  const CostModel model(call, library.table(), compute_units);
+      library.gemms(call.grouping != Grouping::batch, call.inputs[kA].type, call.inputs[kB].type);
+  const Workload work(call, library.table());
 
   // Packing into another layout is considered only if no kernel can vector-load the operand in
   // place.
   bool may_pack[2] = {};
   for (const Operand operand : {kA, kB}) {
     const auto takes = [&](const Kernel* kernel) {
-      return kernel->loader != Loader::scalar && loads_in_place(call, *kernel, operand) &&
-             suits(call, *kernel, true);
+      return !loads_scalars(*kernel) && loads_in_place(call, *kernel, operand) &&
+             suits(call, *kernel);
     };
-    may_pack[operand] =
-        has_workspace && (model.is_cheap_to_pack(operand) || std::ranges::none_of(kernels, takes));
+    may_pack[operand] = call.has_workspace &&
+                        (is_cheap_to_pack(work, operand) || std::ranges::none_of(kernels, takes));
   }
 
-  const Tuned* const tuned = tuned_entry(library.table(), call, compute_units);
+  const Tuned* const tuned = tuned_entry(library.table(), call);
   double least = std::numeric_limits<double>::infinity();
   for (const Kernel* kernel : kernels) {
     Plan plan{.kernel = kernel,
@@ -125,17 +130,16 @@ void for_each_plan(const Library& library, const Call& call, int compute_units, 
     const auto is_read = [&](Operand operand) {
       return !plan.packs[operand] || (may_pack[operand] && can_pack(call, *kernel, operand));
     };
-    if (!is_read(kA) || !is_read(kB) || !suits(call, *kernel, has_workspace)) continue;
+    if (!is_read(kA) || !is_read(kB) || !suits(call, *kernel)) continue;
     plan.tuned = tuned != nullptr && tuned->kernel == kernel;
-    if (kernel->tuned_only && !plan.tuned && call.kernel.empty()) continue;
-    if (!all && !plan.tuned && model.floor(plan) > least) continue;
-    model.complete(plan, plan.tuned ? tuned->splits : call.split_k,
-                   plan.tuned ? tuned->width : call.width);
-    plan.dynamic_tiles &= has_workspace;
+    if (kernel->tuned_only && !plan.tuned && call.kernel == nullptr) continue;
+    if (!all && !plan.tuned && least_cycles(work, plan) > least) continue;
+    complete(work, plan, plan.tuned ? tuned->splits : call.split_k,
+             plan.tuned ? tuned->width : call.width);
     visit(plan);
     least = std::min(least, plan.cycles);
   }
-  if (std::isinf(least)) fail_unserved(library, call, has_workspace);
+  if (std::isinf(least)) fail_unserved(library, call);
 }
 
 bool is_better(const Plan& a, const Plan& b) {
@@ -145,17 +149,17 @@ bool is_better(const Plan& a, const Plan& b) {
 bool packs(const Plan& plan) { return plan.packs[kA] || plan.packs[kB]; }
 
 // Uses `main` for the full waves of tiles, and the best kernel for the rest.
-std::optional<Plan> with_tail(const Library& library, const Call& call, int compute_units,
-                              bool has_workspace, Plan main) {
-  Tail tail = CostModel(call, library.table(), compute_units).whole_waves(main);
+std::optional<Plan> with_tail(const Library& library, const Signature& call, Plan main) {
+  Tail tail = whole_waves({call, library.table()}, main);
   if (tail.start == 0) return std::nullopt;
   std::optional<Plan> last;
-  for_each_plan(library, tail.after(call), compute_units, has_workspace, false,
+  for_each_plan(library, call.with_extent(tail.axis, call.extent(tail.axis) - tail.start), false,
                 [&](const Plan& plan) {
                   if (!packs(plan) && (!last || plan.cycles < last->cycles)) last = plan;
                 });
   if (!last) return std::nullopt;
-  CostModel(tail.before(call), library.table(), compute_units).complete(main, 1, 0);
+  const Signature before = call.with_extent(tail.axis, tail.start);
+  complete({before, library.table()}, main, 1, 0);
   main.dynamic_tiles = false;  // the workspace is the tail's
   main.cycles += last->cycles;
   main.tail = {tail.axis, tail.start, last->kernel, last->splits, last->width, last->cycles};
@@ -164,20 +168,19 @@ std::optional<Plan> with_tail(const Library& library, const Call& call, int comp
 
 // Visits the candidate plans and returns the best. A plan with a tail is visited only if it wins.
 template <class Visit>
-Plan search(const Library& library, const Call& call, int compute_units, bool has_workspace,
-            bool all, Visit visit) {
-  const bool may_cut = call.multiplies && call.grouping == Grouping::batch && call.kernel.empty() &&
-                       call.split_k == 0 && call.gated_parts() == 1 &&
+Plan search(const Library& library, const Signature& call, bool all, Visit visit) {
+  const bool may_cut = call.multiplies && call.grouping == Grouping::batch &&
+                       call.kernel == nullptr && call.split_k == 0 && call.gated_parts() == 1 &&
                        call.scaling == Scaling::none;
-  const CostModel model(call, library.table(), compute_units);
+  const Workload work(call, library.table());
   std::optional<Plan> best;
   Plan main;
   double if_full = std::numeric_limits<double>::infinity();  // main's cycles, were its waves full
-  for_each_plan(library, call, compute_units, has_workspace, all, [&](const Plan& plan) {
+  for_each_plan(library, call, all, [&](const Plan& plan) {
     visit(plan);
     if (!best || is_better(plan, *best)) best = plan;
     if (!may_cut || plan.reduces() || packs(plan) || plan.cycles > 2 * if_full) return;
-    if (const double cycles = plan.cycles * model.utilisation(plan); cycles < if_full) {
+    if (const double cycles = plan.cycles * utilisation(work, plan); cycles < if_full) {
       main = plan;
       if_full = cycles;
     }
@@ -186,7 +189,7 @@ Plan search(const Library& library, const Call& call, int compute_units, bool ha
   constexpr double kWorthwhile = 0.95;
   const Plan whole = best.value_or(Plan{});
   if (whole.tuned || if_full > kWorthwhile * whole.cycles) return whole;
-  const auto cut = with_tail(library, call, compute_units, has_workspace, main);
+  const auto cut = with_tail(library, call, main);
   if (!cut || cut->cycles > kWorthwhile * whole.cycles) return whole;
   visit(*cut);
   return *cut;
@@ -194,14 +197,19 @@ Plan search(const Library& library, const Call& call, int compute_units, bool ha
 
 }  // namespace
 
-Plan best_plan(const Library& library, const Call& call, int compute_units, bool has_workspace) {
-  return search(library, call, compute_units, has_workspace, false, [](const Plan& /*plan*/) {});
+Plan best_plan(const Library& library, const Signature& call) {
+  // Selection costs more than a launch, and programs repeat their shapes. Tables stay loaded, so an
+  // address identifies one.
+  struct {
+    const Table* table;
+    Signature call;
+  } const key{&library.table(), call};
+  return recent(key, [&] { return search(library, call, false, [](const Plan& /*plan*/) {}); });
 }
 
-std::vector<Plan> ranked_plans(const Library& library, const Call& call, int compute_units) {
+std::vector<Plan> ranked_plans(const Library& library, const Signature& call) {
   std::vector<Plan> plans;
-  search(library, call, compute_units, true, true,
-         [&](const Plan& plan) { plans.push_back(plan); });
+  search(library, call, true, [&](const Plan& plan) { plans.push_back(plan); });
   std::ranges::stable_sort(plans, is_better);
   return plans;
 }

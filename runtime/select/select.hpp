@@ -1,4 +1,4 @@
-// Selection: a pure function of the library, the compute-unit count and the call.
+// Selection: a pure function of the library and the call's signature.
 #pragma once
 
 #include "library/library.hpp"
@@ -7,9 +7,9 @@
 namespace gemmsmith {
 
 // Throws if the library has no kernel for the call. The call must write something.
-Plan best_plan(const Library& library, const Call& call, int compute_units, bool has_workspace);
+Plan best_plan(const Library& library, const Signature& call);
 
 // One plan for each kernel that can serve the call, best first.
-std::vector<Plan> ranked_plans(const Library& library, const Call& call, int compute_units);
+std::vector<Plan> ranked_plans(const Library& library, const Signature& call);
 
 }  // namespace gemmsmith

@@ -1,22 +1,24 @@
 // Says why no kernel of a library serves a call, and which command builds one that does.
 #pragma once
 
-#include "api/call.hpp"
+#include "api/signature.hpp"
 #include "error.hpp"
+#include "library/library.hpp"
 
 namespace gemmsmith {
 
 // The options to add to the library's build command. Filters accumulate, but adding the first of a
 // kind would drop other kernels.
-inline std::string missing_options(const Library& library, const Call& call) {
+inline std::string missing_options(const Library& library, const Signature& call) {
   const std::string own = std::string(" ") + library.table().options;
   const auto has = [&](const char* option) { return own.find(option) != std::string::npos; };
   const bool grouped = call.grouping != Grouping::batch;
-  const auto [a, b] = call.elements;
+  const Type a = call.inputs[kA].type;
+  const Type b = call.inputs[kB].type;
   std::string options;
   if (library.gemms(grouped, a, b).empty()) {
-    if (has(" --dtype")) options += std::string(" --dtype ") + name_of(a);
-    if (has(" --dtype") && a != b) options += std::string("_") + name_of(b);
+    if (has(" --dtype")) options += std::string(" --dtype ") + row_of(a).name;
+    if (has(" --dtype") && a != b) options += std::string("_") + row_of(b).name;
     if (has(" --op")) options += grouped ? " --op grouped" : " --op gemm";
     if (has(" --config") && !has(" --with-defaults")) options += " --with-defaults";
   }
@@ -27,16 +29,16 @@ inline std::string missing_options(const Library& library, const Call& call) {
   return options;
 }
 
-[[noreturn]] inline void fail_unserved(const Library& library, const Call& call,
-                                       bool has_workspace) {
-  require(call.kernel.empty(), "the kernel ", call.kernel,
-          " is not in this library, or cannot serve this call");
-  require(has_workspace || call.split_k <= 1, "split_k needs a workspace");
-  require(has_workspace || call.gated_parts() == 1, "this gated call needs a workspace");
+[[noreturn]] inline void fail_unserved(const Library& library, const Signature& call) {
+  if (call.kernel != nullptr) {
+    fail(GEMMSMITH_INVALID_ARGUMENT, "the kernel ", call.kernel->name, " cannot serve this call");
+  }
+  require(call.has_workspace || call.split_k <= 1, "split_k needs a workspace");
+  require(call.has_workspace || call.gated_parts() == 1, "this gated call needs a workspace");
   const char* const scales[] = {"", " with block scales", " with MX scales"};
   fail(GEMMSMITH_NOT_BUILT, "the ", library.table().architecture, " library has no ",
        call.atomic ? "atomic " : "", call.grouping != Grouping::batch ? "grouped " : "",
-       "kernel for ", name_of(call.elements[kA]), " x ", name_of(call.elements[kB]),
+       "kernel for ", row_of(call.inputs[kA].type).name, " x ", row_of(call.inputs[kB].type).name,
        scales[static_cast<int>(call.scaling)], ". Run: ", library.build_command(),
        missing_options(library, call));
 }

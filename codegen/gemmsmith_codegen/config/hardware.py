@@ -36,6 +36,7 @@ class Model(Strict, frozen=True):
     gigahertz: float
     gigabytes_per_second: float
     flops_per_cycle: dict[str, int]
+    costs: str
 
 
 class Architecture(Strict, frozen=True):
@@ -108,6 +109,18 @@ class Catalogue(Strict, frozen=True):
     instructions: tuple[Instruction, ...]
 
 
+class Costs(Strict, frozen=True):
+    """The constants of a GPU's cost model; runtime/library/costs.hpp explains them."""
+
+    source: str
+    constants: dict[str, dict[str, float]]
+
+
+@functools.cache
+def costs(name: str) -> Costs:
+    return yaml_file.convert(yaml_file.read(CONFIGS / "costs" / f"{name}.yaml"), Costs)
+
+
 def weights(bits: tuple[str, ...], axis: str) -> tuple[int, ...]:
     """The amount that each bit of a lane or register number adds to the `axis` coordinate."""
     return tuple(int(bit[1:]) if bit[0] == axis else 0 for bit in bits)
@@ -145,8 +158,8 @@ def instructions_for(
     ]
 
 
-def transposing_read_for(architecture: Architecture, dtype: Dtype) -> TransposingRead | None:
-    reads = (read for read in catalogue().transposing_reads if read.element_bytes == dtype.size)
+def transposing_read_for(architecture: Architecture, size: int) -> TransposingRead | None:
+    reads = (read for read in catalogue().transposing_reads if read.element_bytes == size)
     return next((read for read in reads if read.feature in architecture.features), None)
 
 

@@ -2,33 +2,26 @@
 
 import re
 from dataclasses import dataclass
-from itertools import product
+from itertools import permutations, product
 
+from gemmsmith_codegen.config.types import TYPES, with_uses
 from gemmsmith_codegen.errors import unknown
 
-# An element of fp4 is a pair of values along K.
-ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4, "i32": 4, "i8": 1, "fp8": 1, "bf8": 1, "fp4": 1}
-OUTPUTS = ("f16", "bf16", "f32", "i32")
-STORED = (
-    *OUTPUTS,
-    "fp8",
-    "bf8",
-)  # every kernel can store these, but only the first four have a fast path
-SCALE_BLOCKS = {
-    "blocks": 128,
-    "mx": 32,
-}  # scale kinds applied in the main loop, and how many values along K share a scale
+STORED = with_uses("kOutput")
+OUTPUTS = with_uses("kOutput", "kTerm")  # those that a kernel can have a fast path for
+# The kinds of scale that a main loop applies, and how many values along K share one.
+SCALE_BLOCKS = {"blocks": 128, "mx": 32}
 SCALES = tuple(SCALE_BLOCKS)
 OPS = ("gemm", "batched", "grouped")
 PIPELINES = ("wgmma", "pingpong", "ring", "prefetch", "double", "streamed", "single")  # best first
 LAYOUTS = (*("".join(letters) for letters in product("rc", repeat=3)), "any")
 _SPELLINGS = {
-    **dict.fromkeys(("fp16", "half", "float16"), "f16"),
-    **dict.fromkeys(("fp32", "float", "float32", "tf32", "xf32"), "f32"),
+    **dict.fromkeys(("fp16", "half"), "f16"),
+    **dict.fromkeys(("fp32", "float", "tf32", "xf32"), "f32"),
     **dict.fromkeys(("e4m3", "f8", "float8", "float8_e4m3", "fp8_e4m3"), "fp8"),
-    **dict.fromkeys(("e5m2", "float8_e5m2", "fp8_e5m2"), "bf8"),
+    **dict.fromkeys(("e5m2", "fp8_e5m2"), "bf8"),
     **dict.fromkeys(("e2m1", "f4", "fp4x2", "mxfp4", "float4_e2m1"), "fp4"),
-    **{"bfloat16": "bf16", "int8": "i8", "int32": "i32"},
+    **{each.ocp_name: name for name, each in TYPES.items()},
 }
 
 
@@ -45,24 +38,25 @@ class Dtype:
 
     @property
     def size(self) -> int:
-        return ELEMENT_BYTES[self.a]
+        """The bytes of an element of A."""
+        return TYPES[self.a].size
 
     @property
     def is_fp8(self) -> bool:
-        return self.a in ("fp8", "bf8")
+        return "kFp8" in TYPES[self.a].uses
 
     @property
     def own_scales(self) -> str | None:
         """The kind of scales that this type's instructions always apply."""
-        return "mx" if self.a == "fp4" else None
+        return "mx" if "kMx" in TYPES[self.a].uses else None
 
     @property
     def accumulator(self) -> str:
-        return "i32" if self.a == "i8" else "f32"
+        return TYPES[self.a].accumulator
 
     @property
     def default_output(self) -> str:
-        return "i32" if self.a == "i8" else "bf16" if self.size == 1 else self.a
+        return TYPES[self.a].output
 
     def scaled(self, scales: str | None) -> "Dtype":
         """The type that sets the accumulator and default output: scaled i8 behaves as fp8."""
@@ -72,14 +66,8 @@ class Dtype:
         return Dtype(self.b, self.a)
 
 
-DTYPES = {
-    dtype.name: dtype
-    for dtype in (
-        *(Dtype(name, name) for name in ("f16", "bf16", "f32", "i8", "fp8", "bf8", "fp4")),
-        Dtype("fp8", "bf8"),
-        Dtype("bf8", "fp8"),
-    )
-}
+_PAIRS = (*((x, x) for x in with_uses("kFactor")), *permutations(with_uses("kFp8"), 2))
+DTYPES = {Dtype(a, b).name: Dtype(a, b) for a, b in _PAIRS}
 
 
 def dialect(text: str) -> str:

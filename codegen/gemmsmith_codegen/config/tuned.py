@@ -10,6 +10,7 @@ import msgspec
 import yaml
 
 from gemmsmith_codegen.config import hardware, names, yaml_file
+from gemmsmith_codegen.config.types import TYPES
 from gemmsmith_codegen.config.yaml_file import Strict
 from gemmsmith_codegen.errors import ConfigError
 from gemmsmith_codegen.files import write_atomically
@@ -49,8 +50,8 @@ class Problem(Strict, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def stored_k(self) -> int:
-        """The runtime counts fp4 values in pairs."""
-        return (self.k + 1) // 2 if self.dtype == "fp4" else self.k
+        """The runtime counts elements, and one of fp4 is a pair of values."""
+        return -(-self.k // TYPES[self.types.a].values)
 
     @property
     def types(self) -> names.Dtype:

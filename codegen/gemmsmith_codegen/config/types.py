@@ -32,7 +32,14 @@ def _rows(macro: str) -> list[list[str]]:
 _FNUZ = {name: array for name, _, array in _rows("FNUZ")}
 TYPES = {
     name: Type(
-        name, int(size), int(values), frozenset(uses.split("|")), acc, out, ocp, _FNUZ.get(name, ocp)
+        name,
+        int(size),
+        int(values),
+        frozenset(uses.split("|")),
+        acc,
+        out,
+        ocp,
+        _FNUZ.get(name, ocp),
     )
     for name, size, values, uses, acc, out, _, ocp in _rows("TYPE")
 }

@@ -1,12 +1,11 @@
 """Plans the direct-to-LDS pipelines; see load/direct_to_lds.hpp."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from gemmsmith_codegen.config import hardware
 from gemmsmith_codegen.config.hardware import CHUNK_BYTES, SIMDS_PER_CU
 from gemmsmith_codegen.plan import lds, tiled
-from gemmsmith_codegen.plan.kernel import Kernel
+from gemmsmith_codegen.plan.kernel import Input, Kernel
 
 PIPELINES = ("pingpong", "ring")
 _DEFAULT_STAGES = 4  # fewer if they do not fit
@@ -19,10 +18,11 @@ class Copier:
     tile: lds.Tile  # in the operand's own layout
     copies: int  # direct-to-LDS copies per wave per K tile
     reads: int  # LDS reads per wave per K step
+    transposing_read: hardware.TransposingRead | None
 
 
 @dataclass(frozen=True)
-class DirectToLdsPlan(tiled.TiledPlan):
+class DirectToLdsPlan(tiled.TiledPlan[Copier]):
     family = "direct_to_lds"
 
     @property
@@ -30,20 +30,8 @@ class DirectToLdsPlan(tiled.TiledPlan):
         return "box_copies" in self.kernel.architecture.features
 
     @property
-    def transposing_read(self) -> hardware.TransposingRead | None:
-        return hardware.transposing_read_for(self.kernel.architecture, self.kernel.dtype)
-
-    @cached_property
-    def a(self) -> Copier:
-        return self._copier(0, self.kernel.lanes.a, "m")
-
-    @cached_property
-    def b(self) -> Copier:
-        return self._copier(1, self.kernel.lanes.b, "n")
-
-    @property
     def copies(self) -> int:
-        return self.a.copies + self.kernel.gated_parts * self.b.copies
+        return sum(x.tiles * copier.copies for x, copier in self.loads)
 
     @property
     def stages(self) -> int:
@@ -75,12 +63,8 @@ class DirectToLdsPlan(tiled.TiledPlan):
         return (self.stages - 2) * self.copies
 
     @property
-    def lds_tiles(self) -> tuple[lds.Tile, lds.Tile]:
-        return self.a.tile, self.b.tile
-
-    @property
     def step_reads(self) -> int:
-        return self.a.reads + self.b.reads
+        return sum(copier.reads for _, copier in self.loads)
 
     @property
     def _loop_registers(self) -> int:
@@ -93,26 +77,26 @@ class DirectToLdsPlan(tiled.TiledPlan):
     def _refill(self) -> list[tiled.Issues]:
         return [] if self.copies_boxes else [(("kGlobalRead", self.copies),)]
 
-    def _copier(self, operand: int, lanes: tuple[str, ...], axis: str) -> Copier:
-        kernel, read = self.kernel, self.transposing_read
-        reads = kernel.fragments[operand] * self.fragment_chunks
-        if read is None or kernel.k_major[operand]:
-            phase = lds.fragment_reads(kernel, lanes, axis)
+    def _loads(self, x: Input) -> Copier:
+        kernel, reads = self.kernel, x.fragments * x.fragment_chunks
+        read = None if x.k_major else hardware.transposing_read_for(kernel.architecture, x.size)
+        if read is None:
+            phase = lds.fragment_reads(kernel, x)
         else:
-            phase = lds.transposing_reads(kernel, lanes, axis, kernel.loaded_rows[operand], read)
+            phase = lds.transposing_reads(kernel, x, read)
             reads *= CHUNK_BYTES // read.lane_bytes
         if self.copies_boxes:
-            tile = lds.padded_tile(*_lines(kernel, operand), phase)
-            return Copier(tile, max(tile.rows // tile.band_rows // kernel.wave_count, 1), reads)
-        tile = lds.tile(*_lines(kernel, operand), phase)
-        return Copier(tile, tile.size // CHUNK_BYTES // self.threads, reads)
+            tile = lds.padded_tile(*_lines(x), phase)
+            copies = max(tile.rows // tile.band_rows // kernel.wave_count, 1)
+        else:
+            tile = lds.tile(*_lines(x), phase)
+            copies = tile.size // CHUNK_BYTES // self.threads
+        return Copier(tile, copies, reads, read)
 
 
-def _lines(kernel: Kernel, operand: int) -> tuple[int, int]:
+def _lines(x: Input) -> tuple[int, int]:
     """How many contiguous lines an operand's K tile has, and their bytes."""
-    if kernel.k_major[operand]:
-        return kernel.loaded_rows[operand], kernel.row_bytes
-    return kernel.tile[2], kernel.loaded_rows[operand] * kernel.dtype.size
+    return (x.rows, x.row_bytes) if x.k_major else (x.depth, x.rows * x.size)
 
 
 def architecture_copies(kernel: Kernel) -> str | None:
@@ -122,16 +106,17 @@ def architecture_copies(kernel: Kernel) -> str | None:
 
 
 def layout_is_readable(kernel: Kernel) -> str | None:
-    transposes = hardware.transposing_read_for(kernel.architecture, kernel.dtype)
-    if kernel.layout == "any" or not (transposes or all(kernel.k_major)):
+    sizes = (x.size for x in kernel.inputs if not x.k_major)
+    transposes = all(hardware.transposing_read_for(kernel.architecture, size) for size in sizes)
+    if kernel.layout == "any" or not transposes:
         return f"the {kernel.pipeline} pipeline cannot read {kernel.dtype.name} as {kernel.layout}"
     return None
 
 
 def waves_share_copies(kernel: Kernel) -> str | None:
     architecture = kernel.architecture
-    for operand, axis in enumerate("MN"):
-        lines, size = _lines(kernel, operand)
+    for x in kernel.inputs:
+        lines, size = _lines(x)
         if "box_copies" in architecture.features:
             fits = size.bit_count() == 1 and size <= _MAX_BOX_LINE_BYTES
             fits = fits and lines % kernel.wave_count == 0
@@ -139,7 +124,7 @@ def waves_share_copies(kernel: Kernel) -> str | None:
             fits = lines * size % (kernel.wave_count * architecture.wave_size * CHUNK_BYTES) == 0
         if not fits:
             return (
-                f"{kernel.wave_count} waves cannot share the copies of tile {axis}, "
+                f"{kernel.wave_count} waves cannot share the copies of tile {x.axis.upper()}, "
                 f"{lines} lines of {size} bytes; use powers of two, or fewer waves"
             )
     return None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gemmsmith_codegen.config.epilogues import Epilogue
+from gemmsmith_codegen.config.types import TYPES
 from gemmsmith_codegen.plan.kernel import Kernel
 
 
@@ -19,13 +20,14 @@ class Helper:
 
 def helpers_for(kernels: list[Kernel], formulas: tuple[Epilogue, ...]) -> tuple[Helper, ...]:
     helpers = set()
-    for op, acc, size in {(each.op, each.accumulator, each.dtype.size) for each in kernels}:
+    for size in {x.size for each in kernels for x in each.inputs}:
+        element = next(name for name, each in TYPES.items() if each.size == size)
+        helpers.add(Helper("pack", f"pack_{8 * size}bit", element=element))
+    for op, acc in {(each.op, each.accumulator) for each in kernels}:
         helpers.add(Helper("reduce", f"reduce_{op}_{acc}", op, acc, 128, (8, 64, 1)))
         for each in formulas:
             name, tile = (f"reduce_{op}_{acc}_with_{each.name}", (8, 64 * each.gated_parts, 1))
             helpers.add(Helper("reduce", name, op, acc, 128, tile, each))
-        element = {1: "i8", 2: "f16", 4: "f32"}[size]
-        helpers.add(Helper("pack", f"pack_{8 * size}bit", element=element))
         if op == "grouped":
             helpers.add(Helper("upload", "upload_list"))
     return tuple(sorted(helpers, key=lambda helper: helper.name))

@@ -8,6 +8,31 @@ from gemmsmith_codegen.config import hardware
 from gemmsmith_codegen.config.epilogues import Epilogue
 from gemmsmith_codegen.config.hardware import CHUNK_BYTES, SIMDS_PER_CU, Architecture, Instruction
 from gemmsmith_codegen.config.names import Dtype
+from gemmsmith_codegen.config.types import TYPES
+
+
+@dataclass(frozen=True)
+class Input:
+    """A or B, viewed as [rows, K]."""
+
+    name: str
+    size: int  # the bytes of an element in memory
+    operand_bytes: int  # that a lane passes to the matrix instruction
+    k_major: bool
+    rows: int  # of one LDS tile
+    tiles: int  # a gated B has two
+    depth: int
+    fragments: int  # of a wave
+    axis: str  # the name of its rows in `lanes`
+    lanes: tuple[str, ...]
+
+    @property
+    def row_bytes(self) -> int:
+        return self.depth * self.size
+
+    @property
+    def fragment_chunks(self) -> int:
+        return max(self.operand_bytes // CHUNK_BYTES, 1)
 
 
 @dataclass(frozen=True)
@@ -63,10 +88,24 @@ class Kernel:
         """2 if the tile is gated and so loads both gate and up columns of B; otherwise 1."""
         return self.formula.gated_parts if self.formula else 1
 
-    @property
-    def loaded_rows(self) -> tuple[int, int]:
-        """The rows of A's LDS tile and of B's. A gated kernel has two B tiles."""
-        return self.tile[0], self.tile[1] // self.gated_parts
+    @cached_property
+    def inputs(self) -> tuple[Input, ...]:
+        sides = (("A", self.dtype.a, 1, "m"), ("B", self.dtype.b, self.gated_parts, "n"))
+        return tuple(
+            Input(
+                name=name,
+                size=TYPES[element].size,
+                operand_bytes=self.instruction.operand_bytes,
+                k_major=self.k_major[i],
+                rows=self.tile[i] // tiles,
+                tiles=tiles,
+                depth=self.tile[2],
+                fragments=self.fragments[i],
+                axis=axis,
+                lanes=(self.lanes.a, self.lanes.b)[i],
+            )
+            for i, (name, element, tiles, axis) in enumerate(sides)
+        )
 
     @property
     def accumulator(self) -> str:
@@ -115,14 +154,6 @@ class Kernel:
         return self.wave_tile[0] // m, self.wave_tile[1] // n
 
     @property
-    def row_bytes(self) -> int:
-        return self.tile[2] * self.dtype.size
-
-    @property
-    def stage_bytes(self) -> int:
-        return (self.tile[0] + self.tile[1]) * self.row_bytes
-
-    @property
     def lane_groups(self) -> int:
         """The number of lane groups that read different 16-byte chunks of one row."""
         return sum(hardware.weights(self.lanes.a, "k")) + 1
@@ -133,15 +164,16 @@ class Kernel:
         return self.instruction.kind == "outer"
 
     @property
-    def step_bytes(self) -> int:
-        """The part of a row that one fragment covers."""
-        if self.stores_by_k:
-            return self.dtype.size
-        return self.lane_groups * max(self.instruction.operand_bytes, CHUNK_BYTES)
+    def step_depth(self) -> int:
+        """The elements of K that one fragment covers."""
+        a = self.inputs[0]
+        return (
+            1 if self.stores_by_k else self.lane_groups * a.fragment_chunks * CHUNK_BYTES // a.size
+        )
 
     @property
     def steps(self) -> int:
-        return self.row_bytes // self.step_bytes
+        return self.tile[2] // self.step_depth
 
     @property
     def accumulator_registers(self) -> int:
@@ -151,15 +183,21 @@ class Kernel:
     def matrix_cycles(self) -> float:
         """Matrix-core cycles per K tile. Only the type's widest instruction runs at peak."""
         rates = self.architecture.model.flops_per_cycle
-        widest = hardware.instructions_for(self.architecture, self.dtype, self.scales)[
-            0
-        ].operand_bytes
+        best, *_ = hardware.instructions_for(self.architecture, self.dtype, self.scales)
+        widest = best.operand_bytes
         if self.instruction.kind == "fma":  # measured: register bank conflicts slow it down
             widest = self.instruction.operand_bytes + 1
         rate = rates.get(self.dtype.a) or rates["fp8"]  # a pair of fp4 takes as long as one fp8
         if self.instruction.kind == "mma":  # measured: mma.sync peaks well below wgmma
             widest = round(widest * (3 if self.dtype.is_fp8 else 1.5))
         return 2 * math.prod(self.tile) / rate * widest / self.instruction.operand_bytes
+
+    def resident_blocks(self, registers: int, lds_bytes: int) -> int:
+        """The blocks that fit on a compute unit, with these registers for each lane."""
+        limits = self.architecture
+        waves = min(limits.registers.per_simd // registers, limits.waves_per_simd)
+        by_lds = limits.lds.per_cu // (lds_bytes + limits.lds.reserved_per_block)
+        return min(waves * SIMDS_PER_CU // self.wave_count, by_lds)
 
     def register_limit(self, waves: int) -> int:
         """The registers available per lane in a block of `waves` waves."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from gemmsmith_codegen.config import hardware
 from gemmsmith_codegen.config.hardware import CHUNK_BYTES, TransposingRead
-from gemmsmith_codegen.plan.kernel import Kernel
+from gemmsmith_codegen.plan.kernel import Input, Kernel
 
 Swizzle = tuple[tuple[int, int], ...]  # each (shift, mask) XORs in offset >> shift & mask
 _STAGED_ACCUMULATORS = 1024  # per wave per epilogue pass
@@ -67,28 +67,26 @@ def write_lanes(kernel: Kernel, width: int) -> range:
     return range(min(architecture.wave_size, architecture.lds.write_banks * 4 // width))
 
 
-def fragment_reads(kernel: Kernel, bits: tuple[str, ...], axis: str) -> Phase:
+def fragment_reads(kernel: Kernel, x: Input) -> Phase:
     lds = kernel.architecture.lds
     offsets = (
-        hardware.coordinate(bits, axis, lane) * kernel.row_bytes
-        + hardware.coordinate(bits, "k", lane) * CHUNK_BYTES
+        hardware.coordinate(x.lanes, x.axis, lane) * x.row_bytes
+        + hardware.coordinate(x.lanes, "k", lane) * CHUNK_BYTES
         for lane in lds.read_phase
     )
     return Phase(tuple(offsets), CHUNK_BYTES, lds.read_banks)
 
 
-def transposing_reads(
-    kernel: Kernel, bits: tuple[str, ...], axis: str, rows: int, read: TransposingRead
-) -> Phase:
-    """The first phase of a transposing read from a tile with `rows` elements for each k."""
-    size, banks = kernel.dtype.size, kernel.architecture.lds.read_banks
+def transposing_reads(kernel: Kernel, x: Input, read: TransposingRead) -> Phase:
+    """The first phase of a transposing read from a tile with a row for each k."""
+    banks = kernel.architecture.lds.read_banks
 
     def offset(lane: int) -> int:
-        row = hardware.coordinate(bits, axis, lane & ~15)
-        k = hardware.coordinate(bits, "k", lane) * CHUNK_BYTES // size
+        row = hardware.coordinate(x.lanes, x.axis, lane & ~15)
+        k = hardware.coordinate(x.lanes, "k", lane) * CHUNK_BYTES // x.size
         row += hardware.coordinate(read.lanes, "m", lane)
         k += hardware.coordinate(read.lanes, "k", lane)
-        return (k * rows + row) * size
+        return (k * x.rows + row) * x.size
 
     return Phase(tuple(map(offset, range(4 * banks // read.lane_bytes))), read.lane_bytes, banks)
 

@@ -20,9 +20,6 @@ from gemmsmith_codegen.plan.variants import Request, Variant, expand, is_general
 
 __all__ = ["Library", "Request", "libraries"]
 
-_WAVE_GRIDS = ((2, 2), (4, 2), (1, 4), (4, 1), (1, 2), (2, 1), (1, 1))
-_WARPGROUP_GRIDS = ((8, 1), (12, 1), (4, 1))
-
 Spilled = frozenset[tuple[str, str]]  # (architecture, kernel) that a build found to need scratch
 
 
@@ -239,7 +236,7 @@ def _candidates(
     for instruction in instructions:
         is_wgmma = instruction.kind == "wgmma"
         pipelines = [name for name in PIPELINES if (name == "wgmma") == is_wgmma]
-        grids = _WARPGROUP_GRIDS if is_wgmma else _WAVE_GRIDS
+        grids = rules.family_of(entry.pipeline or pipelines[0])[0].wave_grids
         for waves, pipeline in product(
             [entry.waves] if entry.waves else grids,
             [entry.pipeline] if entry.pipeline else pipelines,

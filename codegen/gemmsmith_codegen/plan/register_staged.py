@@ -2,11 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 from gemmsmith_codegen.config.hardware import CHUNK_BYTES
 from gemmsmith_codegen.plan import lds, tiled
-from gemmsmith_codegen.plan.kernel import Kernel
+from gemmsmith_codegen.plan.kernel import Input, Kernel
 
 _TRANSPOSING_REGISTERS = 8
 _TRANSPOSED_SIDE = 8  # a transposing load transposes a square of this many elements a side
@@ -32,28 +31,21 @@ class Loader:
 
 
 @dataclass(frozen=True)
-class RegisterStagedPlan(tiled.TiledPlan):
+class RegisterStagedPlan(tiled.TiledPlan[Loader]):
     family = "register_staged"
 
-    @cached_property
-    def a(self) -> Loader:
-        return self._loader(0, self.kernel.lanes.a, "m")
-
-    @cached_property
-    def b(self) -> Loader:
-        return self._loader(1, self.kernel.lanes.b, "n")
+    @property
+    def _loaders(self) -> list[Loader]:
+        return [loader for x, loader in self.loads for _ in range(x.tiles)]
 
     @property
-    def _loaders(self) -> tuple[Loader, ...]:
-        return self.a, *[self.b] * self.kernel.gated_parts
+    def permutes(self) -> int:
+        """For each lane and K tile."""
+        return 0 if self.loads_scalars else sum(loader.permutes for loader in self._loaders)
 
     @property
     def stages(self) -> int:
         return 2 if self.kernel.pipeline in ("double", "streamed") else 1
-
-    @property
-    def lds_tiles(self) -> tuple[lds.Tile, lds.Tile]:
-        return self.a.tile, self.b.tile
 
     @property
     def fences_steps(self) -> bool:
@@ -72,7 +64,7 @@ class RegisterStagedPlan(tiled.TiledPlan):
         if transposes > 2:  # gated, with all three loaders transposing
             transposes *= 2
         if transposes:
-            transposes += (self.kernel.dtype.size == 1) + (self.stages == 2)
+            transposes += any(x.size == 1 for x in self.kernel.inputs) + (self.stages == 2)
         held = 4 * self.step_chunks * held_steps + staged
         if self.kernel.scales == "blocks" and self.stages == 2:  # one set per unrolled K tile
             held += self.kernel.accumulator_registers
@@ -81,10 +73,10 @@ class RegisterStagedPlan(tiled.TiledPlan):
     @property
     def _element_store_registers(self) -> int:
         """Measured cost of element stores: addresses per step, and fragments across a branch."""
-        if self.a.transposer != "stores":
+        if self._loaders[0].transposer != "stores":
             return 0
         # Some threads skip the last pass if the row count is not a power of two.
-        branches = self.stages == 2 and any(x.bit_count() > 1 for x in self.kernel.loaded_rows)
+        branches = self.stages == 2 and any(x.rows.bit_count() > 1 for x in self.kernel.inputs)
         return 12 * max(self.kernel.steps - 2, 0) + branches * 4 * self.step_chunks
 
     @property
@@ -98,15 +90,15 @@ class RegisterStagedPlan(tiled.TiledPlan):
                 parts += [(("kVector", loader.permutes), writes), (loads,)]
         return parts
 
-    def _transposer(self, operand: int) -> str:
+    def _transposer(self, x: Input) -> str:
         """Picks how to transpose. On RDNA, permuting both operands delays the WMMAs too much."""
         kernel, features = self.kernel, self.kernel.architecture.features
-        if kernel.dtype.size == 2 and not any(kernel.k_major):
+        if x.size == 2 and not any(kernel.k_major):
             if "transposing_loads" in features:
                 return "loads"
             # Element stores need more registers, which a deep tile on `single` already lacks.
             has_room = kernel.steps <= 2 or kernel.pipeline != "single"
-            if "wmma_gfx11" in features and operand == 0 and has_room and self._lds_keeps_up:
+            if "wmma_gfx11" in features and x.name == "A" and has_room and self._lds_keeps_up:
                 return "stores"
         return "permutes"
 
@@ -114,18 +106,18 @@ class RegisterStagedPlan(tiled.TiledPlan):
     def _lds_keeps_up(self) -> bool:
         return self._lds_cycles <= self.kernel.matrix_cycles
 
-    def _loader(self, operand: int, lanes: tuple[str, ...], axis: str) -> Loader:
+    def _loads(self, x: Input) -> Loader:
         kernel = self.kernel
         if kernel.stores_by_k:
-            return self._loader_by_k(operand)
-        rows, size = kernel.loaded_rows[operand], kernel.dtype.size
-        per_thread = rows * kernel.row_bytes // CHUNK_BYTES // self.threads or 1
-        reads, transposer = lds.fragment_reads(kernel, lanes, axis), self._transposer(operand)
+            return self._loader_by_k(x)
+        rows, size = x.rows, x.size
+        per_thread = rows * x.row_bytes // CHUNK_BYTES // self.threads or 1
+        reads, transposer = lds.fragment_reads(kernel, x), self._transposer(x)
         if transposer == "loads":
-            return self._transposing_loader(rows, per_thread, reads)
+            return self._transposing_loader(x, per_thread, reads)
         vector = CHUNK_BYTES // size
         block_rows, block_k, leading = 1, vector, 1
-        if not kernel.k_major[operand]:
+        if not x.k_major:
             block_rows = vector
             # Element stores reach all banks only if each lane has just one word of a row.
             block_k = max(4 // size, 1 if transposer == "stores" else math.gcd(per_thread, vector))
@@ -133,14 +125,12 @@ class RegisterStagedPlan(tiled.TiledPlan):
         k_blocks = kernel.tile[2] // block_k
         width = block_k * size
         offsets = (
-            (lane % leading + lane // (leading * k_blocks) * leading)
-            * block_rows
-            * kernel.row_bytes
+            (lane % leading + lane // (leading * k_blocks) * leading) * block_rows * x.row_bytes
             + lane // leading % k_blocks * width
             for lane in lds.write_lanes(kernel, width)
         )
         writes = lds.Phase(tuple(offsets), width, kernel.architecture.lds.write_banks)
-        tile = lds.tile(rows, kernel.row_bytes, reads, writes)
+        tile = lds.tile(rows, x.row_bytes, reads, writes)
         passes = math.ceil(rows // block_rows * k_blocks / self.threads)
         loads = passes * block_rows * width // CHUNK_BYTES
         if transposer == "stores":
@@ -148,23 +138,22 @@ class RegisterStagedPlan(tiled.TiledPlan):
         permutes = 0 if block_rows == 1 else 4 * loads * {1: 2, 2: 1, 4: 0}[size]
         return Loader(tile, block_rows, block_k, leading, loads, passes * block_rows, permutes)
 
-    def _transposing_loader(self, rows: int, per_thread: int, reads: lds.Phase) -> Loader:
+    def _transposing_loader(self, x: Input, per_thread: int, reads: lds.Phase) -> Loader:
         """Eight lanes share a block, and each writes one of its rows."""
-        kernel, side = self.kernel, _TRANSPOSED_SIDE
-        offsets = tuple(row * kernel.row_bytes for row in range(side))
+        kernel, rows, side = self.kernel, x.rows, _TRANSPOSED_SIDE
+        offsets = tuple(row * x.row_bytes for row in range(side))
         writes = lds.Phase(offsets, CHUNK_BYTES, kernel.architecture.lds.write_banks)
-        tile = lds.tile(rows, kernel.row_bytes, reads, writes)
+        tile = lds.tile(rows, x.row_bytes, reads, writes)
         chunks = math.gcd(per_thread, kernel.tile[2] // side)  # of one lane in one block
         loads = chunks * math.ceil(tile.size / CHUNK_BYTES / self.threads / chunks)
         leading = math.gcd(rows // side, self.threads // side, 8)
         return Loader(tile, side, chunks * side, leading, loads, loads, 0, "loads")
 
-    def _loader_by_k(self, operand: int) -> Loader:
+    def _loader_by_k(self, x: Input) -> Loader:
         """A chunk along K is scattered over four rows of LDS; one along the rows stays whole."""
-        kernel = self.kernel
-        rows, depth = kernel.loaded_rows[operand], kernel.tile[2]
+        rows, depth = x.rows, x.depth
         loads = math.ceil(rows * depth / 4 / self.threads)
-        if kernel.k_major[operand]:  # padded: a swizzle would take an address register for each k
+        if x.k_major:  # padded: a swizzle would take an address register for each k
             return Loader(
                 lds.Tile(depth, 4 * rows, padding=CHUNK_BYTES), 1, 4, 1, loads, 4 * loads, 0
             )

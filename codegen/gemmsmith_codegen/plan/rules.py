@@ -1,25 +1,31 @@
 """Pruning. A rule returns the reason why a kernel cannot be built, or None."""
 
+from typing import Any
+
 from gemmsmith_codegen.plan import direct_to_lds, register_staged, tiled, wgmma
 from gemmsmith_codegen.plan.kernel import Kernel
 
-Plan = tiled.TiledPlan | wgmma.WgmmaPlan
+Plan = tiled.TiledPlan[Any] | wgmma.WgmmaPlan
 _MAX_THREADS = 1024
 _MAX_PERMUTES = 512  # measured: with more, even 1,024 registers overflow
 
 
+def family_of(pipeline: str) -> tuple[type[Plan], tuple[tiled.Rule, ...]]:
+    """The planner of a pipeline's family, and its rules."""
+    if pipeline == "wgmma":
+        return wgmma.WgmmaPlan, wgmma.RULES
+    if pipeline in direct_to_lds.PIPELINES:
+        return direct_to_lds.DirectToLdsPlan, direct_to_lds.RULES
+    return register_staged.RegisterStagedPlan, register_staged.RULES
+
+
 def plan_or_reason(kernel: Kernel) -> Plan | str:
-    plan: Plan
-    if kernel.pipeline == "wgmma":
-        plan, own_rules = wgmma.WgmmaPlan(kernel), wgmma.RULES
-    elif kernel.pipeline in direct_to_lds.PIPELINES:
-        plan, own_rules = direct_to_lds.DirectToLdsPlan(kernel), direct_to_lds.RULES
-    else:
-        plan, own_rules = register_staged.RegisterStagedPlan(kernel), register_staged.RULES
+    planner, own_rules = family_of(kernel.pipeline)
     common = (pipeline_takes_instruction, output_suits_type, scales_suit_type, waves_divide_tile)
     for rule in (*common, *own_rules):
         if reason := rule(kernel):
             return reason
+    plan = planner(kernel)
     return threads_fit(plan) or lds_fits(plan) or registers_fit(plan) or permutes_fit(plan) or plan
 
 
@@ -81,12 +87,9 @@ def registers_fit(plan: Plan) -> str | None:
 
 
 def permutes_fit(plan: Plan) -> str | None:
-    if not isinstance(plan, register_staged.RegisterStagedPlan) or plan.loader != "vector":
-        return None
-    permutes = plan.a.permutes + plan.kernel.gated_parts * plan.b.permutes
-    if permutes > _MAX_PERMUTES:
+    if isinstance(plan, register_staged.RegisterStagedPlan) and plan.permutes > _MAX_PERMUTES:
         return (
-            f"needs {permutes} permutes a lane of {_MAX_PERMUTES} to transpose a K tile; "
+            f"needs {plan.permutes} permutes a lane of {_MAX_PERMUTES} to transpose a K tile; "
             "use a smaller tile or more waves"
         )
     return None

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import ClassVar
+from typing import ClassVar, Generic, Protocol, TypeVar
 
 from gemmsmith_codegen.config.hardware import CHUNK_BYTES, SIMDS_PER_CU
 from gemmsmith_codegen.config.names import SCALE_BLOCKS
 from gemmsmith_codegen.plan import lds
-from gemmsmith_codegen.plan.kernel import Kernel
+from gemmsmith_codegen.plan.kernel import Input, Kernel
 
 _BOOKKEEPING_REGISTERS = {"gemm": 20, "grouped": 26}  # LDS addresses, the scheduler's state
 _SCALING_REGISTERS = 24  # measured: temporaries
@@ -35,20 +35,28 @@ class Stretch:
         return min([_MAX_ROUNDS, *(count for _, count in self.issues)])
 
 
+class Loads(Protocol):
+    @property
+    def tile(self) -> lds.Tile: ...
+
+
+_Loads = TypeVar("_Loads", bound=Loads)
+
+
 @dataclass(frozen=True)
-class TiledPlan(ABC):
+class TiledPlan(ABC, Generic[_Loads]):
     kernel: Kernel
     family: ClassVar[str]  # the folder of its templates
-    box_columns = 0  # only Hopper stores boxes, with TMA
-    ring_bytes = width_step = 0  # only Hopper can narrow the tile per call
+    body = "tiled"
+    wave_grids = ((2, 2), (4, 2), (1, 4), (4, 1), (1, 2), (2, 1), (1, 1))
 
     @property
     @abstractmethod
     def stages(self) -> int: ...
 
-    @property
     @abstractmethod
-    def lds_tiles(self) -> tuple[lds.Tile, lds.Tile]: ...
+    def _loads(self, x: Input) -> _Loads:
+        """How A or B reaches LDS."""
 
     @property
     @abstractmethod
@@ -60,14 +68,27 @@ class TiledPlan(ABC):
     def _refill(self) -> list[Issues]:
         """What one wave issues to bring one K tile to LDS, in parts that cannot overlap."""
 
+    @cached_property
+    def loads(self) -> list[tuple[Input, _Loads]]:
+        return [(x, self._loads(x)) for x in self.kernel.inputs]
+
     @property
-    def loader(self) -> str:
-        return "scalar" if self.kernel.layout == "any" else "vector"
+    def loads_scalars(self) -> bool:
+        return self.kernel.layout == "any"
+
+    @property
+    def width_step(self) -> int:
+        return self.kernel.tile[1]
+
+    @property
+    def table_fields(self) -> dict[str, object]:
+        """Those of TiledKernel in runtime/library/table.hpp."""
+        return {"loads_scalars": self.loads_scalars, "stages": self.stages}
 
     @property
     def cuts_ranges(self) -> bool:
         """Only the general kernel takes scales with a ragged K; see `first_range`."""
-        return bool(self.kernel.scales) and self.loader == "scalar" and self.kernel.op == "grouped"
+        return bool(self.kernel.scales) and self.loads_scalars and self.kernel.op == "grouped"
 
     @property
     def threads(self) -> int:
@@ -79,13 +100,12 @@ class TiledPlan(ABC):
 
     @property
     def stage_bytes(self) -> int:
-        a, b = self.lds_tiles
-        return a.size + self.kernel.gated_parts * b.size
+        return sum(x.tiles * loads.tile.size for x, loads in self.loads)
 
     @property
     def stage_offsets(self) -> list[tuple[int, int]]:
         """Where each stage's A and B tiles begin in LDS. All of A's come first."""
-        a = self.lds_tiles[0].size
+        a = self.loads[0][1].tile.size
         b = self.stage_bytes - a
         return [(stage * a, self.stages * a + stage * b) for stage in range(self.stages)]
 
@@ -94,13 +114,9 @@ class TiledPlan(ABC):
         return max(self.stages * self.stage_bytes, self.kernel.wave_count * self.staging.size)
 
     @property
-    def fragment_chunks(self) -> int:
-        return max(self.kernel.instruction.operand_bytes // CHUNK_BYTES, 1)
-
-    @property
     def step_chunks(self) -> int:
         """The 16-byte chunks that one lane reads from LDS in one K step."""
-        return sum(self.kernel.fragments) * self.fragment_chunks
+        return sum(x.fragments * x.fragment_chunks for x in self.kernel.inputs)
 
     @property
     def step_reads(self) -> int:
@@ -114,8 +130,8 @@ class TiledPlan(ABC):
     @property
     def _scalar_loads(self) -> int:
         """The elements of a K tile that each thread loads one by one."""
-        elements = self.kernel.stage_bytes // self.kernel.dtype.size
-        return elements // self.threads if self.loader == "scalar" else 0
+        elements = sum(self.kernel.tile[:2]) * self.kernel.tile[2]
+        return elements // self.threads if self.loads_scalars else 0
 
     @property
     def _scale_registers(self) -> int:
@@ -167,11 +183,8 @@ class TiledPlan(ABC):
     def blocks_per_cu(self) -> int:
         if self.kernel.blocks_per_cu:
             return self.kernel.blocks_per_cu
-        architecture = self.kernel.architecture
         registers = max(self.registers + 3 * self._scalar_loads, 64)  # measured
-        waves = min(architecture.registers.per_simd // registers, architecture.waves_per_simd)
-        by_lds = architecture.lds.per_cu // (self.lds_bytes + architecture.lds.reserved_per_block)
-        return max(1, min(waves * SIMDS_PER_CU // self.kernel.wave_count, by_lds))
+        return max(1, self.kernel.resident_blocks(registers, self.lds_bytes))
 
     @property
     def waves_per_simd(self) -> int:
@@ -184,7 +197,8 @@ class TiledPlan(ABC):
         read = self.threads * self.step_chunks * kernel.steps * CHUNK_BYTES
         if kernel.instruction.kind in ("fma", "outer"):  # lanes share what they read
             read //= 4
-        return (read + 2 * kernel.stage_bytes) / (4 * kernel.architecture.lds.read_banks)
+        written = sum(x.tiles * x.rows * x.row_bytes for x in kernel.inputs)
+        return (read + 2 * written) / (4 * kernel.architecture.lds.read_banks)
 
     @property
     def tile_cycles(self) -> float:
@@ -217,7 +231,7 @@ def has_no_cluster(kernel: Kernel) -> str | None:
 
 
 def k_holds_whole_steps(kernel: Kernel) -> str | None:
-    depth = kernel.step_bytes // kernel.dtype.size
+    depth = kernel.step_depth
     if kernel.tile[2] >= depth and kernel.tile[2].bit_count() == 1:
         return None
     return (
@@ -227,10 +241,12 @@ def k_holds_whole_steps(kernel: Kernel) -> str | None:
 
 
 def strided_rows_are_whole_chunks(kernel: Kernel) -> str | None:
-    vector = CHUNK_BYTES // kernel.dtype.size
-    for axis, rows, k_major in zip("MN", kernel.loaded_rows, kernel.k_major, strict=True):
-        if not k_major and rows % vector:
-            return f"tile {axis} is {rows}, but layout {kernel.layout} needs a multiple of {vector}"
+    for x in kernel.inputs:
+        if not x.k_major and x.rows % (vector := CHUNK_BYTES // x.size):
+            return (
+                f"tile {x.axis.upper()} is {x.rows}, "
+                f"but layout {kernel.layout} needs a multiple of {vector}"
+            )
     return None
 
 

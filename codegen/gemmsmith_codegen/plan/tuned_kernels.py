@@ -76,7 +76,7 @@ def _by_name(plans: list[Plan]) -> dict[str, tuple[Plan | str, int | None]]:
     known: dict[str, tuple[Plan | str, int | None]] = {}
     for plan in sorted(plans, key=lambda plan: -plan.kernel.tile[1]):
         m, n, k = plan.kernel.tile
-        for width in range(n, 0, -(plan.width_step or n)):
+        for width in range(n, 0, -plan.width_step):
             known[replace(plan.kernel, tile=(m, width, k)).name] = plan, width
     return known
 
@@ -108,6 +108,6 @@ def _mismatch(tuning: Tuning) -> str | None:
         return f"split_k is {entry.split_k}, which needs a kernel whose name has _partial"
     if kernel.memory_op == "store" and kernel.formula != (SWIGLU if entry.activation else None):
         return "it has another epilogue"
-    if width > kernel.tile[1] or width % (plan.width_step or kernel.tile[1]):
+    if width > kernel.tile[1] or width % plan.width_step:
         return f"its tile cannot be narrowed to {width}"
     return None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from gemmsmith_codegen.config.names import ELEMENT_BYTES
+from gemmsmith_codegen.config.types import TYPES
 from gemmsmith_codegen.plan import lds
 from gemmsmith_codegen.plan.kernel import Kernel
 
@@ -20,9 +20,18 @@ _BOOKKEEPING_REGISTERS = 36
 @dataclass(frozen=True)
 class WgmmaPlan:
     kernel: Kernel
-    family = "wgmma"  # the folder of its templates
-    loader = "tma"
-    accumulators_in_agprs = False
+    family = body = "wgmma"
+    wave_grids = ((8, 1), (12, 1), (4, 1))
+
+    @property
+    def table_fields(self) -> dict[str, object]:
+        """Those of WgmmaKernel in runtime/library/table.hpp."""
+        return {
+            "consumers": self.kernel.teams,
+            "box_columns": self.box_columns,
+            "ring_bytes": self.ring_bytes,
+            "boxes": [[rows, rows * ROW_BYTES] for rows in self._box_rows],
+        }
 
     @property
     def warps(self) -> int:
@@ -122,7 +131,7 @@ class WgmmaPlan:
         """Each warp's shared memory for the epilogue: what the stages leave, up to two boxes."""
         kernel = self.kernel
         left = (self._room - self.stages * self._stage_bytes) // self.warps
-        whole = min(4096, math.prod(kernel.wave_tile) * ELEMENT_BYTES[kernel.output])
+        whole = min(4096, math.prod(kernel.wave_tile) * TYPES[kernel.output].size)
         return max(self._min_warp_bytes, min(left, whole) // 2048 * 2048)
 
     @property
@@ -143,10 +152,15 @@ class WgmmaPlan:
         return self.kernel.matrix_cycles
 
     @property
+    def _box_rows(self) -> tuple[int, int]:
+        """A stage holds whole boxes of A and of B."""
+        a, b = self.kernel.k_major
+        return 16 if a else 64, 8 if b else 64
+
+    @property
     def _stage_bytes(self) -> int:
-        """An N-major B is loaded in whole boxes of 64 columns."""
-        m, n, _ = self.kernel.tile
-        return (m + (n if self.kernel.k_major[1] else math.ceil(n / 64) * 64)) * ROW_BYTES
+        sizes = zip(self.kernel.tile, self._box_rows, strict=False)
+        return sum(math.ceil(size / rows) * rows * ROW_BYTES for size, rows in sizes)
 
     @property
     def _room(self) -> int:
@@ -155,7 +169,7 @@ class WgmmaPlan:
     @property
     def _min_warp_bytes(self) -> int:
         """Room for one pass of each epilogue; see sm90/store.hpp."""
-        row_bytes = min(512, self.kernel.tile[1] * ELEMENT_BYTES[self.kernel.output])
+        row_bytes = min(512, self.kernel.tile[1] * TYPES[self.kernel.output].size)
         return max(self.staging.size, math.ceil(8 * row_bytes / 2048) * 2048)
 
 
@@ -177,7 +191,7 @@ def tile_fits_wgmma(kernel: Kernel) -> str | None:
 
 def layout_fits_wgmma(kernel: Kernel) -> str | None:
     if kernel.layout == "any":
-        return "the copy engine needs a fixed layout"
+        return "TMA needs a fixed layout"
     if kernel.op == "grouped" and kernel.layout == "ccr":
         return "only lists can be grouped in layout ccr, and wgmma takes no lists"
     if kernel.dtype.size == 1 and kernel.layout != "rcr":

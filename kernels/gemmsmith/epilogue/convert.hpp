@@ -1,13 +1,9 @@
-// Encodes short runs of values in the types of `Type`. All rounding is to nearest even.
+// Encodes short runs of values in the output types. All rounding is to nearest even.
 #pragma once
 
 #include "gemmsmith/base.hpp"
 
 namespace gemmsmith {
-
-GS_DEVICE constexpr int size_of(Type type) {
-  return type >= Type::fp8 ? 1 : type >= Type::f32 ? 4 : 2;
-}
 
 // Calls `body` with an output's type as a constant.
 template <bool MayBeInteger, class Body>

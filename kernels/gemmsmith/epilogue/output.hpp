@@ -9,16 +9,6 @@
 
 namespace gemmsmith {
 
-// The epilogue of int32 accumulators runs in double, which holds them exactly.
-template <class Accumulator>
-struct RealFor {
-  using type = Accumulator;
-};
-template <>
-struct RealFor<int> {
-  using type = double;
-};
-
 // The default formula applies the activation that the call names. A generated formula has a
 // function `of`, which takes one value for each gated part and then the custom inputs.
 struct Activations {
@@ -37,30 +27,31 @@ class Output {
   static constexpr bool kFinishes = Op == MemoryOp::store;
   // How many runs `finish` can take at once without running out of registers.
   static constexpr int kRunsAtOnce = max(
-      16 / sizeof(typename RealFor<Accumulator>::type) >> (kArguments > 1) >> (kArguments > 3), 1);
+      16 / sizeof(typename Precision<Accumulator>::Real) >> (kArguments > 1) >> (kArguments > 3),
+      1);
 
   const Work& work;
 
   // `tile` is in the output's columns.
   GS_DEVICE Output(const Arguments& arguments, const Scheduler& scheduler, const Work& tile)
       : work(tile),
-        epilogue_(arguments.epilogue),
+        arguments_(arguments),
         scheduler_(scheduler),
         target_(at_tile(scheduler.matrix(kFinishes ? kD : kPartial, tile))) {
     if constexpr (Op == MemoryOp::partial) target_.data += tile.split * arguments.split_stride;
     if constexpr (kFinishes) {
       if (plain() && has_product())
-        factor_ = static_cast<float>(epilogue_.alpha) * scale(kScaleA) * scale(kScaleB);
+        factor_ = static_cast<float>(arguments_.alpha) * scale(kScaleA) * scale(kScaleB);
     }
   }
 
-  GS_DEVICE bool plain() const { return !kFinishes || (!kIsCustom && epilogue_.plain); }
-  GS_DEVICE Type type() const { return epilogue_.types[kD]; }
+  GS_DEVICE bool plain() const { return !kFinishes || (!kIsCustom && arguments_.epilogue.plain); }
+  GS_DEVICE Type type() const { return arguments_.epilogue.types[kD]; }
 
   // Whether this tile's rows divide into aligned runs of N. Partial sums have padded rows.
   template <int N>
   GS_DEVICE bool has_runs() const {
-    return !kFinishes || (epilogue_.aligned && work.columns % N == 0);
+    return !kFinishes || (arguments_.epilogue.aligned && work.columns % N == 0);
   }
 
   GS_DEVICE bool has_contiguous_rows() const { return target_.column_stride == size_of(Out); }
@@ -92,8 +83,8 @@ class Output {
 
   // Evaluates and stores a patch. `sum` gives its accumulators by gated part, row and column.
   template <int Rows, int N, class Accumulators>
-  GS_DEVICE void finish(const Patch<Rows, N>& patch, const Accumulators& sum) const {
-    typename RealFor<Accumulator>::type values[kGatedParts][Rows][N];
+  GS_DEVICE void finish(const Patch<Accumulator, Rows, N>& patch, const Accumulators& sum) const {
+    typename Precision<Accumulator>::Real values[kGatedParts][Rows][N];
     GS_UNROLL
     for (int half = 0; half < kGatedParts; ++half) {
       assign(values[half], [&](int i, int j) { return sum(half, i, j); });
@@ -119,11 +110,11 @@ class Output {
     };
     if constexpr (kIsCustom) {
       apply_formula(patch, values);
-    } else if (epilogue_.activation == Activation::relu) {
+    } else if (arguments_.epilogue.activation == Activation::relu) {
       change([](Real x) { return functions::relu(x); });
-    } else if (epilogue_.activation == Activation::gelu) {
+    } else if (arguments_.epilogue.activation == Activation::gelu) {
       change([](Real x) { return functions::gelu(static_cast<float>(x)); });
-    } else if (epilogue_.activation == Activation::silu) {
+    } else if (arguments_.epilogue.activation == Activation::silu) {
       change([](Real x) { return functions::silu(static_cast<float>(x)); });
     }
     if (!has(kScaleD)) return;
@@ -139,16 +130,19 @@ class Output {
   template <class Visit>
   GS_DEVICE void for_each_input(const Visit& visit) const {
     GS_UNROLL
-    for (int index = kScaleA; index < kInput + Formula::kInputs; ++index) {
+    for (int index = 0; index < kInput + Formula::kInputs; ++index) {
+      if (runs_along_k(index)) continue;
       GS_UNROLL
-      for (int half = 0; half < (index < kInput ? kGatedParts : 1); ++half) {
+      for (int half = 0; half < (shape_of(index) == Shape::out ? 1 : kGatedParts); ++half) {
         with_input(static_cast<Operand>(index), half, visit);
       }
     }
   }
 
  private:
-  GS_DEVICE bool has(int operand) const { return (epilogue_.present >> operand & 1) != 0; }
+  GS_DEVICE bool has(int operand) const {
+    return (arguments_.epilogue.present >> operand & 1) != 0;
+  }
   // An empty product must stay 0, although an idle expert's scale is often NaN or infinite.
   GS_DEVICE bool has_product() const { return scheduler_.has_product(work); }
 
@@ -172,7 +166,7 @@ class Output {
 
   template <class Patch, class Real, int Rows, int Columns>
   GS_DEVICE void apply_scales(const Patch& patch, int half, Real (&x)[Rows][Columns]) const {
-    const auto alpha = static_cast<Real>(epilogue_.alpha);
+    const auto alpha = static_cast<Real>(arguments_.alpha);
     Real factors[Rows][1];
     assign(factors, [&](int /*i*/, int /*j*/) { return alpha; });
     const auto into_factors = [&](const Matrix& matrix) {
@@ -184,8 +178,7 @@ class Output {
     with_input(kScaleB, half, [&](const Matrix& matrix) {
       // With one column, clang would merge both branches into a store through a pointer to scratch.
       if (Columns == 1 || matrix.column_stride == 0) return into_factors(matrix);
-      patch.template read_columns<Real>(Type::f32, matrix,
-                                        [&](int i, int j, Real y) { x[i][j] *= y; });
+      patch.read_columns(Type::f32, matrix, [&](int i, int j, Real y) { x[i][j] *= y; });
     });
     if (alpha != 1 || has(kScaleA) || has(kScaleB)) {
       assign(x, [&](int i, int j) { return x[i][j] * factors[i][0]; });
@@ -196,15 +189,15 @@ class Output {
   GS_DEVICE void apply_terms(const Patch& patch, int half, Real (&x)[Rows][Columns]) const {
     if (has_product()) apply_scales(patch, half, x);
     with_input(kC, half, [&](const Matrix& matrix) {
-      const auto beta = static_cast<Real>(epilogue_.beta);
-      patch.template read_all<Real>(epilogue_.types[kC], matrix,
-                                    [&](int i, int j, Real y) { x[i][j] += beta * y; });
+      const auto beta = static_cast<Real>(arguments_.beta);
+      patch.read_all(arguments_.epilogue.types[kC], matrix,
+                     [&](int i, int j, Real y) { x[i][j] += beta * y; });
     });
     with_input(kBias, half, [&](const Matrix& matrix) {
       const auto add = [&](int i, int j, Real y) { x[i][j] += y; };
       if (matrix.column_stride == 0)
-        return patch.template read_rows<Real>(epilogue_.types[kBias], matrix, add);
-      patch.template read_columns<Real>(epilogue_.types[kBias], matrix, add);
+        return patch.read_rows(arguments_.epilogue.types[kBias], matrix, add);
+      patch.read_columns(arguments_.epilogue.types[kBias], matrix, add);
     });
   }
 
@@ -218,12 +211,11 @@ class Output {
       float inputs[Rows][decltype(stretch)::kColumns][kArguments] = {};
       GS_UNROLL
       for (int n = 0; n < Formula::kInputs; ++n) {
-        const Type type = epilogue_.types[kInput + n];
+        const Type type = arguments_.epilogue.types[kInput + n];
         const auto keep = [&](int i, int j, float y) { inputs[i][j][kGatedParts + n] = y; };
         with_input(static_cast<Operand>(kInput + n), 0, [&](const Matrix& matrix) {
-          if (matrix.column_stride == 0)
-            return stretch.template read_rows<float>(type, matrix, keep);
-          stretch.template read_all<float>(type, matrix, keep);
+          if (matrix.column_stride == 0) return stretch.read_rows(type, matrix, keep);
+          stretch.read_all(type, matrix, keep);
         });
       }
       GS_UNROLL
@@ -238,7 +230,7 @@ class Output {
     });
   }
 
-  const Epilogue& epilogue_;
+  const Arguments& arguments_;
   const Scheduler& scheduler_;
   Matrix target_;
   float factor_ = 1;

@@ -6,13 +6,26 @@
 
 namespace gemmsmith {
 
+// The arithmetic of an epilogue. That of int32 accumulators is in double, which holds them exactly,
+// and only it can read and write int32.
+template <class Accumulator>
+struct Precision {
+  using Real = float;
+  static constexpr bool kHasIntegers = false;
+};
+template <>
+struct Precision<int> {
+  using Real = double;
+  static constexpr bool kHasIntegers = true;
+};
+
 // `Rows` rows that are `step` apart, each with `Runs` runs of N columns that are `Gap` apart. The
 // first run of the first row lies inside the tile. Loads may hold `BatchBytes` of registers.
-template <int Rows, int N, int Runs = 1, int Gap = 0, int BatchBytes = 64>
+template <class Accumulator, int Rows, int N, int Runs = 1, int Gap = 0, int BatchBytes = 64>
 struct Patch {
   static constexpr int kRows = Rows, kColumns = Runs * N;
-  template <class Real>
-  using Values = Real[Rows][kColumns];
+  static constexpr bool kHasIntegers = Precision<Accumulator>::kHasIntegers;
+  using Real = typename Precision<Accumulator>::Real;
 
   int row, column, step, row_end, column_end;
 
@@ -24,42 +37,41 @@ struct Patch {
 
   // These call `use` with the row, column and value of each element. They take a matrix with one
   // value per row, one with one value per column, and a general one.
-  template <class Real, class Use>
+  template <class Use>
   GS_DEVICE void read_rows(Type type, const Matrix& matrix, const Use& use) const {
     Real values[Rows];
-    load<Real, Rows, 1, 1>(type, matrix, [&](int i, int /*j*/, Real value) { values[i] = value; });
+    load<Rows, 1, 1>(type, matrix, [&](int i, int /*j*/, Real value) { values[i] = value; });
     GS_UNROLL
     for (int n = 0; n < Rows * kColumns; ++n) use(n % Rows, n / Rows, values[n % Rows]);
   }
-  template <class Real, class Use>
+  template <class Use>
   GS_DEVICE void read_columns(Type type, const Matrix& matrix, const Use& use) const {
-    load<Real, 1, Runs, N>(type, matrix, [&](int /*i*/, int j, Real value) {
+    load<1, Runs, N>(type, matrix, [&](int /*i*/, int j, Real value) {
       GS_UNROLL
       for (int i = 0; i < Rows; ++i) use(i, j, value);
     });
   }
-  template <class Real, class Use>
+  template <class Use>
   GS_DEVICE void read_all(Type type, const Matrix& matrix, const Use& use) const {
-    load<Real, Rows, Runs, N>(type, matrix, use);
+    load<Rows, Runs, N>(type, matrix, use);
   }
 
-  // Splits the patch into sub-patches of `Count` runs. Calls `visit` with the first column index
-  // and the sub-patch, for each that begins inside the tile.
+  // Splits the patch into f32 sub-patches of `Count` runs. Calls `visit` with the first column
+  // index and the sub-patch, for each that begins inside the tile.
   template <int Count, class Visit>
   GS_DEVICE void for_each_stretch(const Visit& visit) const {
     GS_UNROLL
     for (int run = 0; run < Runs; run += Count) {
       if (run > 0 && column + run * Gap >= column_end) break;
-      visit(run * N, Patch<Rows, N, min(Count, Runs), Gap>{row, column + run * Gap, step, row_end,
-                                                           column_end});
+      visit(run * N, Patch<float, Rows, N, min(Count, Runs), Gap>{row, column + run * Gap, step,
+                                                                  row_end, column_end});
     }
   }
 
-  // `Real` is double exactly where int32 can occur.
-  template <class Real>
-  GS_DEVICE void write(Type type, const Matrix& matrix, const Values<Real>& values) const {
+  GS_DEVICE void write(Type type, const Matrix& matrix,
+                       const Real (&values)[Rows][kColumns]) const {
     static_assert(Runs == 1);
-    with_type<sizeof(Real) == 8>(type, [&](auto constant) {
+    with_type<kHasIntegers>(type, [&](auto constant) {
       GS_UNROLL
       for (int i = 0; i < Rows; ++i) {
         if (has(i)) global_store(in(matrix, i), encode<decltype(constant)::value, N>(values[i]));
@@ -68,7 +80,7 @@ struct Patch {
   }
 
  private:
-  template <class Real, int R, int Count, int Run, class Use>
+  template <int R, int Count, int Run, class Use>
   GS_DEVICE void load(Type type, const Matrix& matrix, const Use& use) const {
     if (type == Type::f16) {
       load_as<u16, R, Count, Run>(matrix, use, [](u16 bits) { return from_f16(bits); });
@@ -77,7 +89,7 @@ struct Patch {
                                   [](u16 bits) { return bit_cast<float>(u32{bits} << 16); });
     } else {
       load_as<int, R, Count, Run>(matrix, use, [&](int word) {
-        const bool integer = sizeof(Real) == 8 && type == Type::i32;
+        const bool integer = kHasIntegers && type == Type::i32;
         return integer ? static_cast<Real>(word) : static_cast<Real>(bit_cast<float>(word));
       });
     }

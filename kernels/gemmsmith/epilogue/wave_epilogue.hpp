@@ -142,7 +142,8 @@ class WaveEpilogue {
         Vec<Accumulator, N> acc[GatedParts][kBatch];
         assign(acc,
                [&](int half, int i) { return staged<N>(y + i * kStep, half * kPassColumns + x); });
-        const Patch<kBatch, N> patch{row + y, column + x, kStep, row + rows, output.work.columns};
+        const Patch<Accumulator, kBatch, N> patch{row + y, column + x, kStep, row + rows,
+                                                  output.work.columns};
         if constexpr (Plain) {
           GS_UNROLL
           for (int i = 0; i < kBatch; ++i, target += kStep * output.target().row_stride) {

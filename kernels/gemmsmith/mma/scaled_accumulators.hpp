@@ -71,7 +71,6 @@ class BlockScaledAccumulators {
   static constexpr int kM = Wave::kFragmentsM, kN = Wave::kFragmentsN;
   static constexpr int kHalfN = kN / Wave::kGatedParts;
   using D = typename Mma::D;
-  using Operand = typename Mma::Operand;
 
  public:
   static constexpr int kUnit = min(K, kScaleBlock);
@@ -95,7 +94,7 @@ class BlockScaledAccumulators {
     schedule_fence();  // or the next block starts early, in a third set of registers
   }
 
-  GS_DEVICE void multiply(int /*step*/, int i, int j, const Operand& a, const Operand& b) {
+  GS_DEVICE void multiply(int /*step*/, int i, int j, const auto& a, const auto& b) {
     Mma::multiply(a, b, block_[i][j]);
   }
 
@@ -171,7 +170,6 @@ class MxAccumulators {
   static constexpr int kStepBlocks = Mma::kK / kMxBlock;
   static constexpr int kM = Wave::kFragmentsM, kN = Wave::kFragmentsN;
   static constexpr int kHalfN = kN / Wave::kGatedParts;
-  using Operand = typename Mma::Operand;
   using Rows = ScaleRows<0x7f7f7f7f>;
 
  public:
@@ -217,7 +215,7 @@ class MxAccumulators {
     block_ += kTileBlocks;
   }
 
-  GS_DEVICE void multiply(int step, int i, int j, const Operand& a, const Operand& b) {
+  GS_DEVICE void multiply(int step, int i, int j, const auto& a, const auto& b) {
     Mma::multiply(a, b, totals_[i][j], current_.a[step][i], current_.b[step][j]);
   }
 

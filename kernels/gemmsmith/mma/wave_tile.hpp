@@ -20,13 +20,21 @@ struct KTiles {
 // In a gated kernel, a wave takes the same columns from `TileB` and from the tile that follows it.
 template <class Mma, class TileA, class TileB, int WavesM, int WavesN, int GatedParts = 1>
 class WaveTile {
-  using Operand = typename Mma::Operand;
-  static constexpr int kReads = max(sizeof(Operand) / kChunkBytes, 1);
-  static constexpr int kParts = max(kChunkBytes / sizeof(Operand), 1);
+  // What one lane holds of A or B for a step: whole chunks, which feed whole instructions.
+  template <class Input>
+  struct Fragment {
+    static constexpr int kReads = max(sizeof(typename Input::Operand) / kChunkBytes, 1);
+    static constexpr int kParts = max(kChunkBytes / sizeof(typename Input::Operand), 1);
+    typename Input::Operand parts[kParts];
+  };
+  using FragmentA = Fragment<typename Mma::A>;
+  using FragmentB = Fragment<typename Mma::B>;
+  static constexpr int kParts = FragmentA::kParts;
+  static_assert(kParts == FragmentB::kParts);
 
  public:
   static constexpr int kGatedParts = GatedParts;
-  static constexpr int kStepBytes = kReads * Mma::kLaneGroups * kChunkBytes;
+  static constexpr int kStepBytes = FragmentA::kReads * Mma::kLaneGroups * kChunkBytes;
   static constexpr int kRows = TileA::kRows / WavesM;
   static constexpr int kColumns = TileB::kRows / WavesN;
   static constexpr int kFragmentsM = kRows / Mma::kM;
@@ -35,13 +43,10 @@ class WaveTile {
 
   using Accumulators = typename Mma::Accumulators[kFragmentsM][kFragmentsN];
 
-  struct Fragment {
-    Operand parts[kParts];
-  };
   template <int Steps>
   struct Fragments {
-    Fragment a[Steps][kFragmentsM];
-    Fragment b[Steps][kFragmentsN];
+    FragmentA a[Steps][kFragmentsM];
+    FragmentB b[Steps][kFragmentsN];
   };
 
   int row, column;  // of the wave's corner in the block tile
@@ -90,8 +95,8 @@ class WaveTile {
       const int part = n / (kFragmentsM * kFragmentsN) % kParts;
       const int i = n / kFragmentsN % kFragmentsM;
       const int j = n % kFragmentsN;
-      const Operand& a = fragments.a[step][i].parts[part];
-      const Operand& b = fragments.b[step][j].parts[part];
+      const auto& a = fragments.a[step][i].parts[part];
+      const auto& b = fragments.b[step][j].parts[part];
       if constexpr (kIsScaled) {
         acc.multiply(first_step + step, i, j, a, b);
       } else {
@@ -102,7 +107,8 @@ class WaveTile {
 
  private:
   template <class Lanes, class Tile>
-  GS_DEVICE Fragment read(Tile tile, int corner, int row_step, int step) const {
+  GS_DEVICE Fragment<Lanes> read(Tile tile, int corner, int row_step, int step) const {
+    constexpr int kReads = Fragment<Lanes>::kReads;
     const int own_row = corner + Lanes::Row::of(lane);
     const int own_byte = Lanes::Group::of(lane) * kChunkBytes;
     Chunk chunks[kReads];
@@ -115,7 +121,7 @@ class WaveTile {
         chunks[i] = Mma::load(tile.at(own_row, own_byte, row_step, byte_step));
       }
     }
-    return bit_cast<Fragment>(chunks);
+    return bit_cast<Fragment<Lanes>>(chunks);
   }
 };
 

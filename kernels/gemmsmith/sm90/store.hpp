@@ -98,7 +98,8 @@ class BoxStore {
 
  private:
   template <int Runs>
-  GS_DEVICE static Patch<2, 2, Runs, 8, BatchBytes> patch(const Work& work, int row, int column) {
+  GS_DEVICE static Patch<float, 2, 2, Runs, 8, BatchBytes> patch(const Work& work, int row,
+                                                                 int column) {
     return {min(row + lane_id() / 4, work.rows - 1),
             min(column + lane_id() % 4 * 2, work.columns - 2), 8, work.rows, work.columns};
   }

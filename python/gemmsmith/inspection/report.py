@@ -63,11 +63,8 @@ def _report(kernel: Kernel, path: Path, simulator: gemmsmith.Device) -> Report:
 
 
 def _waves_per_simd(kernel: Kernel, vgprs: int, lds_bytes: int) -> float:
-    architecture = kernel.architecture
-    registers = architecture.registers
+    registers = kernel.architecture.registers
     taken = math.ceil(vgprs / registers.granule) * registers.granule
     if registers.agprs == "required":  # a wave takes as many of each of the two files
         taken *= 2
-    waves = min(registers.per_simd // taken, architecture.waves_per_simd)
-    blocks = min(waves * SIMDS_PER_CU // kernel.wave_count, architecture.lds.per_cu // lds_bytes)
-    return blocks * kernel.wave_count / SIMDS_PER_CU
+    return kernel.resident_blocks(taken, lds_bytes) * kernel.wave_count / SIMDS_PER_CU

@@ -123,7 +123,7 @@ def _pass_over(name: str, value: str, is_log: bool) -> None:
     """Refuses a column that gemmsmith does not read, if it may change the problem."""
     if not name or _INERT.fullmatch(name):
         return
-    is_type = names.dialect(value) in names.ELEMENT_BYTES
+    is_type = names.dialect(value) in (*names.DTYPES, *names.STORED)
     if _LABELS.search(name) and (not is_type or re.search("name|note|comment|label|tag", name)):
         return
     if not is_log and _is_misspelt(name):

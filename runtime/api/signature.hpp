@@ -1,0 +1,65 @@
+// All that selection may know of a call. It holds no address and no scalar, so its bytes are the
+// key under which a plan is remembered.
+#pragma once
+
+#include "api/operands.hpp"
+
+namespace gemmsmith {
+
+// A or B, in all the problems of a call. The arrays are indexed by "K is contiguous".
+struct Input {
+  i64 widest_stride = 0;
+  i64 batch_stride = 0;
+  Type type{};
+  int block_shift = 0;  // row r has its block scales in row r >> block_shift
+  bool aligned[2] = {true, true};
+  bool whole_chunks[2] = {true, true};  // the contiguous extent is a multiple of 16 bytes
+  bool k_major = false;
+};
+
+enum class Axis : u8 { rows, columns, batch };
+
+struct Signature {
+  // How many times an operand of one problem repeats at its batch stride.
+  int batch() const { return grouping == Grouping::list ? 1 : groups; }
+  bool is_ragged() const {
+    return grouping == Grouping::ragged_m || grouping == Grouping::ragged_k;
+  }
+  i64 rows(Operand input) const { return input == kA ? m : n; }
+  i64 extent(Axis axis) const {
+    return axis == Axis::rows ? m : axis == Axis::columns ? n : groups;
+  }
+  Signature with_extent(Axis axis, i64 extent) const {
+    Signature part = *this;
+    if (axis == Axis::batch) part.groups = static_cast<int>(extent);
+    if (axis != Axis::batch) (axis == Axis::rows ? part.m : part.n) = extent;
+    return part;
+  }
+  bool has(Operand operand) const { return (epilogue.present >> operand & 1) != 0; }
+  int gated_parts() const { return custom ? custom->gated_parts : 1; }
+  Type accumulator() const {
+    return scaling == Scaling::none ? row_of(inputs[kA].type).accumulator : Type::f32;
+  }
+  Type output() const { return epilogue.types[kD]; }
+
+  i64 m = 0, n = 0, k = 0;  // summed over a list
+  Input inputs[2];
+  const CustomEpilogue* custom = nullptr;
+  Epilogue epilogue{};  // `plain` still lacks the test of the kernel's output type
+  Grouping grouping{};
+  int groups = 0;
+  int gate_alignment = kScaleBlock;  // the largest power of two up to 128 that divides each n / 2
+  Scaling scaling = Scaling::none;
+  bool multiplies = false;
+  bool adjacent_scales = true;  // the MX scales of each row are contiguous
+
+  // The caller's choices. Those that are left to the library are 0.
+  bool atomic = false;
+  const Kernel* kernel = nullptr;
+  int width = 0;
+  int split_k = 0;
+  int compute_units = 0;
+  bool has_workspace = true;
+};
+
+}  // namespace gemmsmith

@@ -1,0 +1,63 @@
+// The constants of a GPU's cost model. configs/costs has their values, which benchmarks/fit.py fits
+// to timings. They rank kernels well; none is a measurement on its own.
+#pragma once
+
+namespace gemmsmith {
+
+struct SharedCosts {
+  // In cycles:
+  double reduce_launch, reduce_tile, per_partial, pack_launch;
+  // As multiples of the time that the bytes take at the memory's peak rate:
+  double read, written, written_unaligned, reduced, packed, packed_transposed;
+  double written_in_parts;  // extra, times 64 / width, if tiles share a line
+  double uneven;            // extra, for the share of the compute units that idle
+  double memory_energy;     // at the power limit, time follows energy
+  double
+      overlap;  // the share of the shorter of compute, memory and energy that adds to the longest
+};
+
+struct EpilogueCosts {
+  // For each accumulator of a lane, by the way that it is stored; then the extra for any epilogue
+  // term, and again for an activation.
+  double aligned, unaligned, partial, fused, activated;
+  // For 128 bytes on a compute unit's store path, and more for the last tile.
+  double store_aligned, store_unaligned, store_partial, store_last;
+};
+
+struct TiledCosts {
+  // In cycles. A block that is alone on its compute unit waits for the previous kernel's slot.
+  double launch, alone_launch, load_latency, tile, wave_tile;
+  double matrix, fma;  // as multiples of the table's cycles for a K tile
+  double alone_issue;  // the slowdown of an issue-bound wave that has its SIMD to itself
+  double vector_read;  // for 128 bytes
+  double scalar_issue, scalar_along_k, scalar_across_k;  // for each element
+  double matrix_energy;
+  double loop_overlap, tile_overlap;
+};
+
+struct WgmmaCosts {
+  double launch, alone_launch, cluster_launch, load_latency, tile;
+  double min_k_tile;        // one warp issues its copies, and four wgmmas run in a chain
+  double producer_tile;     // to find the next tile
+  double matrix, promoted;  // fp8 is promoted to f32 after each K tile
+  // For 128 bytes: read by wgmma, from the L2 when all compute units read, arriving from any block
+  // of the cluster, and fetched by this one.
+  double operand_read, busy_cache_read, arrival, fetch;
+  double matrix_energy, operand_energy, cache_energy;
+  // The extra share of a line's cost: in a box that TMA zero-fills; and for each halving of its
+  // alignment below a cache line's, in K-major and in transposed operands.
+  double zero_fill, straddle, transposed_straddle;
+  // The extra share of a call whose tiles end inside a box, or whose clusters share A.
+  double odd_width, shared_a;
+  double loop_overlap, tile_overlap;
+};
+
+struct Costs {
+  SharedCosts shared;
+  TiledCosts tiled;
+  EpilogueCosts tiled_epilogue;
+  WgmmaCosts wgmma;
+  EpilogueCosts wgmma_epilogue;
+};
+
+}  // namespace gemmsmith

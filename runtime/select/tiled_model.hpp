@@ -1,0 +1,67 @@
+// The cost model of the tiled kernels, whose waves load, multiply and store in turn.
+#pragma once
+
+#include "select/workload.hpp"
+
+namespace gemmsmith {
+
+class TiledModel : public Tiling {
+ public:
+  TiledModel(const Workload& workload, const Plan& plan)
+      : Tiling(workload, *plan.kernel, workload.costs.tiled_epilogue), c_(workload.costs.tiled) {}
+
+  // Lower bounds on a launch, and on a K tile of a busy compute unit.
+  static double least_launch(const Costs& costs) { return costs.tiled.launch; }
+  static double least_k_tile(const Costs& costs, const Kernel& kernel) {
+    const TiledCosts& c = costs.tiled;
+    const double each = kernel.tiled.loads_scalars
+                            ? c.scalar_issue
+                            : c.vector_read * size_of(kernel.types[kA]) / kLineBytes;
+    return std::max(kernel.tile_cycles * std::min(c.matrix, c.fma),
+                    each * (kernel.tile[0] + kernel.tile[1]) * kernel.tile[2]);
+  }
+
+  double cycles(int width, int splits) const {
+    constexpr double kSimds = 4;  // in a compute unit
+    const bool loads_scalars = kernel.tiled.loads_scalars;
+    const bool uses_fmas = kernel.types[kA] == Type::f32;
+    const double waves = kernel.threads / work.wave_size;
+    const double matrix = kernel.tile_cycles * (uses_fmas ? c_.fma : c_.matrix);
+    const double load =
+        kernel.tile[2] *
+        (rows * element_cycles(kA) + std::min<double>(width, work.n) * element_cycles(kB) +
+         (loads_scalars ? c_.scalar_issue * (kernel.tile[0] + width) : 0));
+    // Loads can issue during matrix instructions, but FMAs and scalar loads take every issue slot.
+    const bool is_busy = loads_scalars || uses_fmas;
+    // A K tile on what a compute unit's blocks share, and as the latency of one block.
+    const double shared = overlapped(is_busy ? 1 : c_.loop_overlap, matrix, load);
+    const double idle = std::max(1.0, (is_busy ? c_.alone_issue : 1) * kSimds / waves);
+    const double own = std::max(idle * shared, c_.load_latency / kernel.tiled.stages);
+
+    const double share = tiles(width) * splits / work.compute_units;
+    const double turns = rounds(share);
+    const double steps = k_tiles(splits);
+    const double stored = kernel.memory_op == MemoryOp::store ? (rows + kernel.tile[0]) / 2 : rows;
+    const double store = store_cycles * stored * width + c_.wave_tile * waves;
+    const double epilogue = epilogue_cycles * width + c_.tile;
+    // Blocks hide each other's waits and epilogues.
+    const double blocks = std::min<double>(turns, kernel.blocks_per_cu);
+    const double tile = overlapped(c_.tile_overlap, (steps * own + store + epilogue) / blocks,
+                                   steps * shared + store);
+    const double path = (turns - 1) * tile + std::max(tile, steps * shared + store + epilogue);
+    return work.with_memory(path, share * steps * c_.matrix_energy * matrix, width, share / turns) +
+           work.costs.tiled_epilogue.store_last * rows * width / 64 + c_.launch +
+           (kernel.blocks_per_cu == 1 ? c_.alone_launch : 0);
+  }
+
+ private:
+  double element_cycles(Operand operand) const {
+    const Input& input = work.call.inputs[operand];
+    if (!kernel.tiled.loads_scalars) return c_.vector_read * size_of(input.type) / kLineBytes;
+    return input.k_major ? c_.scalar_along_k : c_.scalar_across_k;
+  }
+
+  const TiledCosts& c_;
+};
+
+}  // namespace gemmsmith

@@ -1,0 +1,114 @@
+// The cost model of the wgmma kernels, whose loads, products and stores all overlap.
+#pragma once
+
+#include "select/workload.hpp"
+
+namespace gemmsmith {
+
+class WgmmaModel : public Tiling {
+ public:
+  WgmmaModel(const Workload& workload, const Plan& plan)
+      : Tiling(workload, *plan.kernel, workload.costs.wgmma_epilogue), c_(workload.costs.wgmma) {
+    const int tile_m = kernel.tile[0];
+    // A warpgroup with no rows leaves the tensor cores to the others.
+    const double used =
+        work.call.grouping == Grouping::ragged_m ? std::max(64.0, rows + 32) : in_boxes(work.m);
+    busy_rows_ = kernel.wgmma.consumers > 1 ? tile_m : std::min<double>(tile_m, used);
+    matrix_cycles_ = kernel.tile_cycles * (is_fp8(kernel.types[kA]) ? c_.promoted : c_.matrix) *
+                     busy_rows_ / (tile_m * kernel.tile[1]);
+    a_lines_ = !kernel.k_major[kA] && work.m < tile_m ? in_boxes(work.m) : rows;
+    for (const Operand operand : {kA, kB}) {
+      halvings_[operand] =
+          plan.packs[operand] ? 0 : halvings(work.call.inputs[operand].widest_stride);
+      fetch_factors_[operand] = fetch_factor(operand, operand == kA ? work.m : work.n);
+    }
+  }
+
+  // Lower bounds on a launch, and on a K tile of a busy compute unit.
+  static double least_launch(const Costs& costs) { return costs.wgmma.launch; }
+  static double least_k_tile(const Costs& costs, const Kernel& kernel) {
+    const WgmmaCosts& c = costs.wgmma;
+    return std::max(kernel.tile_cycles * std::min(c.matrix, c.promoted),
+                    c.arrival * (kernel.tile[0] + kernel.tile[1]));
+  }
+
+  double cycles(int width, int splits) const {
+    const double count = tiles(width);
+    const double share = count * splits / work.compute_units;
+    const double turns = rounds(share);
+    // The slowest block has one tile of the full width, and then its share of the edges.
+    const double average = work.n * tile_rows / count;
+    const double columns = average + (std::min<double>(width, work.n + 8) - average) / turns;
+    const KTile step = k_tile(width, columns, std::min(1.0, share));
+
+    const double steps = k_tiles(splits);
+    const double store = store_cycles * rows * columns;
+    const double epilogue = epilogue_cycles * in_boxes(columns - 6.4) + c_.tile;
+    // Blocks and ping-pong consumers hide each other's waits and epilogues, though only one
+    // consumer runs its main loop at a time.
+    const int consumers = kernel.wgmma.consumers;
+    const double blocks = std::min<double>(turns, kernel.blocks_per_cu);
+    const double together = std::min<double>(turns, kernel.blocks_per_cu * consumers);
+    const double tile =
+        overlapped(c_.tile_overlap, (steps * step.own + store + epilogue) / together,
+                   steps * (consumers > 1 ? step.own : step.shared) + store,
+                   (steps * c_.min_k_tile + c_.producer_tile) / blocks);
+    const double path = (turns - 1) * tile + std::max(tile, steps * step.shared + store + epilogue);
+    const double handicap = (width < work.n && width % 64 != 0 ? c_.odd_width : 0) +
+                            (kernel.cluster[1] > 1 ? c_.shared_a : 0);
+    return (1 + handicap) *
+               work.with_memory(path, share * steps * step.energy, width, share / turns) +
+           work.costs.wgmma_epilogue.store_last * rows * columns / 64 + c_.launch +
+           (kernel.blocks_per_cu == 1 ? c_.alone_launch : 0) +
+           c_.cluster_launch * (kernel.cluster[0] * kernel.cluster[1] - 1);
+  }
+
+ private:
+  // The cycles of a K tile: on what a compute unit's blocks share, as the latency of one block, and
+  // at the power limit.
+  struct KTile {
+    double shared, own, energy;
+  };
+
+  static double in_boxes(double rows) { return 64 * fast_ceil(rows / 64); }
+
+  // How much dearer than a whole, aligned one a line of the operand is.
+  double fetch_factor(Operand operand, double extent) const {
+    if (kernel.k_major[operand]) return 1 + c_.straddle * halvings_[operand];
+    // The last box holds up its block, or is a share of the work of all.
+    const double sharers = work.call.batch() > 1 || extent < 1024 ? kernel.tile[operand] : 4096;
+    const double boxes = fast_ceil(std::min(extent, sharers) / 64);
+    return 1 + c_.transposed_straddle * halvings_[operand] +
+           (in_boxes(extent) > extent ? c_.zero_fill / boxes : 0);
+  }
+
+  KTile k_tile(int width, double columns, double active) const {
+    const double matrix = matrix_cycles_ * columns;
+    const double reads = busy_rows_ * (1 + columns / 64);
+    const double b_lines = kernel.k_major[kB] ? columns : in_boxes(columns);
+    const int shifted = kernel.k_major[kB] || width >= work.n
+                            ? 0
+                            : std::max(0, halvings(i64{2} * width) - halvings_[kB]);
+    const double a = a_lines_ * fetch_factors_[kA] / kernel.cluster[1];
+    const double b =
+        b_lines * (fetch_factors_[kB] + c_.transposed_straddle * shifted) / kernel.cluster[0];
+    const double load =
+        (a + b) * (c_.fetch + c_.busy_cache_read * active) + (a_lines_ + b_lines) * c_.arrival;
+    const double shared = overlapped(c_.loop_overlap, matrix, c_.operand_read * reads, load);
+    const int stages = ring_shape(kernel, work.call.m, width).stages;
+    return {
+        .shared = shared,
+        .own = overlapped(c_.loop_overlap, shared, c_.min_k_tile, c_.load_latency / stages),
+        .energy = c_.matrix_energy * matrix + c_.operand_energy * reads +
+                  c_.cache_energy * (a_lines_ / kernel.cluster[1] + b_lines / kernel.cluster[0])};
+  }
+
+  const WgmmaCosts& c_;
+  double busy_rows_;      // that the tensor cores work on
+  double matrix_cycles_;  // for each column of a K tile
+  double a_lines_;        // that a block loads for a K tile
+  int halvings_[2];
+  double fetch_factors_[2];
+};
+
+}  // namespace gemmsmith

@@ -1,0 +1,90 @@
+#include "select/workload.hpp"
+
+namespace gemmsmith {
+
+Workload::Workload(const Signature& signature, const Table& table)
+    : call(signature),
+      costs(*table.costs),
+      compute_units(call.compute_units),
+      wave_size(table.wave_size),
+      bytes_per_cycle(table.gigabytes_per_second / table.gigahertz),
+      groups(call.groups),
+      m(call.m),
+      n(call.n),
+      k(call.k) {
+  if (!call.multiplies) return;
+  if (call.grouping == Grouping::ragged_m) groups = std::min(groups, m);
+  const bool is_list = call.grouping == Grouping::list;
+  if (is_list || call.grouping == Grouping::ragged_m) m /= groups;
+  if (is_list) n /= groups;
+  if (is_list || call.grouping == Grouping::ragged_k) k /= groups;
+  for (const Operand operand : {kA, kB}) {
+    const Input& input = call.inputs[operand];
+    const bool broadcast = call.grouping == Grouping::batch && input.batch_stride == 0;
+    input_bytes[operand] =
+        (broadcast ? 1 : groups) * (operand == kA ? m : n) * k * size_of(input.type);
+  }
+  read_cycles = costs.shared.read * (input_bytes[kA] + input_bytes[kB]) / bytes_per_cycle;
+  write_cycles = groups * m * n * size_of(call.output()) / call.gated_parts() / bytes_per_cycle;
+}
+
+double Workload::memory_cycles(int width) const {
+  const SharedCosts& c = costs.shared;
+  const bool aligned = call.epilogue.aligned;
+  const bool in_parts = width < n && (!aligned || width * size_of(call.output()) % kLineBytes != 0);
+  return read_cycles + write_cycles * ((aligned ? c.written : c.written_unaligned) +
+                                       (in_parts ? c.written_in_parts * 64 / width : 0));
+}
+
+double Workload::with_memory(double path, double energy, int width, double busy) const {
+  const SharedCosts& c = costs.shared;
+  const double memory = memory_cycles(width) * (1 + c.uneven * (1 - busy));
+  return overlapped(c.overlap, path, memory, energy + c.memory_energy * memory);
+}
+
+double Workload::reduce_cycles(int splits) const {
+  const SharedCosts& c = costs.shared;
+  return c.reduce_launch +
+         c.reduce_tile * groups * fast_ceil(m / 8) * fast_ceil(n / 64) / compute_units +
+         splits * (c.per_partial + c.reduced * groups * m * n * 4 / bytes_per_cycle);
+}
+
+double Workload::pack_cycles(const Plan& plan) const {
+  double bytes = 0;
+  for (const Operand operand : {kA, kB}) {
+    if (!plan.packs[operand]) continue;
+    const bool copies = call.inputs[operand].k_major == plan.kernel->k_major[operand];
+    bytes += (copies ? costs.shared.packed : costs.shared.packed_transposed) * input_bytes[operand];
+  }
+  return bytes == 0 ? 0 : costs.shared.pack_launch + bytes / bytes_per_cycle;
+}
+
+Tiling::Tiling(const Workload& workload, const Kernel& tiled, const EpilogueCosts& costs)
+    : work(workload), kernel(tiled) {
+  const Signature& call = work.call;
+  // A ragged group ends, on average, half way through a tile.
+  const double down = work.m / (kernel.tile[0] * kernel.cluster[0]);
+  const double in_group =
+      kernel.cluster[0] *
+      (call.grouping == Grouping::ragged_m ? std::max(1.0, down + 0.5) : fast_ceil(down));
+  tile_rows = work.groups * in_group;
+  rows = work.m / in_group;
+  depth = work.k / kernel.tile[2];
+  depth = call.grouping == Grouping::ragged_k ? depth + 0.5 : fast_ceil(depth);
+
+  const Epilogue& epilogue = call.epilogue;
+  const bool activates = call.custom != nullptr || epilogue.activation != Activation::none;
+  if (kernel.memory_op == MemoryOp::store) {
+    epilogue_cycles = (epilogue.aligned ? costs.aligned : costs.unaligned) +
+                      (epilogue.plain ? 0 : costs.fused) + (activates ? costs.activated : 0);
+    store_cycles =
+        (epilogue.aligned ? costs.store_aligned : costs.store_unaligned) * size_of(call.output());
+  } else {
+    epilogue_cycles = costs.partial;
+    store_cycles = costs.store_partial * 4;
+  }
+  epilogue_cycles *= 1.0 * kernel.accumulator_registers / kernel.tile[1];
+  store_cycles /= kLineBytes;
+}
+
+}  // namespace gemmsmith
