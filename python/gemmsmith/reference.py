@@ -12,6 +12,7 @@ from gemmsmith.verification.bounds import F32_ROUNDOFF, Bounded, evaluate, multi
 from gemmsmith_codegen.config import hardware
 from gemmsmith_codegen.config.epilogues import SWIGLU, Epilogue
 from gemmsmith_codegen.config.names import SCALE_BLOCKS
+from gemmsmith_codegen.config.types import TYPES
 
 if TYPE_CHECKING:
     from gemmsmith.calls.device import Device
@@ -59,10 +60,12 @@ def expected(
     epilogue: Epilogue | None = None,
     inputs: dict[str, Any] | None = None,
     device: "Device | None" = None,
+    bounded: bool = True,
 ) -> tuple[Floats, Floats]:
     """The unrounded result, and a bound on what f32 arithmetic loses of it.
 
     A GPU's matrix instructions lose more than IEEE's sums do, so name the call's `device`.
+    Unless it is `bounded`, the bound leaves out the sums, which are most of the work.
     """
     by_rows = offsets is not None and b.ndim == 3
 
@@ -87,7 +90,8 @@ def expected(
     beta = float(c is not None) if beta is None else beta
     addend = beta * np.asarray(c if beta else 0, np.float64)
     error = 8 * F32_ROUNDOFF * (abs(sums) + abs(addend) + abs(shift))
-    if a.dtype != np.int8 or scale_a is not None or scale_b is not None:  # else i32 is exact
+    is_exact = a.dtype == np.int8 and scale_a is None and scale_b is None
+    if bounded and not is_exact:
         accumulator = Accumulator.of(a.dtype, None if device and device.simulated else architecture)
         error += product(left, right, offsets, by_rows, accumulator.error)
 
@@ -129,18 +133,7 @@ def wrong_elements(result: Any, exact: Floats, error: Floats) -> NDArray[np.bool
 
 def numpy_dtype(name: str, fp8: str | None) -> np.dtype[Any]:
     """The NumPy type for one of the generator's types, in an architecture's fp8 encoding."""
-    fnuz = fp8 == "fnuz"
-    types: dict[str, type[np.generic]] = {
-        "f16": np.float16,
-        "bf16": ml_dtypes.bfloat16,
-        "f32": np.float32,
-        "i32": np.int32,
-        "i8": np.int8,
-        "fp8": ml_dtypes.float8_e4m3fnuz if fnuz else ml_dtypes.float8_e4m3fn,
-        "bf8": ml_dtypes.float8_e5m2fnuz if fnuz else ml_dtypes.float8_e5m2,
-        "fp4": ml_dtypes.float4_e2m1fn,
-    }
-    return np.dtype(types[name])
+    return np.dtype(TYPES[name].array_name(fp8).removesuffix("_x2"))  # NumPy does not pair values
 
 
 def _as_read(operand: Any, architecture: hardware.Architecture | None) -> Floats:

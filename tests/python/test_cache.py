@@ -85,6 +85,7 @@ def test_the_cache_is_private():
     [
         "templates/frames/kernel.j2",
         "configs/instructions.yaml",
+        "configs/types.def",
         "kernels/gemmsmith/base.hpp",
         "clang",
     ],

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from gemmsmith.calls.device import Device
 from gemmsmith.cli import devices
@@ -23,7 +24,6 @@ from gemmsmith_codegen.config import names
 from gemmsmith_codegen.errors import ConfigError
 from gemmsmith_codegen.plan import planner
 
-_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 _MAX_JOBS = 8  # each opens the GPU
 
 
@@ -135,8 +135,8 @@ def sweeps(target: Target, arguments: Namespace) -> Iterator[tuple[str, str | No
             idle.put(worker)
 
     threads = ThreadPoolExecutor(jobs)
-    blas_threads = os.environ.get(_BLAS_THREADS, "")
-    os.environ[_BLAS_THREADS] = "1"  # for the workers, whose idle threads would spin
+    environment = mock.patch.dict(os.environ, OPENBLAS_NUM_THREADS="1")
+    environment.start()  # for the workers, whose idle threads would spin
     try:
         futures = {threads.submit(check, each): each["name"] for each in target.kernels}
         for number, future in enumerate(as_completed(futures), 1):
@@ -145,7 +145,7 @@ def sweeps(target: Target, arguments: Namespace) -> Iterator[tuple[str, str | No
             print(f"[{number}/{len(futures)}] {verdict} {name}", file=sys.stderr)
             yield name, error
     finally:
-        os.environ[_BLAS_THREADS] = blas_threads
+        environment.stop()
         threads.shutdown(wait=False, cancel_futures=True)
         for worker in workers:
             worker.close()

@@ -9,7 +9,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from gemmsmith.libraries import folders
+from gemmsmith.libraries import build, folders
 from gemmsmith_codegen.errors import BuildError
 from gemmsmith_codegen.paths import PACKAGE, PROJECT
 
@@ -70,7 +70,7 @@ def fingerprint() -> str:
     digest = hashlib.sha256(str(PROJECT).encode())
     sources = ("cmake", "configs", "kernels", "templates", "simulator")
     files = [path for each in sources for path in (PROJECT / each).rglob("*") if path.is_file()]
-    files += [*PACKAGE.rglob("*.py"), PROJECT / "runtime/library/table.hpp"]
+    files += [*PACKAGE.rglob("*.py"), Path(build.__file__), PROJECT / "runtime/library/table.hpp"]
     for path in sorted(files):
         digest.update(path.name.encode() + path.read_bytes())
     chosen = [os.environ.get(variable, "") for variable in _COMPILER_VARIABLES]

@@ -40,11 +40,12 @@ def check(
     **options: Any,
 ) -> None:
     """Operands that are small integers must give `exactly` the reference's result."""
-    exact, error = expected(a, b, offsets, options | {"device": device})
+    bounded = not exactly or _rounds(device, options)
+    exact, error = expected(a, b, offsets, options | {"device": device, "bounded": bounded})
     before = snapshot(out)
     if run(device, a, b, offsets, out=out, **options) is not out:
         raise AssertionError("the call did not return its `out`")
-    _assert_right(out, exact, error if not exactly or _rounds(device, options) else None)
+    _assert_right(out, exact, error if bounded else None)
     assert_written_only(out, before)
 
 
@@ -61,9 +62,12 @@ def check_list(
     terms = terms or [{}] * len(problems)
     before = [snapshot(out) for out in outs]
     grouped_gemm(a, b, out=outs, device=device, **_listed(terms), **options)
+    bounded = not exactly or _rounds(device, options)
     for left, right, out, own, earlier in zip(a, b, outs, terms, before, strict=True):
-        exact, error = expected(left, right, None, options | own | {"device": device})
-        _assert_right(out, exact, error if not exactly or _rounds(device, options) else None)
+        exact, error = expected(
+            left, right, None, options | own | {"device": device, "bounded": bounded}
+        )
+        _assert_right(out, exact, error if bounded else None)
         assert_written_only(out, earlier)
 
 
