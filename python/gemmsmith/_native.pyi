@@ -2,15 +2,23 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-Matrix = tuple[int, int, int, int, int]
-Strided = tuple[int, int, int, int, int]
-Problem = tuple[int, int, int, Matrix, Matrix, Matrix, Matrix, list[Strided]]
+Role = tuple[int, bool, bool]
+Sizes = tuple[int, ...]
+
+DTYPES: dict[str, int]
+OPERANDS: list[tuple[str, str, str]]
 
 class NotBuiltError(RuntimeError): ...
 class NoDeviceError(RuntimeError): ...
 
 def gpu_architecture(ordinal: int, /) -> str: ...
 def gpu_description(ordinal: int, /) -> str: ...
+
+class Problem:
+    def __init__(self, m: int, n: int, k: int, /) -> None: ...
+    def set(
+        self, role: Role, address: int, dtype: int, shape: Sizes, strides: Sizes, batch: Sizes, /
+    ) -> bool: ...
 
 class Call:
     def __init__(
@@ -45,32 +53,25 @@ class Device:
     def copy(self, target: int, source: int, size: int, /) -> None: ...
     def synchronize(self) -> None: ...
 
-class Replays:
+class Form:
     def __init__(
         self,
-        exchange: Any,
-        tensor: type,
-        parameter: type,
-        is_grad_enabled: Callable[[], bool],
-        increment_version: Callable[[Any], None],
-        watchers: tuple[Callable[[], Any], ...],
-        forward_ad: ModuleType,
-        raw_stream: Callable[[int], int] | None,
-        /,
-    ) -> None: ...
-    def remember(
-        self,
-        a: Any,
-        b: Any,
-        c: Any,
-        offsets: Any,
-        options: dict[str, Any],
         device: Device,
         call: Call,
-        workspace_size: int,
-        new_output: Callable[[], Any],
-        new_workspace: Callable[[], Any],
+        roles: list[Role],
+        gated_parts: int,
+        allocate: Callable[..., Any],
+        dtype: Any,
+        kept: object,
         /,
+    ) -> None: ...
+
+class Replays:
+    def __init__(
+        self, torch: ModuleType, watchers: tuple[Any, ...], raw_stream: Any, /
+    ) -> None: ...
+    def remember(
+        self, a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any], form: Form, /
     ) -> None: ...
     def run(self, a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any], /) -> Any: ...
     def run_unless_watched(

@@ -4,60 +4,30 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
-
 #include "handles.hpp"
+#include "operands.hpp"
 
 namespace gemmsmith::python {
 namespace {
 
 using Address = std::uintptr_t;
-using Matrix = std::tuple<Address, int, int, int64_t, int64_t>;
-using Array = std::tuple<Address, int, int64_t, int64_t, int64_t>;
-// The arrays are bias, scale_a, scale_b, scale_d, blocks_a, blocks_b, and then the inputs.
-using Problem =
-    std::tuple<int64_t, int64_t, int64_t, Matrix, Matrix, Matrix, Matrix, std::vector<Array>>;
+using Shape = std::vector<int64_t>;
 
 void* pointer(Address address) { return reinterpret_cast<void*>(address); }
 
-gemmsmith_matrix convert(const Matrix& matrix) {
-  const auto& [data, dtype, layout, ld, batch_stride] = matrix;
-  return {pointer(data), static_cast<gemmsmith_dtype>(dtype), static_cast<gemmsmith_layout>(layout),
-          ld, batch_stride};
+bool set_operand(gemmsmith_problem& problem, const Role& role, Address address, int dtype,
+                 const Shape& shape, const Shape& strides, const Shape& batch) {
+  with_field(problem, std::get<0>(role),
+             [&](auto& field, bool) { field.dtype = static_cast<gemmsmith_dtype>(dtype); });
+  return point_at(problem, role, pointer(address), shape, strides, batch);
 }
 
-gemmsmith_array convert(const Array& array) {
-  const auto& [data, dtype, row_stride, column_stride, batch_stride] = array;
-  const auto step = [](int64_t stride) { return stride == 0 ? GEMMSMITH_REPEAT : stride; };
-  return {pointer(data), static_cast<gemmsmith_dtype>(dtype), step(row_stride), step(column_stride),
-          batch_stride};
-}
-
-gemmsmith_problem convert(const Problem& given) {
-  const auto& [m, n, k, a, b, c, d, arrays] = given;
-  const auto array = [&](size_t i) {
-    return i < arrays.size() ? convert(arrays[i]) : gemmsmith_array{};
-  };
-  const auto vector = [&](size_t i) {
-    const gemmsmith_array all = array(i);
-    return gemmsmith_vector{all.data, all.dtype, std::max(all.row_stride, all.column_stride),
-                            all.batch_stride};
-  };
-  return {m,          n,
-          k,          convert(a),
-          convert(b), convert(c),
-          convert(d), vector(0),
-          vector(1),  vector(2),
-          vector(3),  array(4),
-          array(5),   {array(6), array(7), array(8), array(9)}};
-}
-
-void construct(Call* memory, const std::vector<Problem>& problems, int grouping, int64_t count,
+void construct(Call* memory, std::vector<gemmsmith_problem> problems, int grouping, int64_t count,
                Address offsets, double alpha, double beta, int activation, int split_k, bool atomic,
                int max_compute_units, std::optional<std::string> kernel,
                std::optional<std::string> epilogue, int block_m, int block_n) {
   Call& call = *new (memory) Call;
-  for (const Problem& problem : problems) call.storage.push_back(convert(problem));
+  call.storage = std::move(problems);
   call.problems = call.storage.data();
   call.grouping = static_cast<gemmsmith_grouping>(grouping);
   call.count = count;
@@ -141,6 +111,18 @@ NB_MODULE(_native, module) {
   const nb::exception<NoDeviceError> no_device(module, "NoDeviceError", PyExc_RuntimeError);
   module.def("gpu_architecture", gpu_architecture);
   module.def("gpu_description", gpu_description);
+  const nb::dict dtypes;
+#define TYPE(name, bytes, values, uses, accumulator, output, code, array) FNUZ(name, code, array)
+#define FNUZ(name, code, array) dtypes[#array] = static_cast<int>(GEMMSMITH_##code);
+#include "types.def"
+  nb::list operands;
+#define OPERAND(name, field, use, shape, ...) operands.append(nb::make_tuple(#field, #use, #shape));
+#include "operands.def"
+  module.attr("DTYPES") = dtypes;
+  module.attr("OPERANDS") = operands;
+  nb::class_<gemmsmith_problem>(module, "Problem")
+      .def(nb::init<int64_t, int64_t, int64_t>())
+      .def("set", set_operand);
   nb::class_<Call>(module, "Call").def("__init__", construct);
   nb::class_<Device>(module, "Device")
       .def(nb::init<int, const char*>())

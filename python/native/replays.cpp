@@ -1,22 +1,32 @@
-// Repeats a tensor call without the Python that checked it.
+// Runs a call on tensors without Python, once Python has checked a call of the same form.
 //
-// Python's checks depend on shapes, strides, types and options, never on addresses. So a call that
-// matches an earlier one in those only needs new pointers, which the C API then checks as always.
+// Python's checks depend on types, ranks and options, and on which sizes are equal, but not on the
+// sizes themselves, nor on strides or addresses. The C API checks every call as always.
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 
 #include <cstring>
 #include <memory>
-#include <string_view>
+#include <numeric>
 #include <unordered_map>
 #include <utility>
 
 #include "handles.hpp"
+#include "operands.hpp"
 
 namespace gemmsmith::python {
 namespace {
 
-using Tensor = nb::dlpack::dltensor;
+constexpr size_t kMaxAxes = 8, kMaxTensors = 16, kMaxForms = 4096;
+
+struct Tensor : nb::dlpack::dltensor {
+  void* address() const { return static_cast<char*>(data) + byte_offset; }
+  Sizes sizes() const { return {shape, static_cast<size_t>(ndim)}; }
+  // Counts from the last axis, which is 1. An axis that it lacks has a size of 1.
+  int64_t size(int axis) const { return axis <= ndim ? shape[ndim - axis] : 1; }
+};
 
 // What version 1 of DLPack's C exchange API publishes in __dlpack_c_exchange_api__.
 struct Exchange {
@@ -26,91 +36,157 @@ struct Exchange {
   int (*current_stream)(int32_t device_type, int32_t device_id, void** stream);
 };
 
-nb::str interned(const char* text) { return nb::steal<nb::str>(PyUnicode_InternFromString(text)); }
-
 // Steals the reference that a Python C API call returned, and tests its truth.
 bool is_true(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
   return PyObject_IsTrue(nb::steal(result).ptr()) == 1;
 }
 
+// The tensors of a call, a and b first, and a key for its form.
+struct Arguments {
+  void add(const void* data, size_t size) {
+    is_plain &= length + size <= sizeof bytes;
+    if (is_plain) std::memcpy(bytes + std::exchange(length, length + size), data, size);
+  }
+  template <class T>
+  void add(T value) {
+    add(&value, sizeof(T));
+  }
+  std::string_view key() const { return {bytes, length}; }
+  Sizes batch() const { return {axes, batch_axes}; }
+
+  // Finds the problem's sizes, and adds to the key which of them each axis equals.
+  void measure() {
+    const Tensor &a = tensors[0], &b = tensors[1];
+    std::tie(m, n, k) = std::tuple(a.size(2), b.size(1), a.size(1));
+    for (int axis = std::max(a.ndim, b.ndim); axis > 2 && !offsets; --axis) {
+      axes[batch_axes++] = a.size(axis) == 1 ? b.size(axis) : a.size(axis);
+    }
+    if (offsets) axes[batch_axes++] = offsets->size(1);
+    const auto blocks = [](int64_t size, int block) { return (size + block - 1) / block; };
+    const int64_t values = k * a.dtype.lanes;
+    const int64_t sizes[] = {
+        m, n, n / 2, blocks(m, 128), blocks(n, 128), blocks(values, 128), blocks(values, 32)};
+    add(k == b.size(2));
+    for (const Tensor& tensor : std::span(tensors, count)) {
+      for (int axis = 1; axis <= tensor.ndim; ++axis) {
+        const int64_t size = tensor.size(axis);
+        const bool is_factor = &tensor <= &b;
+        auto equals = static_cast<uint32_t>(std::min<int64_t>(size, 2));
+        for (const int64_t other : is_factor ? Sizes() : sizes) equals += equals + (size == other);
+        for (const int64_t other : is_factor&& axis <= 2 ? Sizes() : batch()) {
+          equals += equals + (size == other);
+        }
+        add(equals);
+      }
+    }
+  }
+
+  char bytes[1024];
+  Tensor tensors[kMaxTensors];
+  size_t length = 0, count = 0, batch_axes = 0;
+  int64_t m = 0, n = 0, k = 0, axes[kMaxAxes] = {};
+  const Tensor* offsets = nullptr;
+  nb::handle out;
+  bool is_plain = true;  // nothing needs a gradient, is lazily negated or is of a subclass
+};
+
+// What Python made of a call. `allocate` takes a shape, strides and a dtype.
+struct Form {
+  const Device* device;
+  const Call* call;
+  std::vector<Role> roles;  // of the tensors, and then of the output if it is not among them
+  int64_t gated_parts;
+  nb::object allocate, dtype;
+  nb::object kept;  // the device, the call, and the objects that the key names by their address
+};
+
 class Replays {
  public:
-  // Only tensors of exactly these types are read; a subclass may mean anything. Each of `watchers`
-  // tells whether a tracer, a mode or a profiler is active. `raw_stream`, unless it is None, gives
-  // a GPU's current stream in place of DLPack.
-  Replays(const nb::capsule& exchange, nb::object tensor, nb::object parameter,
-          nb::object is_grad_enabled, nb::object increment_version, nb::tuple watchers,
-          nb::object forward_ad, nb::object raw_stream)
-      : exchange_(*static_cast<const Exchange*>(exchange.data())),
-        tensor_(std::move(tensor)),
-        parameter_(std::move(parameter)),
-        is_grad_enabled_(std::move(is_grad_enabled)),
-        increment_version_(std::move(increment_version)),
-        watchers_(std::move(watchers)),
-        forward_ad_(std::move(forward_ad)),
-        raw_stream_(std::move(raw_stream)),
+  // Each of `watchers` tells whether a tracer, a mode or a profiler is active. `raw_stream`, unless
+  // it is None, gives a GPU's current stream in place of DLPack.
+  Replays(const nb::module_& torch, nb::tuple watchers, nb::object raw_stream)
+      : tensor_(torch.attr("Tensor")),
+        parameter_(torch.attr("nn").attr("Parameter")),
+        uint8_(torch.attr("uint8")),
+        is_grad_enabled_(torch.attr("is_grad_enabled")),
+        increment_version_(torch.attr("autograd").attr("graph").attr("increment_version")),
+        forward_ad_(torch.attr("autograd").attr("forward_ad")),
         is_neg_(tensor_.attr("is_neg")),
-        requires_grad_(tensor_.attr("requires_grad")) {
+        requires_grad_(tensor_.attr("requires_grad")),
+        raw_stream_(std::move(raw_stream)),
+        watchers_(std::move(watchers)),
+        exchange_(*static_cast<const Exchange*>(
+            nb::cast<nb::capsule>(tensor_.attr("__dlpack_c_exchange_api__")).data())) {
     if (exchange_.major != 1) throw nb::import_error("PyTorch has an unknown version of DLPack");
   }
 
-  // `new_output` makes the result, unless the options give one.
   void remember(nb::handle a, nb::handle b, nb::handle c, nb::handle offsets,
-                const nb::dict& options, const Device& device, nb::handle call, size_t bytes,
-                nb::handle new_output, nb::handle new_workspace) {
-    const Arguments arguments = read(a, b, c, offsets, options);
-    if (!arguments.is_plain) return;
-    if (entries_.size() >= kCapacity) entries_.clear();
-    nb::list kept;
-    for (const auto [name, value] : options) {
-      kept.append(name);
-      if (!is_tensor(value) && !name.is(inputs_)) kept.append(value);
-    }
-    entries_[std::string(arguments.key())] = std::make_shared<Entry>(
-        Entry{device.handle, nb::cast<const Call*>(call), bytes, nb::borrow(new_output),
-              nb::borrow(new_workspace), nb::make_tuple(call, kept)});
+                const nb::dict& options, const Form& form) {
+    Arguments arguments;
+    if (!read(arguments, a, b, c, offsets, options)) return;
+    if (forms_.size() >= kMaxForms) forms_.clear();
+    forms_[std::string(arguments.key())] = std::make_shared<Form>(form);
   }
 
-  // Returns the result, or None if no such call is remembered.
+  // Returns the result, or None if Python must look at the call.
   nb::object run(nb::handle a, nb::handle b, nb::handle c, nb::handle offsets,
                  const nb::dict& options) const {
-    const Arguments arguments = read(a, b, c, offsets, options);
-    const auto found = entries_.find(arguments.key());
-    if (!arguments.is_plain || found == entries_.end()) return nb::none();
-    // Allocating lets other threads run, and they may drop the entry.
-    const std::shared_ptr<const Entry> entry = found->second;
-    nb::object out = arguments.out ? nb::borrow(arguments.out) : entry->new_output();
-    const nb::object workspace = entry->bytes > 0 ? entry->new_workspace() : nb::object();
-    const std::optional<void*> d = arguments.out ? arguments.d : address_on(arguments, out);
-    const std::optional<void*> scratch = workspace ? address_on(arguments, workspace) : nullptr;
-    if (!d || !scratch) return nb::none();
-
-    gemmsmith_problem problem = *entry->call->problems;
-    problem.a.data = arguments.a;
-    problem.b.data = arguments.b;
-    problem.c.data = arguments.c;
-    problem.d.data = *d;
-    problem.bias.data = arguments.bias;
-    (problem.blocks_a.data ? problem.blocks_a.data : problem.scale_a.data) = arguments.scale_a;
-    (problem.blocks_b.data ? problem.blocks_b.data : problem.scale_b.data) = arguments.scale_b;
-    problem.scale_d.data = arguments.scale_out;
-    for (int i = 0; i < GEMMSMITH_MAX_INPUTS; ++i) problem.inputs[i].data = arguments.inputs[i];
-    gemmsmith_call call = static_cast<const gemmsmith_call&>(*entry->call);
+    Arguments given;
+    const auto found =
+        read(given, a, b, c, offsets, options) ? forms_.find(given.key()) : forms_.end();
+    if (found == forms_.end()) return nb::none();
+    // Allocating lets other threads run, and they may drop the form.
+    const std::shared_ptr<const Form> form = found->second;
+    gemmsmith_problem problem = *form->call->problems;
+    std::tie(problem.m, problem.n, problem.k) = std::tuple(given.m, given.n, given.k);
+    gemmsmith_call call = static_cast<const gemmsmith_call&>(*form->call);
+    const Sizes batch = given.batch();
     call.problems = &problem;
-    call.offsets = static_cast<const int32_t*>(arguments.offsets);
+    call.count = std::reduce(batch.begin(), batch.end(), int64_t{1}, std::multiplies());
+    auto take = [&, role = form->roles.begin()](const Tensor& x) mutable {
+      if (&x != given.offsets) {
+        return point_at(problem, *role++, x.address(), x.sizes(), {x.strides, x.sizes().size()},
+                        batch);
+      }
+      call.offsets = static_cast<const int32_t*>(x.address());
+      return x.strides[0] == 1;
+    };
+    if (!std::ranges::all_of(std::span(given.tensors, given.count), std::ref(take)))
+      return nb::none();
 
-    void* const stream = current_stream(arguments.device);
+    // The quick allocator serves only the current GPU.
+    const nb::dlpack::device device = given.tensors[0].device;
+    Tensor d, scratch{};
+    nb::object out = nb::borrow(given.out), workspace;
+    if (!out) {
+      size_t rank = call.grouping == GEMMSMITH_RAGGED_M ? 0 : batch.size();
+      int64_t shape[kMaxAxes];
+      std::ranges::copy(batch, shape);
+      shape[rank++] = given.m;
+      shape[rank++] = given.n / form->gated_parts;
+      out = allocate(*form, {shape, rank}, form->dtype, d);
+      if (d.device.device_id != device.device_id || !take(d)) return nb::none();
+    }
+    size_t bytes = 0;
+    gemmsmith_status status = gemmsmith_workspace_size(form->device->handle, &call, &bytes);
+    if (status != GEMMSMITH_OK) return nb::none();
+    if (const auto size = static_cast<int64_t>(bytes)) {
+      workspace = allocate(*form, {&size, 1}, uint8_, scratch);
+      if (scratch.device.device_id != device.device_id) return nb::none();
+    }
+    void* const stream = current_stream(device);
     {
       const nb::gil_scoped_release unlocked;  // a launch blocks when the GPU's queue is full
-      check(gemmsmith_run(entry->device, &call, *scratch, entry->bytes, stream));
+      status = gemmsmith_run(form->device->handle, &call, scratch.address(), bytes, stream);
     }
-    if (arguments.out) increment_version_(out);
+    if (status == GEMMSMITH_NOT_BUILT) return nb::none();
+    check(status);
+    if (given.out) increment_version_(out);
     return out;
   }
 
-  // Also returns None if a tracer, mode or profiler needs the call to go through PyTorch's
-  // dispatcher.
+  // Also returns None if the call must go through PyTorch's dispatcher.
   nb::object run_unless_watched(nb::handle a, nb::handle b, nb::handle c, nb::handle offsets,
                                 const nb::dict& options) const {
     for (const nb::handle is_active : watchers_) {
@@ -121,126 +197,79 @@ class Replays {
   }
 
  private:
-  static constexpr size_t kCapacity = 4096;
-
-  struct Entry {
-    gemmsmith_device* device;
-    const Call* call;
-    size_t bytes;
-    nb::object new_output, new_workspace;
-    nb::object kept;  // the call, and the objects that the key names by their address
-  };
-
   struct Hash : std::hash<std::string_view> {
     using is_transparent = void;
   };
 
-  struct Arguments {
-    void add(const void* data, size_t size) {
-      is_plain &= length + size <= sizeof bytes;
-      if (is_plain) std::memcpy(bytes + std::exchange(length, length + size), data, size);
-    }
-    template <class T>
-    void add(T value) {
-      add(&value, sizeof(T));
-    }
-    std::string_view key() const { return {bytes, length}; }
-
-    char bytes[1024];
-    size_t length = 0;
-    nb::dlpack::device device;
-    bool is_plain = true;  // nothing needs a gradient or is lazily negated
-    void *a{}, *b{}, *c{}, *d{}, *offsets{}, *bias{}, *scale_a{}, *scale_b{}, *scale_out{};
-    void* inputs[GEMMSMITH_MAX_INPUTS]{};
-    nb::handle out;
-  };
-
-  Arguments read(nb::handle a, nb::handle b, nb::handle c, nb::handle offsets,
-                 const nb::dict& options) const {
-    Arguments arguments;
-    arguments.a = add(arguments, a);
-    arguments.b = add(arguments, b);
-    arguments.c = add(arguments, c);
-    arguments.offsets = add(arguments, offsets);
-    arguments.is_plain &= is_tensor(a) && is_tensor(b) && (c.is_none() || is_tensor(c)) &&
-                          (offsets.is_none() || is_tensor(offsets));
+  bool read(Arguments& arguments, nb::handle a, nb::handle b, nb::handle c, nb::handle offsets,
+            const nb::dict& options) const {
+    if (!is_tensor(a) || !is_tensor(b)) return false;
+    for (const nb::handle value : {a, b, c, offsets}) add(arguments, value);
+    if (is_tensor(offsets) && arguments.is_plain)
+      arguments.offsets = &arguments.tensors[arguments.count - 1];
     for (const auto [name, value] : options) {
-      arguments.add(name.ptr());
-      if (name.is(inputs_) && PyDict_CheckExact(value.ptr())) {
-        add_inputs(arguments, nb::borrow<nb::dict>(value));
-        continue;
-      }
-      void* const data = add(arguments, value);
-      if (!is_tensor(value)) continue;
-      if (name.is(out_)) {
-        arguments.out = value;
-        arguments.d = data;
-      } else if (name.is(bias_)) {
-        arguments.bias = data;
-      } else if (name.is(scale_a_)) {
-        arguments.scale_a = data;
-      } else if (name.is(scale_b_)) {
-        arguments.scale_b = data;
-      } else if (name.is(scale_out_)) {
-        arguments.scale_out = data;
-      } else {
-        arguments.is_plain = false;  // such as an alpha in a tensor, whose value may change
-      }
-    }
-    return arguments;
-  }
-
-  // A call is remembered only if these are in the epilogue's order.
-  void add_inputs(Arguments& arguments, const nb::dict& inputs) const {
-    arguments.is_plain &= inputs.size() <= GEMMSMITH_MAX_INPUTS;
-    void** next = arguments.inputs;
-    for (const auto [name, value] : inputs) {
-      if (!arguments.is_plain) return;
       add(arguments, name);
-      *next++ = add(arguments, value);
+      add(arguments, value);
+      if (is_tensor(value) && name.equal(out_)) arguments.out = value;
+    }
+    if (arguments.is_plain) arguments.measure();
+    return arguments.is_plain;
+  }
+
+  void add(Arguments& arguments, nb::handle value) const {
+    arguments.add(is_tensor(value) ? tensor_.ptr() : value.type().ptr());
+    if (is_tensor(value)) {
+      add_tensor(arguments, value);
+    } else if (PyFloat_CheckExact(value.ptr())) {
+      arguments.add(PyFloat_AS_DOUBLE(value.ptr()));
+    } else if (PyUnicode_CheckExact(value.ptr())) {
+      const std::string_view text = nb::cast<std::string_view>(value);
+      arguments.add(text.data(), text.size() + 1);
+    } else if (PyDict_CheckExact(value.ptr())) {
+      arguments.add(nb::len(value));
+      for (const auto [name, each] : nb::borrow<nb::dict>(value)) {
+        arguments.is_plain &= !PyDict_CheckExact(each.ptr());
+        for (const nb::handle x : {name, each}) {
+          if (arguments.is_plain) add(arguments, x);
+        }
+      }
+    } else {
+      arguments.add(value.ptr());
+      // Arrays and subclasses of tensors can change while their address stays.
+      arguments.is_plain &= !PyMapping_Check(value.ptr());
     }
   }
 
-  // Adds a value to the key. Returns its data if it is a tensor.
-  void* add(Arguments& arguments, nb::handle value) const {
-    if (!is_tensor(value)) {
-      arguments.add(value.type().ptr());
-      if (PyFloat_CheckExact(value.ptr())) {
-        arguments.add(PyFloat_AS_DOUBLE(value.ptr()));
-      } else if (PyUnicode_CheckExact(value.ptr())) {
-        const std::string_view text = nb::cast<std::string_view>(value);
-        arguments.add(text.size());
-        arguments.add(text.data(), text.size());
-      } else {
-        arguments.add(value.ptr());
-        // Arrays and tensors can change while their address stays.
-        arguments.is_plain &= !PyMapping_Check(value.ptr());
-      }
-      return nullptr;
-    }
-    if (is_true(PyObject_CallOneArg(is_neg_.ptr(), value.ptr())) ||
-        (requires_grad(value) && is_true(PyObject_CallNoArgs(is_grad_enabled_.ptr())))) {
+  void add_tensor(Arguments& arguments, nb::handle value) const {
+    // Calling the type's descriptor directly saves the attribute look-up.
+    PyObject* const property = requires_grad_.ptr();
+    const bool is_recorded =
+        is_true(Py_TYPE(property)->tp_descr_get(property, value.ptr(), nullptr)) &&
+        is_true(PyObject_CallNoArgs(is_grad_enabled_.ptr()));
+    arguments.is_plain &= !is_recorded && arguments.count < kMaxTensors &&
+                          !is_true(PyObject_CallOneArg(is_neg_.ptr(), value.ptr()));
+    if (!arguments.is_plain) return;
+    Tensor& tensor = arguments.tensors[arguments.count++];
+    if (exchange_.view(value.ptr(), &tensor) != 0 || std::cmp_greater(tensor.ndim, kMaxAxes)) {
+      PyErr_Clear();  // Python has the better message
       arguments.is_plain = false;
-      return nullptr;
     }
-    Tensor tensor;
-    if (exchange_.view(value.ptr(), &tensor) != 0) {  // Python has the better message
-      PyErr_Clear();
-      arguments.is_plain = false;
-      return nullptr;
-    }
-    arguments.device = tensor.device;
-    arguments.add(tensor_.ptr());
     arguments.add(tensor.device);
     arguments.add(tensor.dtype);
     arguments.add(tensor.ndim);
-    for (int axis = 0; axis < tensor.ndim; ++axis) {
-      arguments.add(tensor.shape[axis]);
-      arguments.add(tensor.strides[axis]);
+  }
+
+  nb::object allocate(const Form& form, Sizes sizes, nb::handle dtype, Tensor& view) const {
+    const auto rank = static_cast<Py_ssize_t>(sizes.size());
+    const nb::object shape = nb::steal(PyTuple_New(rank)), strides = nb::steal(PyTuple_New(rank));
+    for (int64_t axis = rank - 1, stride = 1; axis >= 0;
+         stride *= std::max<int64_t>(sizes[axis--], 1)) {
+      PyTuple_SET_ITEM(shape.ptr(), axis, PyLong_FromLongLong(sizes[axis]));
+      PyTuple_SET_ITEM(strides.ptr(), axis, PyLong_FromLongLong(stride));
     }
-    // Alignment decides the kernel, and so the workspace.
-    arguments.add(reinterpret_cast<std::uintptr_t>(address(tensor)) % 16);
-    return address(tensor);
+    nb::object tensor = form.allocate(shape, strides, dtype);
+    if (exchange_.view(tensor.ptr(), &view) != 0) throw nb::python_error();
+    return tensor;
   }
 
   void* current_stream(nb::dlpack::device device) const {
@@ -254,37 +283,18 @@ class Replays {
     return stream;
   }
 
+  // A subclass may mean anything.
   bool is_tensor(nb::handle value) const {
     return value.type().is(tensor_) || value.type().is(parameter_);
   }
 
-  // Calls the type's descriptor directly, which saves the attribute look-up.
-  bool requires_grad(nb::handle tensor) const {
-    PyObject* const property = requires_grad_.ptr();
-    return is_true(Py_TYPE(property)->tp_descr_get(property, tensor.ptr(), nullptr));
-  }
-
-  // The address of a new tensor, or nothing if it was allocated on a different GPU from the
-  // operands.
-  std::optional<void*> address_on(const Arguments& arguments, nb::handle allocated) const {
-    Tensor tensor;
-    if (exchange_.view(allocated.ptr(), &tensor) != 0) throw nb::python_error();
-    if (tensor.device.device_id != arguments.device.device_id) return std::nullopt;
-    return address(tensor);
-  }
-
-  static void* address(const Tensor& tensor) {
-    return static_cast<char*>(tensor.data) + tensor.byte_offset;
-  }
-
-  const Exchange& exchange_;
-  nb::object tensor_, parameter_, is_grad_enabled_, increment_version_;
+  nb::object tensor_, parameter_, uint8_, is_grad_enabled_, increment_version_, forward_ad_;
+  nb::object is_neg_, requires_grad_, raw_stream_;
   nb::tuple watchers_;
-  nb::object forward_ad_, raw_stream_, is_neg_, requires_grad_;
-  nb::str out_ = interned("out"), bias_ = interned("bias"), scale_a_ = interned("scale_a"),
-          scale_b_ = interned("scale_b"), scale_out_ = interned("scale_out"),
-          inputs_ = interned("inputs"), level_ = interned("_current_level");
-  std::unordered_map<std::string, std::shared_ptr<const Entry>, Hash, std::equal_to<>> entries_;
+  const Exchange& exchange_;
+  nb::object out_ = nb::str("out"),
+             level_ = nb::steal(PyUnicode_InternFromString("_current_level"));
+  std::unordered_map<std::string, std::shared_ptr<const Form>, Hash, std::equal_to<>> forms_;
 };
 
 }  // namespace
@@ -292,12 +302,12 @@ class Replays {
 void bind_replays(nb::module_& module) {
   const auto any = nb::arg().none();
   const auto given = nb::arg();
+  nb::class_<Form>(module, "Form")
+      .def(nb::init<const Device*, const Call*, std::vector<Role>, int64_t, nb::object, nb::object,
+                    nb::object>());
   nb::class_<Replays>(module, "Replays")
-      .def(nb::init<const nb::capsule&, nb::object, nb::object, nb::object, nb::object, nb::tuple,
-                    nb::object, nb::object>(),
-           given, given, given, given, given, given, given, any)
-      .def("remember", &Replays::remember, any, any, any, any, given, given, given, given, given,
-           given)
+      .def(nb::init<const nb::module_&, nb::tuple, nb::object>(), given, given, any)
+      .def("remember", &Replays::remember, any, any, any, any, given, given)
       .def("run", &Replays::run, any, any, any, any, given)
       .def("run_unless_watched", &Replays::run_unless_watched, any, any, any, any, given);
 }

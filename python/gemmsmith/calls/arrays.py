@@ -1,32 +1,29 @@
-"""The interface that a call needs from an array library, and its NumPy implementations."""
+"""What a call needs from an array library, and NumPy's ways to provide it."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import ml_dtypes  # noqa: F401  # gives NumPy the names of bfloat16 and the fp8 types
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from gemmsmith.calls.device import Device
+from gemmsmith_codegen.config.types import TYPES
 
 Array = Any  # a NumPy array or a PyTorch tensor
+Shape = tuple[int, ...]
 
-# In the order of gemmsmith_dtype. NumPy and PyTorch use the same names.
-DTYPES = (
-    *("float16", "bfloat16", "float32", "int32", "int8"),
-    *("float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"),
-    *("float4_e2m1fn_x2", "float8_e8m0fnu"),
-)
-FP4_PAIRS, E8M0 = DTYPES[-2:]
-DTYPE_CODES = {name: code for code, name in enumerate(DTYPES)}
+FP4_PAIRS, E8M0 = TYPES["fp4"].ocp_name, TYPES["e8m0"].ocp_name
 
 
 class View(NamedTuple):
-    """Strides are in elements. A negative stride marks one that kernels cannot use."""
+    """An array as kernels see it. Strides are in elements; a negative one is of no use to them."""
 
+    array: Array
+    name: str
     address: int
     dtype: str
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    shape: Shape
+    strides: Shape
 
 
 def dtype_name(array: Array) -> str:
@@ -34,40 +31,11 @@ def dtype_name(array: Array) -> str:
     return FP4_PAIRS if FP4_PAIRS in name else name  # in NumPy, that is the name of a field
 
 
-def code_of(view: View, name: str) -> int:
-    if view.dtype not in DTYPE_CODES:
-        raise TypeError(f"{name} is {view.dtype}, but must be one of {', '.join(DTYPES)}")
-    return DTYPE_CODES[view.dtype]
-
-
-class Arrays(Protocol):
-    """The arrays of one call."""
-
-    copies: int  # arrays that kernels use in place of the caller's
-
-    def view(self, array: Array, name: str, written: bool = False) -> View: ...
-    def empty(self, shape: tuple[int, ...], dtype: str) -> Array: ...
-    def dense(self, array: Array, shape: tuple[int, ...]) -> Array:
-        """A row-major copy, broadcast to `shape`."""
-
-    def convert(self, array: Array, dtype: str) -> Array:
-        """A copy with its axes in the same order in memory."""
-
-    def reinterpret(self, array: Array, dtype: str) -> Array: ...
-    def scalar(self, value: float) -> Array: ...
-    def locate(self, array: Array) -> Any:
-        """A NumPy array that takes up the same bytes."""
-
-    def workspace(self, size: int) -> int: ...
-    def stream(self) -> int: ...
-    def finish(self) -> None: ...
-
-
-class HostArrays:
-    """NumPy arrays on a simulator, which works on them in place."""
+class Arrays:
+    """The arrays of one call: here NumPy's on a simulator, which works on them in place."""
 
     def __init__(self) -> None:
-        self.copies = 0
+        self.copies = 0  # arrays that kernels use in place of the caller's
         self._kept: list[Array] = []
 
     def view(self, array: Array, name: str, written: bool = False) -> View:
@@ -80,32 +48,35 @@ class HostArrays:
         self._kept.append(array)
         size = array.itemsize
         strides = (stride // size if array.flags.aligned else -1 for stride in array.strides)
-        return View(array.ctypes.data, dtype_name(array), array.shape, tuple(strides))
+        return View(array, name, array.ctypes.data, dtype_name(array), array.shape, tuple(strides))
 
-    def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
+    def view_of_copy(self, copy: Array, name: str, written: bool = False) -> View:
+        self.copies += 1
+        return self.view(copy, name, written)
+
+    def dense(self, view: View, shape: Shape) -> View:
+        """A row-major copy, broadcast to `shape`."""
+        return self.view_of_copy(self._dense(view.array, shape), view.name)._replace(
+            dtype=view.dtype
+        )
+
+    def empty(self, shape: Shape, dtype: str) -> Array:
         return np.empty(shape, dtype)
 
-    def dense(self, array: Array, shape: tuple[int, ...]) -> Array:
-        self.copies += 1
-        return np.broadcast_to(array, shape).copy()
-
-    def convert(self, array: Array, dtype: str) -> Array:
-        self.copies += 1
-        return array.astype(dtype)
-
-    def reinterpret(self, array: Array, dtype: str) -> Array:
-        return array.view(dtype)
+    def convert(self, array: Array, read_as: str, dtype: str) -> Array:
+        """A copy with its axes in the same order in memory."""
+        return array.view(read_as).astype(dtype)
 
     def scalar(self, value: float) -> Array:
-        self.copies += 1
         return np.array(value, np.float32)
 
     def locate(self, array: Array) -> Any:
+        """A NumPy array that takes up the same bytes."""
         return np.asarray(array)
 
-    def workspace(self, size: int) -> int:
+    def workspace(self, size: int) -> Array:
         """Fills the workspace with garbage, since no kernel may rely on its contents."""
-        return self.view(np.full(size, 0xFF, np.uint8), "workspace").address
+        return np.full(size, 0xFF, np.uint8)
 
     def stream(self) -> int:
         return 0
@@ -113,8 +84,11 @@ class HostArrays:
     def finish(self) -> None:
         pass
 
+    def _dense(self, array: Array, shape: Shape) -> Array:
+        return np.broadcast_to(array, shape).copy()
 
-class MirroredArrays(HostArrays):
+
+class MirroredArrays(Arrays):
     """NumPy arrays on a GPU: each one's buffer is copied there, and outputs are copied back."""
 
     def __init__(self, device: Device) -> None:

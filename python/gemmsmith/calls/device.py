@@ -11,6 +11,10 @@ from gemmsmith import _native
 from gemmsmith.calls import gpus
 from gemmsmith.libraries import cache
 from gemmsmith_codegen.config import hardware
+from gemmsmith_codegen.config.types import TYPES
+
+ELEMENTS = {name: x for x in TYPES.values() for name in (x.ocp_name, x.fnuz_name)}  # by array name
+ELEMENTS["float4_e2m1fn"] = TYPES["fp4"]  # NumPy's, before it is paired
 
 
 class Choice(NamedTuple):
@@ -71,11 +75,13 @@ class Device:
         if self.library is None:
             self._open(cache.library(self.architecture, self.simulated, kernels, self._fusion))
 
-    def build_for(self, call: _native.Call) -> None:
-        """Builds the call's kernels, again if one spills: dropping it changes the choice."""
+    def built_choices(self, call: _native.Call, count: int | None = 1) -> list[Choice]:
+        """Builds and returns the best choices. Kernels that spill drop out, so it repeats."""
         built = None
-        while (wanted := self.explain(call)[0].launched) != built:
-            self.build(built := wanted)
+        while (choices := self.explain(call)[:count]) != built:
+            self.build(name for choice in choices for name in choice.launched)
+            built = choices
+        return choices
 
     def _open(self, folder: Path) -> None:
         if folder != self._folder:
@@ -100,7 +106,8 @@ def choose(place: int | str | None, dtype: str, given: object, arch: str | None)
     is that of A, and `given` the number or architecture in the caller's `device`.
     """
     if given is None:
-        is_ocp = dtype.startswith(("float8", "float4")) and "fnuz" not in dtype
+        element = ELEMENTS.get(dtype)
+        is_ocp = element and element.uses & {"kFp8", "kMx"} and "fnuz" not in dtype
         given = place if isinstance(place, int) else arch or ("gfx950" if is_ocp else "gfx942")
     if not isinstance(given, int | str):
         raise TypeError(

@@ -2,21 +2,20 @@
 
 import contextlib
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from gemmsmith import reference
-from gemmsmith.calls import problem
-from gemmsmith.calls.arrays import DTYPE_CODES, DTYPES, E8M0, FP4_PAIRS, Array, dtype_name
-from gemmsmith.calls.device import Device, architecture_of
-from gemmsmith.calls.problem import Operands
+from gemmsmith.calls.arrays import Array, dtype_name
+from gemmsmith.calls.device import ELEMENTS, Device, architecture_of
+from gemmsmith.calls.problem import INPUTS, KEYWORDS, Operands
 from gemmsmith_codegen.config.epilogues import SWIGLU, Epilogue, normalised
+from gemmsmith_codegen.config.types import TYPES, with_uses
 
 ACTIVATIONS = (None, "relu", "gelu", "silu", "swiglu")  # in the order of gemmsmith_activation
-_SHORT_NAMES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "i32": "int32"}
-_OUTPUTS = tuple(name for name in DTYPES if name not in ("int8", FP4_PAIRS, E8M0))
+_OUTPUTS = (*with_uses("kOutput"), *(x for x in ELEMENTS if "kOutput" in ELEMENTS[x].uses))
 
 
 @dataclass(kw_only=True, slots=True)
@@ -66,10 +65,10 @@ class Options:
             dtype = _output_name(self.out_dtype, which)
         elif outs:
             dtype = dtype_name(outs[0])
-        elif dtype_name(a) == "int8":
-            dtype = "int32" if self._keeps_integers(c, beta) else "float32"
-        else:
-            dtype = "bfloat16" if dtype_name(a).startswith(("float8", "float4")) else dtype_name(a)
+        elif (dtype := dtype_name(a)) in ELEMENTS:  # any other is refused later
+            output = ELEMENTS[dtype].output
+            is_real = output == "i32" and not self._keeps_integers(c, beta)
+            dtype = "float32" if is_real else array_name(output, which)
         return replace(self, beta=beta, out_dtype=dtype)
 
     def folded(self) -> "Options":
@@ -81,15 +80,32 @@ class Options:
         return replace(self, alpha=alpha, scale_a=scales[0], scale_b=scales[1])
 
     def problems(self, a: Any, b: Any, c: Any) -> list[Operands]:
+        """Splits a call on lists into its problems. A plain number applies to every problem."""
+        named = dict(zip(self.input_keywords(), (self.inputs or {}).values(), strict=True))
+        named.update(a=a, b=b, c=c)
+        named = {name: named.get(name, getattr(self, name, None)) for name in KEYWORDS}
+        given = {name: x for name, x in named.items() if x is not None or name == "b"}
+        if not isinstance(a, list | tuple):
+            return [given]
+        for name, each in given.items():
+            if isinstance(each, numbers.Real):
+                given[name] = [each] * len(a)
+            elif not isinstance(each, Sequence):
+                raise TypeError(f"{name} must be a list like a, not {type(each).__name__}")
+            elif len(each) != len(a):
+                raise ValueError(f"{name} has {len(each)} entries, but a has {len(a)}")
+        return [
+            {name: x[i] for name, x in given.items() if x[i] is not None or name in ("a", "b")}
+            for i in range(len(a))
+        ]
+
+    def input_keywords(self) -> list[str]:
+        """The operand that each of `inputs` is, by its place in the epilogue."""
         given, wanted = self.inputs or {}, list(self.epilogue.inputs if self.epilogue else ())
         names = [normalised(name) for name in given]
         if sorted(names) != sorted(wanted):
             raise ValueError(f"inputs has {list(given)}, but the epilogue takes {wanted}")
-        values = list(given.values())
-        inputs = {name: values[names.index(name)] for name in wanted}
-        scales = (self.scale_a, self.scale_b, self.scale_out)
-        operands = Operands(a, b, c, self.out, self.bias, *scales, inputs)
-        return problem.split(operands) if isinstance(a, list | tuple) else [operands]
+        return [INPUTS[wanted.index(name)] for name in names]
 
     def _keeps_integers(self, c: Any, beta: Any) -> bool:
         """Whether int32 can hold what these options make of an integer product."""
@@ -128,18 +144,14 @@ def _listed(value: Any) -> Any:
 
 def _output_name(dtype: Any, which: int | str) -> str:
     name = str(dtype).removeprefix("torch.").lower()
-    name = _SHORT_NAMES.get(name, name)
-    if name in ("fp8", "bf8"):
-        name = fp8_name(name, which)
-    if name not in DTYPE_CODES:
+    if name not in _OUTPUTS:
         with contextlib.suppress(TypeError):
             name = np.dtype(dtype).name
     if name not in _OUTPUTS:
-        names = ", ".join((*_SHORT_NAMES, "fp8", "bf8", *_OUTPUTS))
-        raise TypeError(f"out_dtype is {name}, but must be one of {names}")
-    return name
+        raise TypeError(f"out_dtype is {name}, but must be one of {', '.join(_OUTPUTS)}")
+    return array_name(name, which) if name in TYPES else name
 
 
-def fp8_name(short: str, which: int | str) -> str:
-    """The dtype name of fp8 or bf8 in the architecture's own encoding."""
-    return reference.numpy_dtype(short, architecture_of(which).fp8).name
+def array_name(short: str, which: int | str) -> str:
+    """A type's name in NumPy and PyTorch, in the architecture's own fp8 encoding."""
+    return TYPES[short].array_name(architecture_of(which).fp8)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from gemmsmith.calls.arrays import Array
-from gemmsmith.calls.problem import Operands
+from gemmsmith.calls.problem import INPUTS, OUTPUTS, Operands
 
 
 def placeholder(address: int, shape: Sequence[int], strides: Sequence[int], size: int) -> Any:
@@ -25,28 +25,23 @@ def placeholder(address: int, shape: Sequence[int], strides: Sequence[int], size
 
 def check(problems: Sequence[Operands], offsets: Array, locate: Callable[[Array], Any]) -> None:
     """`locate` gives a NumPy array that takes up the same bytes as an argument."""
-    if all(each.out is None for each in problems):
+    if all("out" not in each for each in problems):
         return
-    # For each array: its problem, its name, whether it may be the output itself, and its place.
-    used = []
-    for i, each in enumerate(problems):
-        named = each._asdict() | {"offsets": offsets}
-        entries = [(name, name == "c", x) for name, x in named.items()]
-        entries += [(f"the input {name}", True, x) for name, x in each.inputs.items()]
-        used += [
-            (i, name, in_place, locate(x).squeeze())
-            for name, in_place, x in entries
-            if getattr(x, "shape", None) is not None and 0 not in x.shape and not np.isscalar(x)
-        ]
+    used = [
+        (i, name, locate(x).squeeze())
+        for i, each in enumerate(problems)
+        for name, x in {**each, "offsets": offsets}.items()
+        if getattr(x, "shape", None) is not None and 0 not in x.shape and not np.isscalar(x)
+    ]
     low, high = np.array([byte_bounds(x) for *_, x in used], np.uint64).reshape(-1, 2).T
-    for index, (i, name, _, out) in enumerate(used):
-        if name != "out":
+    for index, (i, name, out) in enumerate(used):
+        if name not in OUTPUTS:
             continue
         if _overlaps_itself(out):
             raise ValueError("the elements of out overlap each other")
         for near in np.flatnonzero((low < high[index]) & (high > low[index])):
-            j, other, in_place, x = used[near]
-            if near == index or (in_place and i == j and _place(x) == _place(out)):
+            j, other, x = used[near]
+            if near == index or (other in ("c", *INPUTS) and i == j and _place(x) == _place(out)):
                 continue
             if np.shares_memory(out, x):
                 raise ValueError(

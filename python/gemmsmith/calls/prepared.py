@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 import operator
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from gemmsmith import _native
 from gemmsmith.calls import fp4, overlaps, problem, scales
-from gemmsmith.calls.arrays import Array, Arrays, HostArrays, MirroredArrays, dtype_name
+from gemmsmith.calls.arrays import Array, Arrays, MirroredArrays, dtype_name
 from gemmsmith.calls.device import Choice, Device, architecture_of, choose, shared
 from gemmsmith.calls.options import ACTIVATIONS, Options, place_of
 from gemmsmith.libraries.cache import Fusion
@@ -29,50 +30,42 @@ class Prepared:
         self._arrays = arrays or own
         options = options.with_defaults(first, c, self.device.which).folded()
         given = options.problems(a, b, c)
-        problems, ends = [], offsets
-        for each in given:
-            left, right, ends = fp4.paired(each.a, each.b, offsets)
-            self._arrays.copies += left is not each.a
-            problems.append(each._replace(a=left, b=right))
-
         grouping = problem.grouping_of(b, offsets)
-        groups, address = (-1, 0) if offsets is None else self._offsets(ends)
-        pairs = [problem.read_scales(self._arrays, each, grouping, groups) for each in problems]
-        present = [scale for pair in pairs for scale in pair if scale]
-        scaling = scales.scaling(present, dtype_name(first), architecture_of(self.device.which))
-        self._described = [
-            problem.describe(
-                self._arrays,
-                operands,
-                [scales.describe(self._arrays, scale, scaling) for scale in pair],
-                options.out_dtype,
-                grouping,
-                groups,
-                options.formula,
+        groups, address = -1, 0
+        self.problems = []
+        for each in given:
+            left, right, ends = fp4.paired(each["a"], each["b"], offsets)
+            self._arrays.copies += left is not each["a"]
+            if offsets is not None:
+                groups, address = self._offsets(ends)
+            operands = each | {"a": left, "b": right}
+            self.problems.append(
+                problem.Problem(
+                    self._arrays, operands, grouping, groups, options.out_dtype, options.formula
+                )
             )
-            for operands, pair in zip(problems, pairs, strict=True)
-        ]
+        present = [scale for each in self.problems for scale in each.scales]
+        scaling = scales.scaling(present, dtype_name(first), architecture_of(self.device.which))
+        for one in self.problems:
+            one.set_scales(scaling)
         if self._arrays.copies:
             overlaps.check(given, offsets, self._arrays.locate)
         self.device = self.device.fused(Fusion(options.formula, scaling))
         self._call_on = functools.partial(
             _call,
-            [each.problem for each in self._described],
+            [each.native for each in self.problems],
             grouping,
-            len(problems) if self._is_list else self._described[0].groups,
+            len(given) if self._is_list else math.prod(self.problems[0].batch),
             address,
             (scales.block(present, "scale_a", 1), scales.block(present, "scale_b", scales.BLOCK)),
             options,
         )
         self.call = self._call_on(options.kernel, options.split_k)
+        self._workspace: tuple[int, int] | None = None  # its address and size
 
-    @functools.cached_property
+    @property
     def workspace_size(self) -> int:
         return self.device.native.workspace_size(self.call)
-
-    @functools.cached_property
-    def _workspace(self) -> int:
-        return self._arrays.workspace(self.workspace_size) if self.workspace_size else 0
 
     @property
     def uses_arrays_in_place(self) -> bool:
@@ -86,33 +79,32 @@ class Prepared:
         """The same call on the same memory, by another kernel."""
         other = copy.copy(self)
         other.call = self._call_on(kernel, split_k)
-        other._forget_workspace()
+        other._workspace = None
         return other
 
     def launch(self) -> None:
         try:
             self._launch()
         except _native.NotBuiltError:
-            self.device.build_for(self.call)
-            self._forget_workspace()
+            self.device.built_choices(self.call)
+            self._workspace = None
             self._launch()
 
     def run(self) -> Any:
         self.launch()
         self._arrays.finish()
-        for each in self._described:
-            if each.stand_in is not None:
-                each.out[...] = each.stand_in
-        outputs = [each.out for each in self._described]
+        for each in self.problems:
+            for name, stand_in in each.stand_ins.items():
+                each.outputs[name][...] = stand_in
+        outputs = [each.outputs["out"] for each in self.problems]
         return outputs if self._is_list else outputs[0]
 
     def _launch(self) -> None:
-        stream = self._arrays.stream()
-        self.device.native.run(self.call, self._workspace, self.workspace_size, stream)
-
-    def _forget_workspace(self) -> None:
-        for cached in ("workspace_size", "_workspace"):
-            vars(self).pop(cached, None)
+        if self._workspace is None:
+            size = self.workspace_size
+            memory = self._arrays.view(self._arrays.workspace(size), "workspace") if size else None
+            self._workspace = memory.address if memory else 0, size
+        self.device.native.run(self.call, *self._workspace, self._arrays.stream())
 
     def _offsets(self, offsets: Array) -> tuple[int, int]:
         view = self._arrays.view(offsets, "offsets")
@@ -121,14 +113,15 @@ class Prepared:
         if len(view.shape) != 1:
             raise ValueError(f"offsets are {list(view.shape)}, but must have one axis")
         if view.dtype == "int64":  # kernels clamp an offset to the operand, so it must not wrap
-            return self._offsets(self._arrays.convert(offsets.clip(0, 2**31 - 1), "int32"))
+            narrow = self._arrays.convert(offsets.clip(0, 2**31 - 1), "int64", "int32")
+            view = self._arrays.view_of_copy(narrow, "offsets")
         if view.strides != (1,):
-            view = self._arrays.view(self._arrays.dense(offsets, view.shape), "offsets")
+            view = self._arrays.dense(view, view.shape)
         return view.shape[0], view.address
 
 
 def _call(
-    problems: list[Any],
+    problems: list[_native.Problem],
     grouping: int,
     count: int,
     ends: int,
@@ -166,7 +159,7 @@ def _place(a: Array, options: Options) -> tuple[Device, Arrays]:
     which = choose(place, dtype_name(a), options.which, options.arch)
     device = options.device if isinstance(options.device, Device) else shared(which)
     if place is None:
-        return device, HostArrays() if device.simulated else MirroredArrays(device)
+        return device, Arrays() if device.simulated else MirroredArrays(device)
     from gemmsmith.calls.pytorch.tensors import Tensors
 
     return device, Tensors(a.device)

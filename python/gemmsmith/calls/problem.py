@@ -1,39 +1,141 @@
-"""Checks the shapes of one problem's arrays, and describes them as the C API's structures."""
-
-from __future__ import annotations
+"""Checks one problem's arrays against their rows of operands.def, and hands them to the C API."""
 
 import numbers
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
-from gemmsmith.calls import scales, terms
-from gemmsmith.calls.arrays import Array, Arrays, View, code_of, dtype_name
-
-if TYPE_CHECKING:
-    from gemmsmith._native import Matrix, Problem, Strided
-    from gemmsmith_codegen.config.epilogues import Epilogue
+from gemmsmith import _native
+from gemmsmith.calls import scales
+from gemmsmith.calls.arrays import E8M0, Array, Arrays, Shape, View, dtype_name
+from gemmsmith_codegen.config.epilogues import Epilogue
 
 BATCH, LIST, RAGGED_M, RAGGED_K = range(4)  # gemmsmith_grouping
-_ROW_MAJOR, _COLUMN_MAJOR = range(2)
 
 
-class Operands(NamedTuple):
-    a: Array
-    b: Array
-    c: Array
-    out: Array
-    bias: Array
-    scale_a: Array
-    scale_b: Array
-    scale_out: Array
-    inputs: dict[str, Array]
+class Operand(NamedTuple):
+    """A row of configs/operands.def, which explains the fields."""
+
+    row: int
+    use: str
+    shape: str
 
 
-class Described(NamedTuple):
-    problem: Problem
-    groups: int  # or batches
-    out: Array
-    stand_in: Array  # written instead of an `out` with strides that kernels cannot follow
+def _keyword(field: str) -> str:
+    renamed = {"d": "out", "scale_d": "scale_out"}
+    return renamed.get(field, field.replace("s[", "_").rstrip("]"))  # inputs[0] is input_0
+
+
+OPERANDS = {_keyword(x): Operand(i, *rest) for i, (x, *rest) in enumerate(_native.OPERANDS)}
+# Block scales have no keyword of their own: the shape of scale_a or scale_b tells them apart.
+KEYWORDS = tuple(name for name, each in OPERANDS.items() if each.use != "kBlockScale")
+INPUTS = tuple(name for name in KEYWORDS if name.startswith("input_"))
+OUTPUTS = tuple(name for name in KEYWORDS if OPERANDS[name].use == "kOutput")
+Operands = dict[str, Array]  # those that are given, by keyword
+
+
+class Problem:
+    """`groups` is the number of offsets of a ragged problem. `set_scales` completes it."""
+
+    def __init__(
+        self,
+        arrays: Arrays,
+        given: Operands,
+        grouping: int,
+        groups: int,
+        out_dtype: str,
+        epilogue: Epilogue | None,
+    ) -> None:
+        self._arrays = arrays
+        a, b = arrays.view(given["a"], "a"), arrays.view(given["b"], "b")
+        self.batch, product = shapes(a.shape, b.shape, grouping, groups)
+        self.native = _native.Problem(product[-2], product[-1], a.shape[-1])
+        self.roles: dict[str, _native.Role] = {}  # by keyword
+        self.scales: list[scales.Scale] = []
+        self.outputs: Operands = {}
+        self.stand_ins: Operands = {}  # for outputs with strides that kernels cannot follow
+        extents = {"mn": product, "out": output_shape(product, epilogue)}
+        inputs = dict(zip(INPUTS, epilogue.inputs.items() if epilogue else (), strict=False))
+        if "out" not in given:
+            given = given | {"out": arrays.empty(extents["out"], out_dtype)}
+        for keyword, array in given.items():
+            _, use, shape = OPERANDS[keyword]
+            name, kind = inputs.get(keyword, (keyword, _KINDS.get(shape, "")))
+            if use == "kFactor":
+                self._set(keyword, a if keyword == "a" else b)
+            elif use == "kOutput":
+                view = arrays.view(array, name, written=True)
+                require_output(array, name, extents[shape], out_dtype if name == "out" else None)
+                self._set_output(view)
+            elif keyword in ("scale_a", "scale_b"):
+                factor = a if keyword == "scale_a" else b
+                self.scales.append(scales.read(self._view(array, name), factor, self.batch))
+            elif shape == "mn":  # a whole matrix, as the C API has it
+                view = arrays.view(array, name)
+                _require_broadcast(view, view.shape, product)
+                is_whole = view.shape[-2:] == product[-2:]
+                self._set(keyword, view if is_whole else arrays.dense(view, product))
+            else:
+                self._set_term(keyword, self._view(array, name), kind, extents.get(shape, product))
+
+    def set_scales(self, scaling: str | None) -> None:
+        """`scaling` is the kind of scales that the call's main loop applies."""
+        for each in self.scales:
+            name = each.view.name
+            is_mx = scaling == "mx" and each.view.dtype == E8M0 and not each.has_blocks
+            field = name.replace("scale", "blocks") if is_mx or each.has_blocks else name
+            self._set(field, each.view if is_mx else self._as_f32(each.view), *each.axes)
+            self.roles[name] = self.roles[field]
+
+    def _view(self, array: Array, name: str) -> View:
+        if isinstance(array, numbers.Real):
+            return self._arrays.view_of_copy(self._arrays.scalar(float(array)), name)
+        return self._arrays.view(array, name)
+
+    def _as_f32(self, scale: View) -> View:
+        """Kernels read scales in f32. The C API refuses the types that are not converted here."""
+        if scale.dtype == "float32" or scale.dtype not in (*scales.FLOATS, E8M0):
+            return scale
+        converted = self._arrays.convert(scale.array, scale.dtype, "float32")
+        return self._arrays.view_of_copy(converted, scale.name)
+
+    def _set_term(self, keyword: str, view: View, kind: str, extents: Shape) -> None:
+        """A bias, scale_out or an input of an epilogue, which broadcasts to `extents`."""
+        has_rows = (kind, len(view.shape)) != ("column", 2)  # which is [G, N]
+        has_columns = (kind, len(view.shape)) != ("row", 1)  # which is [M]
+        shape = scales.padded(view.shape, has_rows, has_columns)
+        rows = extents[-2] if kind in ("row", "matrix") else 1
+        columns = extents[-1] if kind in ("column", "matrix") else 1
+        _require_broadcast(view, shape, (*(self.batch or (1,)), rows, columns))
+        is_scale = OPERANDS[keyword].use == "kScale"
+        if 0 in shape[:-2]:  # with no groups, ragged rows are still written
+            view = self._view(int(is_scale), view.name)
+        self._set(keyword, self._as_f32(view) if is_scale else view, has_rows, has_columns)
+
+    def _set_output(self, view: View) -> None:
+        self.outputs[view.name] = view.array
+        axes = zip(view.shape, view.strides, strict=True)
+        if all(view.shape) and any(size > 1 and stride == 0 for size, stride in axes):
+            raise ValueError(f"{view.name} has a stride of 0, so its elements overlap")
+        if not self._point_at(view.name, view):
+            self.stand_ins[view.name] = stand_in = self._arrays.empty(view.shape, view.dtype)
+            self._point_at(view.name, self._arrays.view_of_copy(stand_in, view.name, written=True))
+
+    def _set(
+        self, keyword: str, view: View, has_rows: bool = True, has_columns: bool = True
+    ) -> None:
+        if not self._point_at(keyword, view, has_rows, has_columns):
+            dense = self._arrays.dense(view, view.shape)
+            self._point_at(keyword, dense, has_rows, has_columns)
+
+    def _point_at(self, keyword: str, view: View, rows: bool = True, columns: bool = True) -> bool:
+        if view.dtype not in _native.DTYPES:
+            known = ", ".join(_native.DTYPES)
+            raise TypeError(f"{view.name} is {view.dtype}, but must be one of {known}")
+        role = self.roles[keyword] = OPERANDS[keyword].row, rows, columns
+        dtype = _native.DTYPES[view.dtype]
+        return self.native.set(role, view.address, dtype, view.shape, view.strides, self.batch)
+
+
+_KINDS = {"m": "row", "n": "column", "one": "scalar", "out": "matrix"}  # as of an epilogue's inputs
 
 
 def grouping_of(b: Array, offsets: Array) -> int:
@@ -42,100 +144,8 @@ def grouping_of(b: Array, offsets: Array) -> int:
     return RAGGED_M if getattr(b, "ndim", 0) == 3 else RAGGED_K
 
 
-def split(lists: Operands) -> list[Operands]:
-    """Splits a call on lists into its problems. A plain number applies to every problem."""
-    count = len(lists.a)
-
-    def entries(name: str, each: Any) -> Sequence[Any]:
-        if name != "b" and (each is None or isinstance(each, numbers.Real)):
-            return [each] * count
-        if not isinstance(each, Sequence):
-            raise TypeError(f"{name} must be a list like a, not {type(each).__name__}")
-        if len(each) != count:
-            raise ValueError(f"{name} has {len(each)} entries, but a has {count}")
-        return each
-
-    plain = [entries(name, each) for name, each in zip(Operands._fields[:-1], lists, strict=False)]
-    inputs = {name: entries(name, each) for name, each in lists.inputs.items()}
-    return [
-        Operands._make(
-            [*(each[i] for each in plain), {name: each[i] for name, each in inputs.items()}]
-        )
-        for i in range(count)
-    ]
-
-
-def read_scales(
-    arrays: Arrays, operands: Operands, grouping: int, groups: int
-) -> list[scales.Scale | None]:
-    """Reads the scales of A and B."""
-    a, b = arrays.view(operands.a, "a"), arrays.view(operands.b, "b")
-    count, _ = shapes(a.shape, b.shape, grouping, groups)
-    return [
-        scales.read(arrays, operands.scale_a, "scale_a", a, count),
-        scales.read(arrays, operands.scale_b, "scale_b", b, count),
-    ]
-
-
-def describe(
-    arrays: Arrays,
-    operands: Operands,
-    scaled: Sequence[tuple[Strided, Strided]],
-    out_dtype: str,
-    grouping: int,
-    groups: int,
-    epilogue: Epilogue | None,
-) -> Described:
-    """`groups` is the number of offsets of a ragged problem; `scaled` is from `scales.describe`."""
-    a, b = arrays.view(operands.a, "a"), arrays.view(operands.b, "b")
-    count, shape = shapes(a.shape, b.shape, grouping, groups)
-    (m, n), k = shape[-2:], a.shape[-1]
-
-    def readable(array: Array, view: View, name: str, layout: int) -> Matrix:
-        matrix = _matrix(view, name, layout)
-        matrix = matrix or _matrix(arrays.view(arrays.dense(array, view.shape), name), name, layout)
-        assert matrix
-        return matrix
-
-    inputs = readable(operands.a, a, "a", _ROW_MAJOR), readable(operands.b, b, "b", _COLUMN_MAJOR)
-    out_shape = output_shape(shape, epilogue)
-    out, stand_in, d = _output(arrays, operands.out, out_dtype, out_shape)
-    c: Matrix = (0, 0, 0, 0, 0)
-    if operands.c is not None:
-        addend = operands.c
-        view = arrays.view(addend, "c")
-        if view.shape != shape:
-            terms.require_broadcast(view.shape, shape, "c")
-            view = arrays.view(addend := arrays.dense(addend, shape), "c")
-        c = readable(addend, view, "c", _ROW_MAJOR)
-    after_sum, in_loop = zip(*scaled, strict=True)
-    scale_out = terms.as_f32(arrays, operands.scale_out, "scale_out")
-    written = (count, m, out_shape[-1])
-    strided = [
-        terms.term(arrays, operands.bias, "bias", "column", (count, m, n)),
-        *after_sum,
-        terms.term(arrays, scale_out, "scale_out", "scalar", written, neutral=1),
-        *in_loop,
-        *(
-            terms.term(arrays, operands.inputs[name], name, kind, written)
-            for name, kind in (epilogue.inputs if epilogue else {}).items()
-        ),
-    ]
-    return Described((m, n, k, *inputs, c, d, strided), count, out, stand_in)
-
-
-def output_shape(shape: tuple[int, ...], epilogue: Epilogue | None) -> tuple[int, ...]:
-    """The output's shape, given the product's. A gated epilogue halves the columns."""
-    gated_parts = epilogue.gated_parts if epilogue else 1
-    if shape[-1] % gated_parts:
-        raise ValueError(f"b has {shape[-1]} columns, but a gated epilogue needs an even number")
-    return *shape[:-1], shape[-1] // gated_parts
-
-
-def shapes(
-    a: tuple[int, ...], b: tuple[int, ...], grouping: int, groups: int
-) -> tuple[int, tuple[int, ...]]:
-    """The number of batches or groups, and the output's shape."""
+def shapes(a: Shape, b: Shape, grouping: int, groups: int) -> tuple[Shape, Shape]:
+    """The shape of the batch or the groups, and that of the product."""
     ranks, form = {
         BATCH: ((2, 3), "[M, K] and [K, N], each with or without a leading batch axis"),
         LIST: ((2,), "[M, K] and [K, N]"),
@@ -146,57 +156,36 @@ def shapes(
         raise ValueError(f"a is {list(a)} and b is {list(b)}, but they must be {form}")
     sizes = (a[-2], b[-1])
     if grouping == RAGGED_K:
-        return groups, (groups, *sizes)
+        return (groups,), (groups, *sizes)
     if grouping == RAGGED_M:
         if b[0] != groups:
             raise ValueError(f"b has {b[0]} groups, but there are {groups} offsets")
-        return groups, sizes
+        return (groups,), sizes
     batches = [*a[:-2], *b[:-2]]
     count = next((size for size in batches if size != 1), 1)
     if any(size not in (1, count) for size in batches):
         raise ValueError(f"a has a batch of {a[0]}, but b has one of {b[0]}")
-    return count, (count, *sizes) if batches else sizes
+    return ((count,), (count, *sizes)) if batches else ((), sizes)
 
 
-def _matrix(view: View, name: str, preferred: int) -> Matrix | None:
-    """None if neither axis is contiguous. A matrix of one row or column fits either layout."""
-    rows, columns = view.shape[-2:]
-    row_stride, column_stride = view.strides[-2:]
-    batch_stride = view.strides[0] if len(view.shape) == 3 and view.shape[0] > 1 else 0
-    if 0 in view.shape:
-        return view.address, code_of(view, name), _ROW_MAJOR, columns, 0
-    for layout in (preferred, 1 - preferred):
-        lines, ld, length, step = (
-            (rows, row_stride, columns, column_stride),
-            (columns, column_stride, rows, row_stride),
-        )[layout]
-        if (
-            (step == 1 or (length == 1 and step >= 0))
-            and (ld > 0 or lines == 1)
-            and batch_stride >= 0
-        ):
-            return view.address, code_of(view, name), layout, max(ld, 0), batch_stride
-    return None
+def output_shape(shape: Shape, epilogue: Epilogue | None) -> Shape:
+    """The output's shape, given the product's. A gated epilogue halves the columns."""
+    gated_parts = epilogue.gated_parts if epilogue else 1
+    if shape[-1] % gated_parts:
+        raise ValueError(f"b has {shape[-1]} columns, but a gated epilogue needs an even number")
+    return *shape[:-1], shape[-1] // gated_parts
 
 
-def require_output(out: Array, shape: tuple[int, ...], dtype: str) -> None:
+def require_output(out: Array, name: str, shape: Shape, dtype: str | None) -> None:
     if tuple(out.shape) != shape:
-        raise ValueError(f"out is {list(out.shape)}, but the result is {list(shape)}")
-    if dtype_name(out) != dtype:
-        raise TypeError(f"out is {dtype_name(out)}, but the result is {dtype}")
+        raise ValueError(f"{name} is {list(out.shape)}, but the result is {list(shape)}")
+    if dtype not in (None, dtype_name(out)):
+        raise TypeError(f"{name} is {dtype_name(out)}, but the result is {dtype}")
 
 
-def _output(
-    arrays: Arrays, out: Array, dtype: str, shape: tuple[int, ...]
-) -> tuple[Array, Array, Matrix]:
-    if out is None:
-        out = arrays.empty(shape, dtype)
-    view = arrays.view(out, "out", written=True)
-    require_output(out, shape, dtype)
-    if all(shape) and any(s == 0 and size > 1 for s, size in zip(view.strides, shape, strict=True)):
-        raise ValueError("out has a stride of 0, so its elements overlap")
-    if matrix := _matrix(view, "out", _ROW_MAJOR):
-        return out, None, matrix
-    arrays.copies += 1
-    stand_in, _, matrix = _output(arrays, None, dtype, shape)
-    return out, stand_in, matrix
+def _require_broadcast(view: View, shape: Shape, full: Shape) -> None:
+    pairs = zip(reversed(shape), reversed(full), strict=False)
+    if len(view.shape) > len(full) or any(size not in (1, wanted) for size, wanted in pairs):
+        raise ValueError(
+            f"{view.name} is {list(view.shape)}, which does not broadcast to {list(full)}"
+        )

@@ -1,29 +1,24 @@
-"""What scale_a and scale_b mean, and their form for the C API; docs/epilogues.md has the rule."""
-
-from __future__ import annotations
+"""What scale_a and scale_b mean; docs/epilogues.md has the rule."""
 
 import math
-import numbers
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from gemmsmith.calls import terms
-from gemmsmith.calls.arrays import E8M0, FP4_PAIRS, Array, Arrays, View, dtype_name
+from gemmsmith.calls.arrays import E8M0, Shape, View
+from gemmsmith.calls.device import ELEMENTS
 from gemmsmith_codegen.config.hardware import Architecture, instructions_for
 from gemmsmith_codegen.config.names import DTYPES, SCALE_BLOCKS
 
-if TYPE_CHECKING:
-    from gemmsmith._native import Strided
-
 BLOCK, MX_BLOCK = SCALE_BLOCKS["blocks"], SCALE_BLOCKS["mx"]
-Shape = tuple[int, ...]
+FLOATS = ("float16", "bfloat16", "float32", "float64")  # that a scale may be given in
+Axes = tuple[bool, bool]  # whether an array has an axis for rows, and one for columns
 
 
 class Scale(NamedTuple):
     """A scale array, with how it lines up with its operand."""
 
-    name: str
-    array: Array  # with three axes
+    view: View
+    axes: Axes
     k_block: int | None  # the values along K that share a scale, unless all do
     block: int | None  # the rows of A or columns of B that share one, unless all do
 
@@ -33,16 +28,12 @@ class Scale(NamedTuple):
         return BLOCK in (self.k_block, self.block)
 
 
-def read(arrays: Arrays, array: Array, name: str, operand: View, groups: int) -> Scale | None:
-    """`name` is scale_a or scale_b, and `groups` the number of batches or groups."""
-    if array is None:
-        return None
-    if isinstance(array, numbers.Real):
-        array = arrays.scalar(float(array))
-    _, dtype, shape, _ = arrays.view(array, name)
+def read(view: View, operand: View, batch: Shape) -> Scale:
+    """`view` is scale_a or scale_b, and `batch` the shape of the batch or the groups."""
+    name, dtype, shape, element = view.name, view.dtype, view.shape, ELEMENTS.get(operand.dtype)
     # MX checkpoints store E8M0 as plain bytes.
-    is_e8m0 = dtype == E8M0 or (dtype == "uint8" and operand.dtype.startswith(("float8", "float4")))
-    if not is_e8m0 and dtype not in terms.FLOATS:
+    is_e8m0 = dtype == E8M0 or (dtype == "uint8" and _takes_mx(operand.dtype))
+    if not is_e8m0 and dtype not in FLOATS:
         raise TypeError(
             f"{name} is {dtype}, but must be floating-point or E8M0; "
             "uint8 stands for E8M0 only with fp8, bf8 or fp4 operands"
@@ -51,7 +42,8 @@ def read(arrays: Arrays, array: Array, name: str, operand: View, groups: int) ->
     is_a = name == "scale_a"
     step = 1 if is_a else -1  # puts M or N before K, and back
     size, k = operand.shape[-2:][::step]
-    k *= 2 if operand.dtype == FP4_PAIRS else 1
+    k *= element.values if element else 1
+    groups = math.prod(batch)
     blocks = _block_sizes(size, (1, BLOCK))
     k_blocks = _block_sizes(k, (BLOCK, MX_BLOCK) if is_e8m0 else (BLOCK,))
 
@@ -61,7 +53,8 @@ def read(arrays: Arrays, array: Array, name: str, operand: View, groups: int) ->
             return False
         return (blocks[across], k_blocks[along]) != (BLOCK, MX_BLOCK)
 
-    readings = _readings(shape, is_a, is_e8m0, size, len(operand.shape))
+    forms = _forms(shape, is_a, is_e8m0, size, len(operand.shape))
+    readings = {(1, *padded(shape, *axes))[-3:]: axes for axes in forms if len(shape) <= 3}
     fitting = sorted(filter(fits, readings))
     if len(fitting) > 1:
         raise ValueError(
@@ -77,8 +70,15 @@ def read(arrays: Arrays, array: Array, name: str, operand: View, groups: int) ->
             f"for blocks{mx}{f', with or without a leading axis of {groups}' * (groups != 1)}"
         )
     across, along = fitting[0][1:][::step]
-    array = arrays.reinterpret(array, E8M0) if is_e8m0 else array
-    return Scale(name, array.reshape(fitting[0]), k_blocks[along], blocks[across])
+    view = view._replace(dtype=E8M0) if is_e8m0 else view
+    return Scale(view, readings[fitting[0]], k_blocks[along], blocks[across])
+
+
+def padded(shape: Shape, has_rows: bool, has_columns: bool) -> Shape:
+    """The shape with axes for rows and columns. An array that has too few lacks the first."""
+    shape = shape if has_columns else (*shape, 1)
+    shape = shape if has_rows else (*shape[:-1], 1, shape[-1])
+    return (1,) * (2 - len(shape)) + shape
 
 
 def _block_sizes(extent: int, sizes: Shape) -> dict[int, int | None]:
@@ -86,49 +86,41 @@ def _block_sizes(extent: int, sizes: Shape) -> dict[int, int | None]:
     return {math.ceil(extent / size): size for size in sizes} | {min(extent, 1): None, 1: None}
 
 
-def _readings(shape: Shape, is_a: bool, is_e8m0: bool, size: int, rank: int) -> set[Shape]:
-    """The shapes of three axes that a scale may be short for. `rank` is that of its operand."""
-
-    def vectors(groups: int, length: int) -> Shape:
-        return (groups, length, 1) if is_a else (groups, 1, length)
-
+def _forms(shape: Shape, is_a: bool, is_e8m0: bool, size: int, rank: int) -> list[Axes]:
+    """The axes that a scale of this shape may have. `rank` is that of its operand."""
+    whole, vectors = (True, True), (is_a, not is_a)
     if len(shape) == 1:  # [G], or else [M] or [N]
-        return {vectors(shape[0], 1), *([vectors(1, size)] if shape[0] == size else [])}
+        return [(False, False), *([vectors] if shape[0] == size else [])]
     if len(shape) != 2:
-        return {shape or (1, 1, 1)} if len(shape) <= 3 else set()
+        return [whole]
     if rank == 3:  # [G, M] or [G, N]; [G, 1] only for B, since for A that is [M, 1]
         by_groups = shape[1] == size or (shape[1] == 1 and not is_a)
     else:  # [G, N], though B is shared; in E8M0 that is the shape of MX
         by_groups = shape[1] == size > 1 and not is_a and not is_e8m0
-    return {(1, *shape), *([vectors(*shape)] if by_groups else [])}
+    return [whole, *([vectors] if by_groups else [])]
+
+
+def _takes_mx(dtype: str) -> bool:
+    return dtype in ELEMENTS and bool(ELEMENTS[dtype].uses & {"kFp8", "kMx"})
 
 
 def scaling(scales: Sequence[Scale], dtype: str, architecture: Architecture) -> str | None:
     """Which kind of scales the main loop of a call applies. `dtype` is that of A."""
-    if dtype.startswith("float4") or any(each.k_block == MX_BLOCK for each in scales):
+    if (_takes_mx(dtype) and "kMx" in ELEMENTS[dtype].uses) or any(
+        each.k_block == MX_BLOCK for each in scales
+    ):
         return "mx"
     if any(each.has_blocks for each in scales):
         return "blocks"
     # With one scale along K both paths are right, but only MX cannot overflow between scales.
-    has_e8m0 = any(dtype_name(each.array) == E8M0 for each in scales)
-    if has_e8m0 and dtype.startswith("float8"):
+    if _takes_mx(dtype) and any(each.view.dtype == E8M0 for each in scales):
         return "mx" if instructions_for(architecture, DTYPES["fp8"], "mx") else None
     return None
 
 
 def block(scales: Sequence[Scale], name: str, default: int) -> int:
     """The call's block_m (for scale_a) or block_n (for scale_b)."""
-    sizes = {each.block for each in scales if each.name == name and each.has_blocks and each.block}
+    sizes = {x.block for x in scales if x.view.name == name and x.has_blocks and x.block}
     if len(sizes) > 1:
         raise ValueError(f"the blocks of {name} must be of one size in all problems of a list")
     return sizes.pop() if sizes else default
-
-
-def describe(arrays: Arrays, scale: Scale | None, kind: str | None) -> tuple[Strided, Strided]:
-    """Returns (epilogue scale, main-loop scale), at least one of which is absent."""
-    if scale is None:
-        return terms.ABSENT, terms.ABSENT
-    if kind == "mx" and dtype_name(scale.array) == E8M0 and not scale.has_blocks:
-        return terms.ABSENT, terms.strided(arrays, scale.array, scale.name)
-    strided = terms.strided(arrays, terms.as_f32(arrays, scale.array, scale.name), scale.name)
-    return (terms.ABSENT, strided) if scale.has_blocks else (strided, terms.ABSENT)

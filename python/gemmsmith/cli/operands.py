@@ -11,7 +11,7 @@ import numpy as np
 
 from gemmsmith import reference
 from gemmsmith.calls import fp4, options
-from gemmsmith.calls.arrays import HostArrays
+from gemmsmith.calls.arrays import Arrays
 from gemmsmith.calls.device import Device
 from gemmsmith.calls.prepared import Options, Prepared
 from gemmsmith_codegen.config import hardware, names
@@ -132,7 +132,7 @@ class Operands:
     def prepare(self, device: Device, **keywords: Any) -> Prepared:
         keywords |= self.terms
         c = keywords.pop("c", None)
-        arrays = None if self.is_allocated else HostArrays()  # nothing is copied to a GPU
+        arrays = None if self.is_allocated else Arrays()  # nothing is copied to a GPU
         return Prepared(
             self.a,
             self.b,

@@ -31,7 +31,7 @@ def run_profile(arguments: Namespace) -> int:
     device = Device(devices.preferred(arguments), arguments.library)
     problem = Operands.random(shape, device.architecture)
     named = _prepare(problem, arguments, device, arguments.kernel)
-    choices = timing.built_choices(named, None if arguments.all else 1)
+    choices = named.device.built_choices(named.call, None if arguments.all else 1)
     exact = None if arguments.no_verify else problem.expected(device)
 
     rows = []

@@ -23,15 +23,6 @@ class Way(NamedTuple):
     calls: list[Prepared]
 
 
-def built_choices(call: Prepared, most: int | None) -> list[Choice]:
-    """Builds and returns the best choices. Kernels that spill drop out, so it repeats."""
-    built = None
-    while (choices := call.choices()[:most]) != built:
-        call.device.build(name for choice in choices for name in choice.launched)
-        built = choices
-    return choices
-
-
 def copies(operands: Operands) -> int:
     return min(_MAX_COPIES, math.ceil(_COLD_BYTES / operands.nbytes))
 
@@ -39,7 +30,7 @@ def copies(operands: Operands) -> int:
 def ways(operands: Operands, device: Device, kernels: int, widths: bool = False) -> list[Way]:
     """The candidates to time, the model's choice first, also with half and twice the splits."""
     default = [operands.prepare(device) for _ in range(copies(operands))]
-    choices = built_choices(default[0], kernels)
+    choices = default[0].device.built_choices(default[0].call, kernels)
     found = [Way(choices[0], default)] if choices[0].last_wave_kernel else []
     for choice in (each for each in choices if not each.last_wave_kernel):
         width, splits = choice.width, choice.split_k

@@ -1,6 +1,7 @@
 """PyTorch's view of a call: gradients, compilation and repeats. Without a GPU, on the simulator."""
 
 import copy
+import random
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 
 import gemmsmith
 import harness
+from gemmsmith.calls.prepared import Options, Prepared
 
 torch = pytest.importorskip("torch")
 from moe import MixtureOfExperts  # noqa: E402
@@ -174,6 +176,39 @@ def test_repeats_skip_python_and_follow_every_argument(monkeypatch):
         expected = alpha * rows * ragged_m(a, b, ends) * columns + c + bias
         torch.testing.assert_close(result, expected, atol=1e-4, rtol=1e-4)
     assert len(checked) == 2
+
+
+def test_new_sizes_and_strides_skip_python_but_mean_the_same(monkeypatch):
+    """Each call has the outcome that it has when Python checks it, be that an error."""
+    from gemmsmith.calls.pytorch import eager
+
+    draw, run_first, checked = random.Random(0), eager._run_first, []
+    monkeypatch.setattr(eager, "_run_first", lambda *x: checked.append(1) or run_first(*x))
+
+    def strided(*shape):
+        x = torch.randint(-3, 4, [2 * size for size in shape], device=PLACE).float()
+        x = x.mT.contiguous().mT if x.ndim > 1 and draw.random() < 0.3 else x
+        step = 2 if draw.random() < 0.1 else 1
+        return x[tuple(slice(0, step * size, step) for size in shape)]
+
+    def outcome(function, *arguments, **keywords):
+        try:
+            return function(*arguments, **keywords).tolist()
+        except ValueError as error:
+            return str(error)
+
+    for _ in range(600):
+        g, m, n, k, other = (draw.choice([1, 2, 3, 4, 5, 6]) for _ in range(5))
+        a, b = strided(g, m, k), strided(g, other if draw.random() < 0.1 else k, n)
+        name, shape = draw.choice(
+            [("bias", [n]), ("bias", [other, n]), ("scale_a", [other]), ("scale_b", [g, other])]
+        )
+        options = {name: strided(*shape)}
+        result = outcome(gemmsmith.gemm, a, b, **options)
+        assert result == outcome(
+            lambda *x: Prepared(*x).run(), a, b, None, None, Options(**options)
+        )
+    assert len(checked) < 550
 
 
 @pytest.mark.parametrize("compiled", [False, True])

@@ -1,7 +1,6 @@
-"""Runs a call on tensors eagerly. A repeated call skips Python's checks; see replays.cpp."""
+"""Runs a call on tensors eagerly. A call of a known form skips Python's checks; see replays.cpp."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
@@ -10,7 +9,7 @@ from torch.autograd.graph import increment_version
 
 from gemmsmith import _native
 from gemmsmith.calls.prepared import Options, Prepared
-from gemmsmith_codegen.config.epilogues import normalised
+from gemmsmith.calls.problem import KEYWORDS
 
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 # Each tells whether something is active that must see every operator, even on plain tensors.
@@ -22,20 +21,8 @@ _TRACERS = (
 _WATCHERS = (*_TRACERS, torch._C._len_torch_function_stack, torch._C._autograd._profiler_enabled)
 # On some ROCm builds, DLPack's current stream is not PyTorch's.
 _raw_stream = torch._C._cuda_getCurrentRawStream if torch.version.hip else None
-_exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)  # from PyTorch 2.10
-_replays = (
-    _native.Replays(
-        _exchange,
-        *PLAIN_TYPES,
-        torch.is_grad_enabled,
-        increment_version,
-        _WATCHERS,
-        forward_ad,
-        _raw_stream,
-    )
-    if _exchange
-    else None
-)
+_has_exchange = hasattr(torch.Tensor, "__dlpack_c_exchange_api__")  # from PyTorch 2.10
+_replays = _native.Replays(torch, _WATCHERS, _raw_stream) if _has_exchange else None
 
 # The result, or None if the call is new, or if autograd, a tracer, a mode or a profiler watches.
 replay = _replays.run_unless_watched if _replays else lambda *arguments: None
@@ -58,23 +45,26 @@ def _run_first(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) ->
     result = prepared.run()
     if options.get("out") is not None:  # autograd must notice if it had saved the old values
         increment_version(result)
-    names = [normalised(name) for name in given.inputs or ()]
-    in_order = given.epilogue is None or names == list(given.epilogue.inputs)
-    if _replays and prepared.uses_arrays_in_place and in_order:
-        native, size = prepared.device.native, prepared.workspace_size
-        new_output = _allocator(tuple(result.shape), result.dtype, result.device)
-        new_workspace = _allocator((size,), torch.uint8, result.device)
-        _replays.remember(
-            a, b, c, offsets, options, native, prepared.call, size, new_output, new_workspace
+    named = {"a": a, "b": b, "c": c}
+    for name, value in options.items():  # in the order in which replays.cpp reads them
+        is_inputs = name == "inputs" and value
+        named |= (
+            zip(given.input_keywords(), value.values(), strict=True) if is_inputs else {name: value}
         )
+    names = [name for name, value in named.items() if isinstance(value, torch.Tensor)]
+    # The value of a tensor that is no operand, such as alpha, may change.
+    if _replays and prepared.uses_arrays_in_place and set(names) <= set(KEYWORDS):
+        roles = [prepared.problems[0].roles[name] for name in (*names, "out")]
+        native = prepared.device.native, prepared.call
+        kept = native, [x for name, x in named.items() if name not in names]
+        parts = given.formula.gated_parts if given.formula else 1
+        form = _native.Form(*native, roles, parts, _allocator(a.device), result.dtype, kept)
+        _replays.remember(a, b, c, offsets, options, form)
     return result
 
 
-def _allocator(
-    shape: tuple[int, ...], dtype: torch.dtype, device: torch.device
-) -> Callable[[], Any]:
-    if device.type != "cuda" or device.index != torch.cuda.current_device():
-        return partial(torch.empty, shape, dtype=dtype, device=device)
-    # What Inductor's code calls: half the time of torch.empty, but only for the current device.
-    strides = torch.empty(shape, device="meta").stride()
-    return partial(torch._C._dynamo.guards._empty_strided_cuda, shape, strides, dtype)
+def _allocator(device: torch.device) -> Callable[..., Any]:
+    if device.type == "cuda" and device.index == torch.cuda.current_device():
+        # What Inductor's code calls: half the time of torch.empty, but only for the current device.
+        return torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[no-any-return]
+    return lambda shape, _, dtype: torch.empty(shape, dtype=dtype, device=device)

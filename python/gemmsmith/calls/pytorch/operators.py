@@ -10,13 +10,12 @@ from torch import Tensor
 
 from gemmsmith.calls import device, overlaps, problem
 from gemmsmith.calls.arrays import dtype_name
-from gemmsmith.calls.options import Options, fp8_name, place_of
-from gemmsmith.calls.problem import Operands
+from gemmsmith.calls.options import Options, array_name, place_of
+from gemmsmith.calls.problem import INPUTS, KEYWORDS, OUTPUTS
 from gemmsmith.calls.pytorch import eager
 from gemmsmith_codegen.config import epilogues
 
 NAME = "gemmsmith::gemm"
-INPUTS = tuple(f"input_{i}" for i in range(epilogues.MAX_INPUTS))
 # Saved programs name this operator, so a new parameter goes at the end.
 PARAMETERS = {
     "a": "Tensor",
@@ -42,10 +41,11 @@ PARAMETERS = {
     "alpha_tensor": "Tensor?",  # one value, which multiplies alpha
     "beta_tensor": "Tensor?",
 }
+PARAMETERS |= {x: "Tensor?" for x in KEYWORDS if x not in (*PARAMETERS, *OUTPUTS)}
 _OPTIONAL = tuple(PARAMETERS)[tuple(PARAMETERS).index("scale_out") :]
 
 # What torch.compiler.assume_constant_result does, without the seconds that it takes to import.
-for _function in (device.choose, fp8_name):
+for _function in (device.choose, array_name):
     vars(_function)["_dynamo_marked_constant"] = True
 
 
@@ -72,25 +72,24 @@ def call(a: Any, b: Any, c: Any, offsets: Any, options: Options) -> Any:
         **{f"{name}_tensor": value for name, value in factors.items()},
     }
     problems = options.problems(a, b, c)
-    results, tensors = [], []
+    results: list[Tensor] = []
+    tensors: list[Tensor | None] = []
     for each in problems:
-        own = each._asdict()
-        own.update(zip(INPUTS, own.pop("inputs").values(), strict=False))
-        own = {name: _tensor(value, name, first) for name, value in own.items()}
-        tensors += [own.get(name) for name in _CHECKED]
+        own = {name: _tensor(each.get(name), name, first) for name in KEYWORDS}
+        tensors += own.values()
         own.update(shared)
         arguments = [own.get(name, getattr(options, name, None)) for name in PARAMETERS]
         results.append(torch.ops.gemmsmith.gemm.default(*arguments))
-        if each.out is not None:
-            problem.require_output(each.out, tuple(results[-1].shape), options.out_dtype)
+        if "out" in each:
+            problem.require_output(each["out"], "out", tuple(results[-1].shape), options.out_dtype)
     if options.out is not None:
         is_traced = torch.compiler.is_dynamo_compiling()
         (torch.ops.gemmsmith.check_overlaps if is_traced else _check_overlaps)(tensors, offsets)
     for i, each in enumerate(problems):
-        if each.out is not None:
+        if "out" in each:
             # Through a new view: autograd takes an old one for a leaf once its sibling is written.
-            each.out[:].copy_(results[i])
-            results[i] = each.out
+            each["out"][:].copy_(results[i])
+            results[i] = each["out"]
     return results if is_list else results[0]
 
 
@@ -102,16 +101,10 @@ def _tensor(value: Any, name: str, like: Tensor | None = None) -> Any:
     return value
 
 
-_CHECKED = (*Operands._fields[:-1], *INPUTS)
-
-
 def _check_overlaps(tensors: Sequence[Tensor | None], offsets: Tensor | None) -> None:
-    """`tensors` has those of `_CHECKED` for each problem. Fake ones overlap as real ones do."""
-    problems = []
-    for start in range(0, len(tensors), len(_CHECKED)):
-        own = tensors[start : start + len(_CHECKED)]
-        inputs = {str(i + 1): x for i, x in enumerate(own[-len(INPUTS) :])}
-        problems.append(Operands._make([*own[: -len(INPUTS)], inputs]))
+    """`tensors` has those of KEYWORDS for each problem. Fake ones overlap as real ones do."""
+    starts = range(0, len(tensors), len(KEYWORDS))
+    problems = [dict(zip(KEYWORDS, tensors[start:], strict=False)) for start in starts]
     storages: dict[int, int] = {}
 
     def locate(tensor: Tensor) -> Any:

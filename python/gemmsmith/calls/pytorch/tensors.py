@@ -5,16 +5,15 @@ from typing import Any
 import torch
 
 from gemmsmith.calls import overlaps
-from gemmsmith.calls.arrays import Array, View, dtype_name
+from gemmsmith.calls.arrays import Array, Arrays, Shape, View, dtype_name
 
 
-class Tensors:
+class Tensors(Arrays):
     """Temporaries come from PyTorch's allocator, which orders their reuse on the stream."""
 
     def __init__(self, device: torch.device) -> None:
-        self.copies = 0
+        super().__init__()
         self._device = device
-        self._kept: list[Array] = []
 
     def view(self, array: Array, name: str, written: bool = False) -> View:
         if not isinstance(array, torch.Tensor):
@@ -26,38 +25,27 @@ class Tensors:
         if array.is_neg():
             raise ValueError(f"{name} is a lazily negated view; call resolve_neg() on it")
         self._kept.append(array)
-        return View(array.data_ptr(), dtype_name(array), tuple(array.shape), array.stride())
+        address, shape = array.data_ptr(), tuple(array.shape)
+        return View(array, name, address, dtype_name(array), shape, array.stride())
 
-    def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
+    def empty(self, shape: Shape, dtype: str) -> Array:
         return torch.empty(shape, dtype=getattr(torch, dtype), device=self._device)
 
-    def dense(self, array: Array, shape: tuple[int, ...]) -> Array:
-        self.copies += 1
-        return array.expand(shape).clone(memory_format=torch.contiguous_format)
-
-    def convert(self, array: Array, dtype: str) -> Array:
-        self.copies += 1
-        return array.to(getattr(torch, dtype))
-
-    def reinterpret(self, array: Array, dtype: str) -> Array:
-        return array.view(getattr(torch, dtype))
+    def convert(self, array: Array, read_as: str, dtype: str) -> Array:
+        return array.view(getattr(torch, read_as)).to(getattr(torch, dtype))
 
     def scalar(self, value: float) -> Array:
-        self.copies += 1
         return torch.full((), value, dtype=torch.float32, device=self._device)
 
     def locate(self, array: Array) -> Any:
         return overlaps.placeholder(array.data_ptr(), array.shape, array.stride(), array.itemsize)
 
-    def workspace(self, size: int) -> int:
-        return self.view(self.empty((size,), "uint8"), "workspace").address
+    def workspace(self, size: int) -> Array:
+        return self.empty((size,), "uint8")
 
     def stream(self) -> int:
-        return (
-            torch.cuda.current_stream(self._device).cuda_stream
-            if self._device.type == "cuda"
-            else 0
-        )
+        is_gpu = self._device.type == "cuda"
+        return torch.cuda.current_stream(self._device).cuda_stream if is_gpu else 0
 
-    def finish(self) -> None:
-        pass
+    def _dense(self, array: Array, shape: Shape) -> Array:
+        return array.expand(shape).clone(memory_format=torch.contiguous_format)
