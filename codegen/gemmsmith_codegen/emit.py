@@ -60,6 +60,7 @@ def generate(request: Request, folder: Path, spilled: Spilled = frozenset()) -> 
             library=library,
             has_mx=bool(hardware.instructions_for(arch, names.DTYPES["fp4"])),
             costs=hardware.costs(arch.model.costs),
+            orders=list(dict.fromkeys(plan.order for plan in library.plans)),
             built=wanted,
             tuned=_tuned_in(library),
             tuned_only={x.kernel.name for x in library.plans if x.kernel.source == SOURCE},

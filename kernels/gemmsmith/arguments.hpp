@@ -11,7 +11,7 @@ using u32 = unsigned;
 using i64 = long long;
 using u64 = unsigned long long;
 
-enum class Activation : int { none, relu, gelu, silu };
+enum class Activation : int { none, relu, gelu, silu, gelu_tanh = 5 };
 enum class MemoryOp : int { store, partial, atomic };
 enum class Grouping : int { batch, list, ragged_m, ragged_k };
 
@@ -82,7 +82,7 @@ struct TensorArguments {
   int edge_rows[2];   // box height in `edges`, or 0 for a map that is not filled in
   TensorMap inputs[2];
   TensorMap edges[2];  // the inputs again, with shorter boxes for edge tiles
-  TensorMap d;
+  TensorMap d, preactivation;
 };
 
 struct Coordinates {

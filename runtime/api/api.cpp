@@ -133,7 +133,7 @@ gemmsmith_status gemmsmith_run(gemmsmith_device* device, const gemmsmith_call* c
   return guarded([&] {
     require(workspace != nullptr || workspace_bytes == 0, "the workspace is null");
     with_call(device, call, [&](Call& checked) {
-      checked.has_workspace = workspace_bytes > 0;
+      checked.has_workspace = workspace_bytes > 0 || checked.batch_invariant;
       execute(*device, checked, best_plan(device->library, checked),
               {static_cast<char*>(workspace), workspace_bytes}, stream);
     });

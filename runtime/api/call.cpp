@@ -38,6 +38,9 @@ Call::Call(const gemmsmith_call& call, const Library& library, int device_units)
   groups = static_cast<int>(call.count);
   split_k = call.split_k;
   atomic = call.atomic != 0;
+  batch_invariant = call.batch_invariant != 0;
+  require(!atomic || !batch_invariant,
+          "atomic additions have no fixed order, so cannot be batch-invariant");
   require(grouping >= Grouping::batch && grouping <= Grouping::ragged_k, "unknown grouping");
   require(call.count >= 0 && call.count <= kMaxExtent, "count is ", call.count, ", outside 0 to ",
           kMaxExtent);
@@ -67,8 +70,9 @@ Call::Call(const gemmsmith_call& call, const Library& library, int device_units)
 
   if (grouping == Grouping::list) list_.resize(groups);
   const std::span<Problem> all = grouping == Grouping::list ? list_ : std::span(&single_, 1);
-  // Transposing would make N ragged or M gated, so such a D is written by columns instead.
-  bool column_major = grouping != Grouping::ragged_m && gated_parts() == 1;
+  // Transposing would make N ragged or M gated, or let the layout of D change a row's bits. Such a
+  // D is written by columns instead.
+  bool column_major = grouping != Grouping::ragged_m && gated_parts() == 1 && !batch_invariant;
   for (size_t i = 0; i < all.size(); ++i) {
     if (i > 0) given = read_problem(call, i);
     all[i] = convert(given, table);
@@ -79,6 +83,7 @@ Call::Call(const gemmsmith_call& call, const Library& library, int device_units)
     fail(GEMMSMITH_UNSUPPORTED, "a list with block scales cannot have i32 operands");
   }
   if (column_major) transpose(all);
+  if (grouping == Grouping::batch && groups > 1) fold_batch();
   for (const Problem& problem : all) survey(problem);
   if (grouping == Grouping::list) check_overlaps_between_problems(*this);
   if (call.kernel != nullptr && *call.kernel != 0) read_kernel(call.kernel, library);
@@ -96,7 +101,7 @@ void Call::read_kernel(std::string_view name, const Library& library) {
 }
 
 void Call::read_epilogue(const gemmsmith_call& call, const Library& library) {
-  require(call.activation >= GEMMSMITH_IDENTITY && call.activation <= GEMMSMITH_SWIGLU,
+  require(call.activation >= GEMMSMITH_IDENTITY && call.activation <= GEMMSMITH_GELU_TANH,
           "unknown activation");
   require(call.epilogue == nullptr || call.activation == GEMMSMITH_IDENTITY,
           "a custom epilogue takes no activation; put it in the expression");
@@ -194,6 +199,30 @@ Problem Call::convert(const gemmsmith_problem& given, const Table& table) {
   return problem;
 }
 
+// A batch that shares its B is one product, if the rows of every other operand carry on from one
+// matrix to the next. B is then read once, and tiles are full.
+void Call::fold_batch() {
+  Problem folded = single_;
+  if (folded.m == 0 || i64{folded.m} * groups > kMaxExtent) return;
+  if (has(kBlocksA) && inputs[kA].block_shift != 0) return;
+  for (const auto& [operand, name, use, partner] : kOperandRows) {
+    Matrix& matrix = folded.operands[operand];
+    const Shape shape = shape_of(operand);
+    const bool has_rows = !has_rows_of_b(operand) && shape != Shape::n && shape != Shape::one;
+    const i64 size = size_of(epilogue.types[operand]);
+    const i64 row_bytes = extents(folded, operand).second * matrix.column_stride;
+    if (has_rows && folded.m == 1 && matrix.column_stride <= size &&
+        matrix.batch_stride >= row_bytes) {
+      matrix.row_stride = matrix.batch_stride;
+    }
+    const i64 step = has_rows_of_b(operand) ? 0 : matrix.row_stride;
+    if (matrix.batch_stride % folded.m != 0 || matrix.batch_stride / folded.m != step) return;
+    matrix.batch_stride = 0;
+  }
+  folded.m *= std::exchange(groups, 1);
+  single_ = folded;
+}
+
 // D' = B' A'. A and B are both viewed as [rows, K], so they are only swapped.
 void Call::transpose(std::span<Problem> problems) {
   std::swap(inputs[kA], inputs[kB]);
@@ -255,15 +284,21 @@ bool Call::is_in_place(const Problem& problem, Operand operand) const {
 }
 
 void Call::check_overlaps(const Problem& problem) const {
-  const Footprint d = footprint(problem, kD);
-  require(!d.overlaps_itself(), "the batches of d overlap each other");
-  for (const auto& [operand, name, use, partner] : kOperandRows) {
-    if (operand == kD || !problem.operands[operand].data || is_in_place(problem, operand)) continue;
-    require(!d.overlaps(footprint(problem, operand)), "the output overlaps ", name);
+  for (const Operand written : {kD, kPreactivation}) {
+    if (!has(written)) continue;
+    const char* const output = written == kD ? "the output" : "preactivation";
+    const Footprint bytes = footprint(problem, written);
+    require(!bytes.overlaps_itself(), "the batches of ", kOperandRows[written].name,
+            " overlap each other");
+    for (const auto& [operand, name, use, partner] : kOperandRows) {
+      if (operand == written || !problem.operands[operand].data) continue;
+      if (written == kD && is_in_place(problem, operand)) continue;
+      require(!bytes.overlaps(footprint(problem, operand)), output, " overlaps ", name);
+    }
+    if (!is_ragged()) continue;
+    const Matrix ends{const_cast<char*>(reinterpret_cast<const char*>(offsets)), 0, sizeof(int), 0};
+    require(!bytes.overlaps({ends, 1, groups, 1, sizeof(int)}), output, " overlaps offsets");
   }
-  if (!is_ragged()) return;
-  const Matrix ends{const_cast<char*>(reinterpret_cast<const char*>(offsets)), 0, sizeof(int), 0};
-  require(!d.overlaps({ends, 1, groups, 1, sizeof(int)}), "the output overlaps offsets");
 }
 
 void Call::survey(const Problem& problem) {
@@ -286,7 +321,9 @@ void Call::survey(const Problem& problem) {
         matrix.column_stride == 0 || (matrix.column_stride == size_of(epilogue.types[operand]) &&
                                       is_aligned(matrix, matrix.row_stride));
   }
-  epilogue.plain &= output() != Type::i32 || alpha == 1;
+  // A plain call scales in f32, and the others of int32 accumulators in double.
+  epilogue.plain &=
+      output() == Type::i32 ? alpha == 1 : !batch_invariant || accumulator() != Type::i32;
   if (problem.k == 0) return;
   multiplies = true;
   for (const Operand operand : {kA, kB}) {

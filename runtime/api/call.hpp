@@ -35,6 +35,7 @@ class Call : public Signature {
   void take(Operand operand, const Field& field, Problem& problem, const Table& table);
   void note_scaling(Scaling given);
   void note_type(Operand operand, gemmsmith_dtype dtype, const Table& table);
+  void fold_batch();
   void transpose(std::span<Problem> problems);
   std::pair<i64, i64> extents(const Problem& problem, Operand operand) const;
   bool is_in_place(const Problem& problem, Operand operand) const;

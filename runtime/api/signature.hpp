@@ -55,6 +55,7 @@ struct Signature {
 
   // The caller's choices. Those that are left to the library are 0.
   bool atomic = false;
+  bool batch_invariant = false;
   const Kernel* kernel = nullptr;
   int width = 0;
   int split_k = 0;

@@ -172,7 +172,7 @@ class Execution {
       return backend_.launch(submission, kernel, grid, &arguments_);
     }
 
-    TensorArguments tensors = tensor_arguments(backend_, kernel, plan_.width, arguments_);
+    TensorArguments tensors = tensor_arguments(backend_, call_, kernel, plan_.width, arguments_);
     advise_cache(tensors, kernel, grid > u32(call_.compute_units * (kernel.blocks_per_cu - 1)));
     if (plan_.dynamic_tiles) {
       tensors.tile_counter = reinterpret_cast<u32*>(base_ + layout_.tile_counter);

@@ -8,7 +8,8 @@
 
 namespace gemmsmith {
 
-inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel, int width,
+inline TensorArguments tensor_arguments(Backend& backend, const Signature& call,
+                                        const Kernel& kernel, int width,
                                         const Arguments& arguments) {
   const Epilogue& epilogue = arguments.epilogue;
   const int gated_parts = kernel.epilogue ? kernel.epilogue->gated_parts : 1;
@@ -16,7 +17,9 @@ inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel, 
   const auto map = [&](Operand operand, bool by_rows, u32 box_bytes, u32 box_lines) {
     const Matrix& matrix = problem.operands[operand];
     const u64 rows = operand == kB ? problem.n : problem.m;
-    const u64 columns = operand == kD ? problem.n / gated_parts : problem.k;
+    const u64 columns = runs_along_k(operand) ? problem.k
+                        : operand == kD       ? problem.n / gated_parts
+                                              : problem.n;
     const u64 stride = by_rows ? matrix.row_stride : matrix.column_stride;
     const int size = size_of(epilogue.types[operand]);
     TensorShape shape{.base = matrix.data,
@@ -24,7 +27,8 @@ inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel, 
                       .extents = {by_rows ? columns : rows, by_rows ? rows : columns, 1},
                       .strides = {stride, stride},
                       .box = {box_bytes / size, box_lines}};
-    if (operand != kD && arguments.grouping == Grouping::ragged_k) shape.extents[2] = columns;
+    if (runs_along_k(operand) && arguments.grouping == Grouping::ragged_k)
+      shape.extents[2] = columns;
     if (matrix.batch_stride != 0) {
       shape.extents[2] = arguments.groups;
       shape.strides[1] = matrix.batch_stride;
@@ -54,13 +58,24 @@ inline TensorArguments tensor_arguments(Backend& backend, const Kernel& kernel, 
   }
   const int size = size_of(epilogue.types[kD]);
   const int box_bytes = std::min(kernel.wgmma.box_columns * size, kMaxBoxBytes);
-  // The TMA store path evaluates the epilogue in f32, which does not hold every int32.
-  const bool is_exact = epilogue.plain || std::ranges::count(epilogue.types, Type::i32) == 0;
-  const Matrix& d = problem.operands[kD];
-  tensors.stores_boxes = box_bytes >= kMinBoxBytes && epilogue.aligned && is_exact &&
-                         std::max(d.row_stride, d.batch_stride) < kTensorStrideLimit &&
-                         (problem.n / gated_parts % 16 | width / gated_parts) * size % 16 == 0;
+  // The TMA store path evaluates the epilogue in f32, which does not hold every int32, and which
+  // rounds otherwise than the other paths.
+  const bool is_exact =
+      epilogue.plain || call.accumulator() != Type::i32 ||
+      (!call.batch_invariant && std::ranges::count(epilogue.types, Type::i32) == 0);
+  const auto fits = [&](Operand operand) {
+    const Matrix& matrix = problem.operands[operand];
+    return std::max(matrix.row_stride, matrix.batch_stride) < kTensorStrideLimit;
+  };
+  const bool keeps = call.has(kPreactivation);
+  tensors.stores_boxes =
+      box_bytes >= kMinBoxBytes && epilogue.aligned && is_exact && fits(kD) &&
+      (problem.n / gated_parts % 16 | width / gated_parts) * size % 16 == 0 &&
+      (!keeps || (fits(kPreactivation) && size_of(kernel.output) == size &&
+                  epilogue.types[kPreactivation] == kernel.output && kernel.output != Type::i32));
   if (tensors.stores_boxes) tensors.d = map(kD, true, box_bytes, kStripRows);
+  if (tensors.stores_boxes && keeps)
+    tensors.preactivation = map(kPreactivation, true, box_bytes, kStripRows);
   return tensors;
 }
 

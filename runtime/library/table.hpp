@@ -69,6 +69,7 @@ struct Kernel {
   int blocks_per_cu = 1;    // an estimate, for the cost model
   int tile_cycles = 0;      // an estimate of one K tile's time on a busy compute unit
   bool tuned_only = false;  // built for a tuned entry, so it must change no other problem's kernel
+  int order = 0;            // kernels with the same one add a row's products in the same order
   Family family = Family::tiled;
   union {
     TiledKernel tiled = {};

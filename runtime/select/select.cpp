@@ -81,7 +81,8 @@ bool suits(const Signature& call, const Kernel& kernel) {
 // The tuned entry for exactly this call, unless the caller's options override it.
 const Tuned* tuned_entry(const Table& table, const Signature& call) {
   const bool swiglu = call.custom && std::string_view(call.custom->name) == "swiglu";
-  if (call.split_k != 0 || call.width != 0 || call.atomic || (call.custom && !swiglu))
+  if (call.split_k != 0 || call.width != 0 || call.atomic || call.batch_invariant ||
+      (call.custom && !swiglu))
     return nullptr;
   if (call.grouping == Grouping::list) return nullptr;
   const Tuned::Key key{call.compute_units,
@@ -102,6 +103,24 @@ const Tuned* tuned_entry(const Table& table, const Signature& call) {
   return found == entries.end() ? nullptr : &*found;
 }
 
+// The kernel whose order of additions a batch-invariant call keeps to. Nothing about A may decide
+// it, so it must be able to take A packed, or else be a general kernel.
+const Kernel* invariant_kernel(std::span<const Kernel* const> kernels, const Signature& call) {
+  const bool may_pack = (call.grouping == Grouping::batch || call.grouping == Grouping::ragged_m) &&
+                        call.scaling != Scaling::mx;
+  const Kernel* general = nullptr;
+  for (const Kernel* kernel : kernels) {
+    if (kernel->tuned_only || !suits(call, *kernel)) continue;
+    if (loads_scalars(*kernel)) {
+      general = kernel;
+    } else if (may_pack && kernel->k_major[kA] &&
+               (loads_in_place(call, *kernel, kB) || can_pack(call, *kernel, kB))) {
+      return kernel;
+    }
+  }
+  return general;
+}
+
 // Unless `all` is set, it skips kernels that cannot beat one that it has already visited.
 template <class Visit>
 void for_each_plan(const Library& library, const Signature& call, bool all, Visit visit) {
@@ -118,13 +137,18 @@ void for_each_plan(const Library& library, const Signature& call, bool all, Visi
       return !loads_scalars(*kernel) && loads_in_place(call, *kernel, operand) &&
              suits(call, *kernel);
     };
-    may_pack[operand] = call.has_workspace &&
-                        (is_cheap_to_pack(work, operand) || std::ranges::none_of(kernels, takes));
+    may_pack[operand] =
+        call.has_workspace && (call.batch_invariant || is_cheap_to_pack(work, operand) ||
+                               std::ranges::none_of(kernels, takes));
   }
 
   const Tuned* const tuned = tuned_entry(library.table(), call);
+  const Kernel* const invariant =
+      call.batch_invariant && !call.kernel ? invariant_kernel(kernels, call) : nullptr;
+  const int split_k = std::max<int>(call.split_k, call.batch_invariant);
   double least = std::numeric_limits<double>::infinity();
   for (const Kernel* kernel : kernels) {
+    if (invariant != nullptr && kernel->order != invariant->order) continue;
     Plan plan{.kernel = kernel,
               .packs = {!loads_in_place(call, *kernel, kA), !loads_in_place(call, *kernel, kB)}};
     const auto is_read = [&](Operand operand) {
@@ -134,7 +158,7 @@ void for_each_plan(const Library& library, const Signature& call, bool all, Visi
     plan.tuned = tuned != nullptr && tuned->kernel == kernel;
     if (kernel->tuned_only && !plan.tuned && call.kernel == nullptr) continue;
     if (!all && !plan.tuned && least_cycles(work, plan) > least) continue;
-    complete(work, plan, plan.tuned ? tuned->splits : call.split_k,
+    complete(work, plan, plan.tuned ? tuned->splits : split_k,
              plan.tuned ? tuned->width : call.width);
     visit(plan);
     least = std::min(least, plan.cycles);

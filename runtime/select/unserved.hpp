@@ -35,6 +35,8 @@ inline std::string missing_options(const Library& library, const Signature& call
   }
   require(call.has_workspace || call.split_k <= 1, "split_k needs a workspace");
   require(call.has_workspace || call.gated_parts() == 1, "this gated call needs a workspace");
+  require(!call.batch_invariant || call.m * call.k < i64{1} << 32,
+          "a batch-invariant call of this size needs the rows of a to start on 16 bytes");
   const char* const scales[] = {"", " with block scales", " with MX scales"};
   fail(GEMMSMITH_NOT_BUILT, "the ", library.table().architecture, " library has no ",
        call.atomic ? "atomic " : "", call.grouping != Grouping::batch ? "grouped " : "",

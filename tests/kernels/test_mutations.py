@@ -62,7 +62,7 @@ MUTATIONS = [
     ("wait short", WGMMA, "dense", r"(wgmma_wait<)(1)", one_more),
     ("wait short", WGMMA, "scaled groups", r"(j, half\); }\);\s+wgmma_wait<)(0)", one_more),
     ("wait short", WGMMA, "dense", r"\bring\.wait_until_empty\(\);", ""),
-    ("swapped scale", ALL, "dense", r"with_input\(kScaleA, half", "with_input(kScaleB, half"),
+    ("swapped scale", ALL, "dense", r"with_operand\(kScaleA, half", "with_operand(kScaleB, half"),
     ("swapped scale", TILED, "scaled groups", r"b_\.at\(j, wave_", "a_.at(j, wave_"),
     ("swapped scale", TILED, "scaled groups", r"next_k_ \+= K;", ""),
     ("swapped scale", COPIED, "mx", r"current_\.a(\[step\]\[i\])", r"current_.b\1"),

@@ -81,6 +81,12 @@ class TiledPlan(ABC, Generic[_Loads]):
         return self.kernel.tile[1]
 
     @property
+    def order(self) -> object:
+        """What fixes the order of a row's additions. The last K tile comes first."""
+        kernel = self.kernel
+        return kernel.instruction, kernel.tile[2], kernel.scales == "blocks" and self.loads_scalars
+
+    @property
     def table_fields(self) -> dict[str, object]:
         """Those of TiledKernel in runtime/library/table.hpp."""
         return {"loads_scalars": self.loads_scalars, "stages": self.stages}

@@ -21,6 +21,7 @@ _BOOKKEEPING_REGISTERS = 36
 class WgmmaPlan:
     kernel: Kernel
     family = body = "wgmma"
+    order = "wgmma"  # every tile takes K from its start, 128 bytes at a time
     wave_grids = ((8, 1), (12, 1), (4, 1))
 
     @property

@@ -31,4 +31,8 @@ GS_DEVICE float gelu(float x) {
   return relu(x) - t * exp2(power);
 }
 
+GS_DEVICE float gelu_tanh(float x) {
+  return x * sigmoid(x * (1.59576912F + 0.0713548163F * x * x));
+}
+
 }  // namespace gemmsmith::functions

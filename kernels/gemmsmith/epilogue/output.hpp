@@ -90,6 +90,12 @@ class Output {
       assign(values[half], [&](int i, int j) { return sum(half, i, j); });
     }
     apply_terms(patch, values);
+    GS_UNROLL
+    for (int half = 0; half < kGatedParts; ++half) {
+      with_operand(kPreactivation, half, [&](const Matrix& matrix) {
+        patch.write(arguments_.epilogue.types[kPreactivation], matrix, values[half]);
+      });
+    }
     conclude(patch, values);
     patch.write(type(), target_, values[0]);
   }
@@ -116,6 +122,8 @@ class Output {
       change([](Real x) { return functions::gelu(static_cast<float>(x)); });
     } else if (arguments_.epilogue.activation == Activation::silu) {
       change([](Real x) { return functions::silu(static_cast<float>(x)); });
+    } else if (arguments_.epilogue.activation == Activation::gelu_tanh) {
+      change([](Real x) { return functions::gelu_tanh(static_cast<float>(x)); });
     }
     if (!has(kScaleD)) return;
     const float factor = scale(kScaleD);
@@ -134,9 +142,17 @@ class Output {
       if (runs_along_k(index)) continue;
       GS_UNROLL
       for (int half = 0; half < (shape_of(index) == Shape::out ? 1 : kGatedParts); ++half) {
-        with_input(static_cast<Operand>(index), half, visit);
+        with_operand(static_cast<Operand>(index), half, visit);
       }
     }
+  }
+
+  // Calls `use` unless this tile has no such operand.
+  template <class Use>
+  GS_DEVICE void with_operand(Operand operand, int half, const Use& use) const {
+    if (!has(operand)) return;
+    const Matrix whole = scheduler_.matrix(operand, work);
+    if (whole.data != nullptr) use(at_tile(whole, half));
   }
 
  private:
@@ -148,14 +164,6 @@ class Output {
 
   GS_DEVICE Matrix at_tile(const Matrix& matrix, int half = 0) const {
     return from_origin(matrix, work.row, work.column + (half ? scheduler_.columns(work) / 2 : 0));
-  }
-
-  // Calls `use` unless this tile has no such operand.
-  template <class Use>
-  GS_DEVICE void with_input(Operand operand, int half, const Use& use) const {
-    if (!has(operand)) return;
-    const Matrix whole = scheduler_.matrix(operand, work);
-    if (whole.data != nullptr) use(at_tile(whole, half));
   }
 
   GS_DEVICE float scale(Operand operand) const {
@@ -174,26 +182,28 @@ class Output {
         return factors[i][0] * global_load<float>(patch.in(matrix, i));
       });
     };
-    with_input(kScaleA, half, into_factors);
-    with_input(kScaleB, half, [&](const Matrix& matrix) {
+    with_operand(kScaleA, half, into_factors);
+    bool is_done = alpha == 1 && !has(kScaleA) && !has(kScaleB);
+    // Every path multiplies in the same order, so that all give the same bits.
+    with_operand(kScaleB, half, [&](const Matrix& matrix) {
       // With one column, clang would merge both branches into a store through a pointer to scratch.
       if (Columns == 1 || matrix.column_stride == 0) return into_factors(matrix);
-      patch.read_columns(Type::f32, matrix, [&](int i, int j, Real y) { x[i][j] *= y; });
+      patch.read_columns(Type::f32, matrix,
+                         [&](int i, int j, Real y) { x[i][j] *= factors[i][0] * y; });
+      is_done = true;
     });
-    if (alpha != 1 || has(kScaleA) || has(kScaleB)) {
-      assign(x, [&](int i, int j) { return x[i][j] * factors[i][0]; });
-    }
+    if (!is_done) assign(x, [&](int i, int j) { return x[i][j] * factors[i][0]; });
   }
 
   template <class Patch, class Real, int Rows, int Columns>
   GS_DEVICE void apply_terms(const Patch& patch, int half, Real (&x)[Rows][Columns]) const {
     if (has_product()) apply_scales(patch, half, x);
-    with_input(kC, half, [&](const Matrix& matrix) {
+    with_operand(kC, half, [&](const Matrix& matrix) {
       const auto beta = static_cast<Real>(arguments_.beta);
       patch.read_all(arguments_.epilogue.types[kC], matrix,
                      [&](int i, int j, Real y) { x[i][j] += beta * y; });
     });
-    with_input(kBias, half, [&](const Matrix& matrix) {
+    with_operand(kBias, half, [&](const Matrix& matrix) {
       const auto add = [&](int i, int j, Real y) { x[i][j] += y; };
       if (matrix.column_stride == 0)
         return patch.read_rows(arguments_.epilogue.types[kBias], matrix, add);
@@ -213,7 +223,7 @@ class Output {
       for (int n = 0; n < Formula::kInputs; ++n) {
         const Type type = arguments_.epilogue.types[kInput + n];
         const auto keep = [&](int i, int j, float y) { inputs[i][j][kGatedParts + n] = y; };
-        with_input(static_cast<Operand>(kInput + n), 0, [&](const Matrix& matrix) {
+        with_operand(static_cast<Operand>(kInput + n), 0, [&](const Matrix& matrix) {
           if (matrix.column_stride == 0) return stretch.read_rows(type, matrix, keep);
           stretch.read_all(type, matrix, keep);
         });

@@ -84,11 +84,21 @@ class BoxStore {
           });
         }
       });
-      if (!output.plain()) output.conclude(patch<Columns / 8>(work, row, column), values);
+      if (!output.plain()) {
+        GS_UNROLL
+        for (int half = 0; half < (kMayBeInteger ? 0 : Out::kGatedParts); ++half) {
+          output.with_operand(kPreactivation, half, [&](const Matrix& matrix) {
+            const int shift = half * (tensors_.common.problem.n / 2);
+            send<Out::kType>(tensors_.preactivation, matrix, work, row, column, values[half],
+                             shift);
+          });
+        }
+        output.conclude(patch<Columns / 8>(work, row, column), values);
+      }
       with_type<false>(is_integer ? Type::f32 : output.type(), [&](auto constant) {
         constexpr Type kType = decltype(constant)::value;
         if constexpr (Columns * size_of(kType) >= kMinBoxBytes)
-          send<kType>(output, row, column, values[0]);
+          send<kType>(tensors_.d, output.target(), work, row, column, values[0]);
       });
     }
   }
@@ -104,15 +114,15 @@ class BoxStore {
             min(column + lane_id() % 4 * 2, work.columns - 2), 8, work.rows, work.columns};
   }
 
-  // All boxes of one launch have the same size.
-  template <Type To, class Out>
-  GS_DEVICE void send(const Out& output, int row, int first,
-                      const float (&values)[2][Columns / 4]) {
+  // All boxes of one launch have the same size. `target` begins at the tile's corner, which is
+  // `shift` columns further on in `map` than in the output.
+  template <Type To>
+  GS_DEVICE void send(const TensorMap& map, const Matrix& target, const Work& work, int row,
+                      int first, const float (&values)[2][Columns / 4], int shift = 0) {
     constexpr int kSize = size_of(To);
     constexpr int kRowBytes = min(Columns * kSize, kMaxBoxBytes);
     using Box = LdsTile<kStripRows, kRowBytes, Xor<3, kRowBytes - kChunkBytes>>;
     constexpr int kBuffers = Bytes / Box::kBytes;
-    const Work& work = output.work;
     const u32 lane = lane_id();
     const u32 own = kSize == 2 ? Box{0}.at(lane % 16, lane / 16 * kChunkBytes)
                                : Box{0}.at(lane / 4, lane % 4 * 2 * kSize);
@@ -128,15 +138,15 @@ class BoxStore {
       // TMA clips at the tensor's edges, but not at a group's or a tile's.
       if (row + kStripRows > work.rows || column + kRowBytes / kSize > work.columns) {
         wave_sync();
-        copy_out(box, from_origin(output.target(), row, column), work.rows - row,
+        copy_out(box, from_origin(target, row, column), work.rows - row,
                  (work.columns - column) * kSize);
         continue;
       }
       async_fence();
       wave_sync();
-      const int layer = output.target().batch_stride != 0 ? work.group : 0;
-      const Coordinates at{work.column + column, work.row + row, layer};
-      if (elect_one()) tma_store(tensors_.d, at, box.base, cache_policy(tensors_.streams_d));
+      const int layer = target.batch_stride != 0 ? work.group : 0;
+      const Coordinates at{shift + work.column + column, work.row + row, layer};
+      if (elect_one()) tma_store(map, at, box.base, cache_policy(tensors_.streams_d));
       next_ = next_ + 1 == kBuffers ? 0 : next_ + 1;
     }
   }

@@ -59,7 +59,8 @@ typedef enum gemmsmith_activation GEMMSMITH_INT {
   GEMMSMITH_RELU,
   GEMMSMITH_GELU, /* the exact form, with erf */
   GEMMSMITH_SILU,
-  GEMMSMITH_SWIGLU /* silu(left half) * right half, so D has n / 2 columns */
+  GEMMSMITH_SWIGLU, /* silu(left half) * right half, so D has n / 2 columns */
+  GEMMSMITH_GELU_TANH
 } gemmsmith_activation;
 
 typedef enum gemmsmith_grouping GEMMSMITH_INT {
@@ -116,6 +117,7 @@ typedef struct gemmsmith_problem {
   gemmsmith_array blocks_a;                     /* m / block_m x k / 128 */
   gemmsmith_array blocks_b;                     /* k / 128 x n / block_n */
   gemmsmith_array inputs[GEMMSMITH_MAX_INPUTS]; /* of a custom epilogue, in order, each seen as D */
+  gemmsmith_matrix preactivation; /* optional, m x n: receives what the activation is given */
 } gemmsmith_problem;
 
 /* Start from gemmsmith_default_call. */
@@ -133,6 +135,8 @@ typedef struct gemmsmith_call {
   const char* kernel;    /* a kernel's name, or null to let the library choose */
   const char* epilogue;  /* the name of a custom epilogue, which replaces the activation; or null */
   int block_m, block_n;  /* the rows and columns that share a block scale: 1 or 128 */
+  int batch_invariant;   /* a row's bits depend on that row and B alone; see the manual */
+  int reserved;
 } gemmsmith_call;
 
 /* One way to run a call. The names live as long as the process. */
