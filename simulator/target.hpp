@@ -111,6 +111,7 @@ class Buffer {
  public:
   Buffer(char* base, bool live) : base_(base), live_(live) {}
 
+  template <Caching Policy = Caching::normal>
   void load(Vec<u32, 4>& v, u32 offset, u32 step, bool wanted) const {
     const char* from = source(u64{offset} + step, wanted);
     if (from != nullptr) v = global_load<Vec<u32, 4>>(from);
@@ -122,6 +123,7 @@ class Buffer {
     simulator::transpose(&given, 2, sizeof given, &received);
     return received;
   }
+  template <Caching Policy>
   void copy(u32 start, u32 offset, bool wanted) const {
     simulator::copy_lanes(start, source(offset, wanted));
   }
@@ -165,7 +167,7 @@ Run lds_load_transposed(u32 address) {
   simulator::transpose(simulator::lds_read(address, sizeof run), ElementBytes, sizeof run, &run);
   return run;
 }
-template <int Lines, int LineBytes, int Padding>
+template <int Lines, int LineBytes, int Padding, Caching Policy>
 void copy_box(u32 target, const char* source, u32 stride, int lines, int bytes) {
   simulator::copy_box(target, Lines, LineBytes, Padding, source, stride, lines, bytes);
 }

@@ -5,7 +5,9 @@
 
 namespace gemmsmith {
 constexpr int kWaveSize = GS_WAVE_SIZE;
-}
+// A streaming load is non-temporal: the caches evict its line first.
+enum class Caching : u8 { normal, streaming };
+}  // namespace gemmsmith
 
 #if defined(GS_SIMULATOR)
 #include "simulator/target.hpp"

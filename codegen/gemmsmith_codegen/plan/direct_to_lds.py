@@ -86,17 +86,12 @@ class DirectToLdsPlan(tiled.TiledPlan[Copier]):
             phase = lds.transposing_reads(kernel, x, read)
             reads *= CHUNK_BYTES // read.lane_bytes
         if self.copies_boxes:
-            tile = lds.padded_tile(*_lines(x), phase)
+            tile = lds.padded_tile(*x.lines, phase)
             copies = max(tile.rows // tile.band_rows // kernel.wave_count, 1)
         else:
-            tile = lds.tile(*_lines(x), phase)
+            tile = lds.tile(*x.lines, phase)
             copies = tile.size // CHUNK_BYTES // self.threads
         return Copier(tile, copies, reads, read)
-
-
-def _lines(x: Input) -> tuple[int, int]:
-    """How many contiguous lines an operand's K tile has, and their bytes."""
-    return (x.rows, x.row_bytes) if x.k_major else (x.depth, x.rows * x.size)
 
 
 def architecture_copies(kernel: Kernel) -> str | None:
@@ -116,7 +111,7 @@ def layout_is_readable(kernel: Kernel) -> str | None:
 def waves_share_copies(kernel: Kernel) -> str | None:
     architecture = kernel.architecture
     for x in kernel.inputs:
-        lines, size = _lines(x)
+        lines, size = x.lines
         if "box_copies" in architecture.features:
             fits = size.bit_count() == 1 and size <= _MAX_BOX_LINE_BYTES
             fits = fits and lines % kernel.wave_count == 0

@@ -31,6 +31,11 @@ class Input:
         return self.depth * self.size
 
     @property
+    def lines(self) -> tuple[int, int]:
+        """How many contiguous lines a K tile has, and their bytes."""
+        return (self.rows, self.row_bytes) if self.k_major else (self.depth, self.rows * self.size)
+
+    @property
     def fragment_chunks(self) -> int:
         return max(self.operand_bytes // CHUNK_BYTES, 1)
 

@@ -16,6 +16,8 @@ from gemmsmith_codegen.plan.kernel import Input, Kernel
 _BOOKKEEPING_REGISTERS = {"gemm": 20, "grouped": 26}  # LDS addresses, the scheduler's state
 _SCALING_REGISTERS = 24  # measured: temporaries
 _MAX_TOTALS = 128
+_FEW_ROWS = 64
+_LINE_BYTES = 128  # of a cache
 _MAX_ROUNDS = 16  # interleaving rounds per stretch; more only slows the compiler
 # Limits per wave per K tile. Above them clang takes minutes, so interleaving is not requested.
 _MAX_INTERLEAVED_REFILL = 128
@@ -75,6 +77,17 @@ class TiledPlan(ABC, Generic[_Loads]):
     @property
     def loads_scalars(self) -> bool:
         return self.kernel.layout == "any"
+
+    @property
+    def reads_weights_once(self) -> bool:
+        """Low tiles serve few rows, so the blocks that read one part of B all run together."""
+        kernel = self.kernel
+        is_low = kernel.tile[0] <= _FEW_ROWS and kernel.k_major[0]
+        return is_low and kernel.architecture.vendor == "amd" and not self.loads_scalars
+
+    def streams(self, x: Input) -> bool:
+        """Whether its loads are non-temporal. Parts of a cache line would be fetched twice."""
+        return x.name == "B" and self.reads_weights_once and x.lines[1] >= _LINE_BYTES
 
     @property
     def width_step(self) -> int:

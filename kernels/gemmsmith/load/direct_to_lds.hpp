@@ -12,7 +12,7 @@ namespace gemmsmith {
 
 // Every lane copies 16 bytes. The hardware writes them contiguously, so the swizzle is applied to
 // the source address.
-template <class Tile, int ElementBytes, bool KMajor, int Threads>
+template <class Tile, int ElementBytes, bool KMajor, int Threads, Caching Policy = Caching::normal>
 class LaneCopier {
   static constexpr int kK = KMajor ? Tile::kRowBytes / ElementBytes : Tile::kRows;
   static constexpr int kPasses = Tile::kBytes / kChunkBytes / Threads;
@@ -37,7 +37,7 @@ class LaneCopier {
     const Buffer buffer(origin(tile), true);
     GS_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
-      buffer.copy(start(target, pass), offsets_[pass], along<KMajor>(pass) < count);
+      buffer.copy<Policy>(start(target, pass), offsets_[pass], along<KMajor>(pass) < count);
     }
   }
 
@@ -45,7 +45,7 @@ class LaneCopier {
     const Buffer buffer(origin(tile), live);
     GS_UNROLL
     for (int pass = 0; pass < kPasses; ++pass)
-      buffer.copy(start(target, pass), offsets_[pass], true);
+      buffer.copy<Policy>(start(target, pass), offsets_[pass], true);
   }
 
  private:
@@ -69,7 +69,7 @@ class LaneCopier {
 
 // Each wave has the tensor data mover copy its slice of the tile's lines, one box per band of the
 // padded tile.
-template <class Tile, int ElementBytes, bool KMajor, int Threads>
+template <class Tile, int ElementBytes, bool KMajor, int Threads, Caching Policy = Caching::normal>
 class TensorCopier {
   static constexpr int kK = KMajor ? Tile::kRowBytes / ElementBytes : Tile::kRows;
   static constexpr int kLines = Tile::kRows / (Threads / kWaveSize);
@@ -122,7 +122,7 @@ class TensorCopier {
         opt_barrier(first_line_);  // or each box of each stage holds a scalar register
     GS_UNROLL
     for (int line = 0; line < kLines; line += kBoxLines) {
-      copy_box<kBoxLines, Tile::kRowBytes, Tile::kPadding>(
+      copy_box<kBoxLines, Tile::kRowBytes, Tile::kPadding, Policy>(
           target.at(first, 0, line), line_at(tile, line), stride_, lines - line, bytes);
     }
   }

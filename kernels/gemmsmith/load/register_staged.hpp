@@ -80,7 +80,7 @@ enum class Transposer : u8 {
 // one chunk along K, or several chunks along the rows, which it transposes. `Leading` adjacent
 // threads take adjacent blocks of rows before the next ones move along K.
 template <class Tile, class Element, int Threads, int BlockRows, int BlockK, int Leading,
-          Transposer By = Transposer::permutes>
+          Transposer By = Transposer::permutes, Caching Policy = Caching::normal>
 class VectorLoader {
   static constexpr int kSharers = By == Transposer::loads ? BlockRows : 1;
   static constexpr int kPassBlocks = Threads / kSharers;
@@ -190,7 +190,7 @@ class VectorLoader {
     if constexpr (By == Transposer::loads) {
       chunks_[i] = buffer.load_transposed(offsets_[i / kChunks], step, wanted);
     } else {
-      buffer.load(chunks_[i], offsets_[i / kChunks], step, wanted);
+      buffer.template load<Policy>(chunks_[i], offsets_[i / kChunks], step, wanted);
     }
   }
   GS_DEVICE char* origin(u32 tile) const { return data_ + u64{tile} * (kK * k_stride_); }

@@ -142,6 +142,14 @@ GS_DEVICE void global_add(void* pointer, T value) {
   }
 }
 
+// A load's cache policy bits: TH_LOAD_NT from gfx12 on, nt on gfx942 and gfx950, and else slc.
+template <Caching Policy>
+#ifdef __GFX12__
+constexpr int kPolicyBits = Policy == Caching::streaming ? 1 : 0;
+#else
+constexpr int kPolicyBits = Policy == Caching::streaming ? 2 : 0;
+#endif
+
 // 16-byte loads at offsets under 2 GiB from a uniform base.
 class Buffer {
  public:
@@ -153,9 +161,10 @@ class Buffer {
 
   // All lanes share `step`, which therefore needs no vector register. A load that is switched off
   // gives zeros here; on NVIDIA it leaves `v` as it is.
+  template <Caching Policy = Caching::normal>
   GS_DEVICE void load(Vec<u32, 4>& v, u32 offset, u32 step, bool wanted) const {
-    v = __builtin_amdgcn_raw_buffer_load_b128(resource_, masked(offset, wanted),
-                                              live_ ? static_cast<int>(step) : 0, 0);
+    v = __builtin_amdgcn_raw_buffer_load_b128(
+        resource_, masked(offset, wanted), live_ ? static_cast<int>(step) : 0, kPolicyBits<Policy>);
   }
 
   // Each group of eight lanes loads 8x8 16-bit elements, and a lane receives its column. RDNA4
@@ -163,6 +172,7 @@ class Buffer {
   GS_DEVICE Vec<u32, 4> load_transposed(u32 offset, u32 step, bool wanted) const;
 
   // Starts a copy to LDS at `start`, which all lanes share, plus 16 bytes for each lane.
+  template <Caching Policy>
   GS_DEVICE void copy(u32 start, u32 offset, bool wanted) const;
 
  private:

@@ -9,14 +9,15 @@ GS_DEVICE Run lds_load_transposed(u32 address);
 
 // Starts to copy a box to LDS rows with `Padding` after each. What lies past `lines` or `bytes`,
 // which may be zero or negative, arrives as zeros.
-template <int Lines, int LineBytes, int Padding>
+template <int Lines, int LineBytes, int Padding, Caching Policy>
 GS_DEVICE void copy_box(u32 target, const char* source, u32 stride, int lines, int bytes);
 
 #if defined(__gfx950__)
 
+template <Caching Policy>
 GS_DEVICE void Buffer::copy(u32 start, u32 offset, bool wanted) const {
   __builtin_amdgcn_raw_ptr_buffer_load_lds(resource_, (LdsPointer<void>)u64{start}, 16,
-                                           masked(offset, wanted), 0, 0, 0);
+                                           masked(offset, wanted), 0, 0, kPolicyBits<Policy>);
 }
 
 // Without `restrict`, the compiler waits for every copy in flight before such a read.
@@ -58,7 +59,7 @@ GS_DEVICE Run lds_load_transposed(u32 address) {
   }
 }
 
-template <int Lines, int LineBytes, int Padding>
+template <int Lines, int LineBytes, int Padding, Caching Policy>
 GS_DEVICE void copy_box(u32 target, const char* source, u32 stride, int lines, int bytes) {
   // AMD's emulator takes an extent of zero as no limit, so an empty box copies one zero byte.
   // The hardware is reported to touch a whole line all the same.
@@ -89,10 +90,11 @@ GS_DEVICE void copy_box(u32 target, const char* source, u32 stride, int lines, i
   schedule_fence();
   asm volatile("s_wait_tensorcnt 10\n\tv_nop");
 #if __has_builtin(__builtin_amdgcn_tensor_load_to_lds_d2)  // clang 22
-  __builtin_amdgcn_tensor_load_to_lds_d2((Vec<int, 4>)places, (Vec<int, 8>)shape, 0);
+  __builtin_amdgcn_tensor_load_to_lds_d2((Vec<int, 4>)places, (Vec<int, 8>)shape,
+                                         kPolicyBits<Policy>);
 #else  // zeros for the further dimensions select the same instruction
   __builtin_amdgcn_tensor_load_to_lds(places, (Vec<int, 8>)shape, Vec<int, 4>{}, Vec<int, 4>{},
-                                      Vec<int, 8>{}, 0);
+                                      Vec<int, 8>{}, kPolicyBits<Policy>);
 #endif
   schedule_fence();
 }
