@@ -51,6 +51,7 @@ struct Arguments {
   i64 split_stride;     // bytes between those slices
   int tile_group;       // tile rows that are walked together, for cache reuse
   int xcds;             // consecutive blocks go round-robin to this many XCDs, each with its L2
+  int staggers;         // 1 if the order of K tiles may depend on the tile's column, else 0
   int block_shifts[2];  // row r of A or B has its block scales in row r >> shift
   double alpha, beta;
   Epilogue epilogue;

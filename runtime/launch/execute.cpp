@@ -46,6 +46,7 @@ class Execution {
                   .split_stride = layout_.split_stride,
                   .tile_group = 1,
                   .xcds = device.xcds,
+                  .staggers = call.batch_invariant ? 0 : 1,
                   .block_shifts = {call.inputs[kA].block_shift, call.inputs[kB].block_shift},
                   .alpha = call.alpha,
                   .beta = call.beta,

@@ -8,7 +8,7 @@
 namespace gemmsmith {
 
 // Raise it with any change to this file or to what it includes.
-constexpr int kTableVersion = 5;
+constexpr int kTableVersion = 6;
 
 enum class Role : u8 { gemm, reduce, pack, upload };
 enum class Fp8 : u8 { none, ocp, fnuz };

@@ -16,9 +16,11 @@ SUBJECTS = {
     "single": ("gfx942", {"pipeline": "single"}),
     "double": ("gfx942", {"pipeline": "double"}),
     "prefetch": ("gfx942", {"pipeline": "prefetch"}),
+    "prefetch in stages": ("gfx942", {"pipeline": "prefetch", "stages": 2}),
     "streamed": ("gfx942", {"pipeline": "streamed"}),
     "ring": ("gfx950", {"pipeline": "ring", "stages": 3}),
     "pingpong": ("gfx950", {"pipeline": "pingpong", "waves": [2, 4], "stages": 3}),
+    "lockstep": ("gfx950", {"pipeline": "lockstep", "stages": 3}),
     "tensor ring": ("gfx1250", {"pipeline": "ring", "stages": 4}),
     "wgmma": ("sm_90", {"pipeline": "wgmma"}),
 }
@@ -27,8 +29,8 @@ FORMS = {
     "scaled groups": {"ops": ["grouped"], "dtypes": ["fp8"], "scales": "blocks"},
     "mx": {"dtypes": ["fp8"], "scales": "mx"},
 }
-ONE_STAGE, TWO_STAGES = ("single", "prefetch"), ("double", "streamed")
-STAGED, COPIED = (*ONE_STAGE, *TWO_STAGES), ("ring", "pingpong", "tensor ring")
+ONE_STAGE, TWO_STAGES = ("single", "prefetch", "prefetch in stages"), ("double", "streamed")
+STAGED, COPIED = (*ONE_STAGE, *TWO_STAGES), ("ring", "pingpong", "lockstep", "tensor ring")
 TILED, WGMMA, ALL = (*STAGED, *COPIED), ("wgmma",), tuple(SUBJECTS)
 
 
@@ -42,8 +44,8 @@ def other_stage(match):
 
 # A kind of mistake, the subjects and the form that it is planted in, a pattern, its replacement.
 MUTATIONS = [
-    ("wrong K tile", STAGED, "dense", r"(\b[ab]\.load\()tile", r"\g<1>0"),
-    ("wrong K tile", COPIED, "dense", r"(copy_whole\([ab]\d, )tile", r"\g<1>0"),
+    ("wrong K tile", STAGED, "dense", r"(\b[ab]\.load\(k\.at\()tile", r"\g<1>0"),
+    ("wrong K tile", COPIED, "dense", r"(copy_whole\([ab]\d, k\.at\()tile", r"\g<1>0"),
     ("wrong K tile", WGMMA, "dense", r"(\b[ab]\.load\(.*, )tile", r"\1min(tile, 6)"),
     ("wrong stage", ONE_STAGE, "dense", r"(read\((?:back|fragments), a0, b0, )\w+", r"\g<1>0"),
     ("wrong stage", TWO_STAGES, "dense", r"(wave\.read\(\w+, a)(\d)", other_stage),
@@ -64,8 +66,9 @@ MUTATIONS = [
     ("wait short", WGMMA, "dense", r"\bring\.wait_until_empty\(\);", ""),
     ("swapped scale", ALL, "dense", r"with_operand\(kScaleA, half", "with_operand(kScaleB, half"),
     ("swapped scale", TILED, "scaled groups", r"b_\.at\(j, wave_", "a_.at(j, wave_"),
-    ("swapped scale", TILED, "scaled groups", r"next_k_ \+= K;", ""),
-    ("swapped scale", COPIED, "mx", r"current_\.a(\[step\]\[i\])", r"current_.b\1"),
+    ("swapped scale", TILED, "scaled groups", r"at\(turn_\+\+\) \*", "at(turn_) *"),
+    ("swapped scale", COPIED, "mx", r"min\(tiles_\.at\(turn_\+\+\)", "min(int(turn_++)"),
+    ("swapped scale", COPIED, "mx", r"(front\(\)\.)a(\[step\])", r"\1b\2"),
     ("swapped scale", WGMMA, "scaled groups", r"row \* 8 \+", "(1 - row) * 8 +"),
     ("wrong group", TILED, "scaled groups", r"matrix\(kB, work\)", "matrix(kB, Work{})"),
     ("wrong group", WGMMA, "scaled groups", r"(layer_\(.*)work\.group", r"\g<1>0"),
@@ -131,7 +134,7 @@ def test_no_mutant_survives(planter, subject, form):
 def test_a_ring_that_reloads_its_first_tile(planter):
     entry = {"dtypes": ["f16"], "tile": [128, 128, 64], "pipeline": "ring"}
     source, count = re.subn(
-        r"(copy_whole\(\w+, )tile", r"\g<1>0", planter.generate("gfx1250", entry)
+        r"(copy_whole\(\w+, k\.at\()tile", r"\g<1>0", planter.generate("gfx1250", entry)
     )
     assert count > 0
     assert not survives(planter, source)

@@ -13,7 +13,8 @@ OUTPUTS = with_uses("kOutput", "kTerm")  # those that a kernel can have a fast p
 SCALE_BLOCKS = {"blocks": 128, "mx": 32}
 SCALES = tuple(SCALE_BLOCKS)
 OPS = ("gemm", "batched", "grouped")
-PIPELINES = ("wgmma", "pingpong", "ring", "prefetch", "double", "streamed", "single")  # best first
+PREFERRED_PIPELINES = ("wgmma", "pingpong", "ring", "prefetch", "double", "streamed", "single")
+PIPELINES = (*PREFERRED_PIPELINES, "lockstep")  # an entry gets that one only by name
 LAYOUTS = (*("".join(letters) for letters in product("rc", repeat=3)), "any")
 _SPELLINGS = {
     **dict.fromkeys(("fp16", "half"), "f16"),

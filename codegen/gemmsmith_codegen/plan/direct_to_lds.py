@@ -7,7 +7,7 @@ from gemmsmith_codegen.config.hardware import CHUNK_BYTES, SIMDS_PER_CU
 from gemmsmith_codegen.plan import lds, tiled
 from gemmsmith_codegen.plan.kernel import Input, Kernel
 
-PIPELINES = ("pingpong", "ring")
+PIPELINES = ("pingpong", "ring", "lockstep")
 _DEFAULT_STAGES = 4  # fewer if they do not fit
 _MAX_PENDING = 63  # the most copies in flight that a wait instruction can count
 _MAX_BOX_LINE_BYTES = 1024  # the longest line that the tensor data mover can pad
@@ -49,8 +49,17 @@ class DirectToLdsPlan(tiled.TiledPlan[Copier]):
 
     @property
     def first_stages(self) -> int:
-        """The stages filled before the main loop. Ping-pong refills a stage one K tile later."""
-        return self.stages - (self.kernel.pipeline == "pingpong")
+        """The stages filled before the main loop. Only `ring` refills a stage in its own turn."""
+        return self.stages - (self.kernel.pipeline != "ring")
+
+    @property
+    def loaded_ahead(self) -> int:
+        """On gfx950 a wait counts the loads of scales too, and so covers newer copies."""
+        return 1 if self.kernel.scales and not self.copies_boxes else self.stages - 1
+
+    @property
+    def unrolled(self) -> int:
+        return self.stages
 
     @property
     def first_wait(self) -> int:
@@ -68,7 +77,7 @@ class DirectToLdsPlan(tiled.TiledPlan[Copier]):
 
     @property
     def _loop_registers(self) -> int:
-        held_steps = 1 if self.kernel.pipeline == "pingpong" else 2
+        held_steps = 2 if self.kernel.pipeline == "ring" else 1
         # A swizzle gives each transposing read of a step an address of its own.
         addresses = 0 if self.copies_boxes or all(self.kernel.k_major) else self.step_reads
         return 4 * self.step_chunks * held_steps + self.copies + addresses

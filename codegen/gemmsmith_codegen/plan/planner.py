@@ -9,7 +9,7 @@ from pathlib import Path
 from gemmsmith_codegen.config import hardware, kernel_sets, names
 from gemmsmith_codegen.config.epilogues import STORES, SWIGLU, Epilogue
 from gemmsmith_codegen.config.hardware import Architecture, Instruction
-from gemmsmith_codegen.config.names import PIPELINES
+from gemmsmith_codegen.config.names import PREFERRED_PIPELINES
 from gemmsmith_codegen.errors import ConfigError
 from gemmsmith_codegen.plan import rules, tuned_kernels
 from gemmsmith_codegen.plan.helpers import Helper, helpers_for
@@ -235,7 +235,7 @@ def _candidates(
     epilogue = entry.epilogue if entry.epilogue in STORES and not variant.formula else "lds"
     for instruction in instructions:
         is_wgmma = instruction.kind == "wgmma"
-        pipelines = [name for name in PIPELINES if (name == "wgmma") == is_wgmma]
+        pipelines = [name for name in PREFERRED_PIPELINES if (name == "wgmma") == is_wgmma]
         grids = rules.family_of(entry.pipeline or pipelines[0])[0].wave_grids
         for waves, pipeline in product(
             [entry.waves] if entry.waves else grids,

@@ -48,6 +48,15 @@ class RegisterStagedPlan(tiled.TiledPlan[Loader]):
         return 2 if self.kernel.pipeline in ("double", "streamed") else 1
 
     @property
+    def loaded_ahead(self) -> int:
+        """Each has a set of staging registers."""
+        return self.kernel.stages or 1
+
+    @property
+    def unrolled(self) -> int:
+        return self.stages * self.loaded_ahead
+
+    @property
     def fences_steps(self) -> bool:
         """Whether a K tile's fragments cannot all be in registers at once."""
         kernel = self.kernel
@@ -59,6 +68,7 @@ class RegisterStagedPlan(tiled.TiledPlan[Loader]):
     def _loop_registers(self) -> int:
         held_steps = {"double": 2, "prefetch": self.kernel.steps}.get(self.kernel.pipeline, 1)
         staged = sum((4 if loader.scatters_rows else 5) * loader.loads for loader in self._loaders)
+        staged += 4 * (self.loaded_ahead - 1) * sum(loader.loads for loader in self._loaders)
         # Measured: the compiler needs more for bytes, and where the loop is unrolled twice.
         transposes = sum(loader.scatters_rows for loader in self._loaders)
         if transposes > 2:  # gated, with all three loaders transposing
@@ -166,15 +176,17 @@ def outer_products_get_whole_chunks(kernel: Kernel) -> str | None:
     return None
 
 
-def has_no_ring(kernel: Kernel) -> str | None:
-    if kernel.stages:
+def takes_stages(kernel: Kernel) -> str | None:
+    if kernel.stages and kernel.pipeline not in ("single", "prefetch"):
         return f"the {kernel.pipeline} pipeline takes no stages; remove them"
+    if kernel.stages and kernel.layout == "any":
+        return "layout any takes no stages; remove them"
     return None
 
 
 RULES: tuple[tiled.Rule, ...] = (
     *tiled.RULES,
-    has_no_ring,
+    takes_stages,
     outer_products_get_whole_chunks,
     tiled.k_holds_two_steps,
 )

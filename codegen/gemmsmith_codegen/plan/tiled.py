@@ -16,6 +16,8 @@ from gemmsmith_codegen.plan.kernel import Input, Kernel
 _BOOKKEEPING_REGISTERS = {"gemm": 20, "grouped": 26}  # LDS addresses, the scheduler's state
 _SCALING_REGISTERS = 24  # measured: temporaries
 _MAX_TOTALS = 128
+_MAX_QUEUED_SCALES = 40  # registers
+_PENDING_PRODUCTS = 4  # see BlockScaledAccumulators
 _FEW_ROWS = 64
 _LINE_BYTES = 128  # of a cache
 _MAX_ROUNDS = 16  # interleaving rounds per stretch; more only slows the compiler
@@ -56,6 +58,16 @@ class TiledPlan(ABC, Generic[_Loads]):
     @abstractmethod
     def stages(self) -> int: ...
 
+    @property
+    @abstractmethod
+    def loaded_ahead(self) -> int:
+        """The K tiles that are on their way from memory while one is multiplied."""
+
+    @property
+    @abstractmethod
+    def unrolled(self) -> int:
+        """The K tiles in one trip of the main loop."""
+
     @abstractmethod
     def _loads(self, x: Input) -> _Loads:
         """How A or B reaches LDS."""
@@ -95,7 +107,10 @@ class TiledPlan(ABC, Generic[_Loads]):
 
     @property
     def order(self) -> object:
-        """What fixes the order of a row's additions. The last K tile comes first."""
+        """What fixes the order of a row's additions. The last K tile comes first.
+
+        A batch-invariant call staggers no K tiles.
+        """
         kernel = self.kernel
         return kernel.instruction, kernel.tile[2], kernel.scales == "blocks" and self.loads_scalars
 
@@ -153,24 +168,65 @@ class TiledPlan(ABC, Generic[_Loads]):
         return elements // self.threads if self.loads_scalars else 0
 
     @property
+    def scales_each_product(self) -> bool:
+        """Whether one instruction covers a block, whose scales are applied just after it."""
+        kernel = self.kernel
+        covers = kernel.instruction.shape[2] == SCALE_BLOCKS["blocks"]
+        return covers and kernel.scales == "blocks" and kernel.pipeline == "lockstep"
+
+    @property
+    def _scale_rows(self) -> int:
+        """The rows of A and B whose scales a lane loads."""
+        kernel = self.kernel
+        if kernel.scales == "blocks":
+            return kernel.fragments[0]  # B's are the same in all lanes
+        if kernel.instruction.lane_scales == 1 and not self.loads_scalars:  # lanes share them out
+            return sum(math.ceil(rows / kernel.architecture.wave_size) for rows in kernel.wave_tile)
+        return sum(kernel.fragments)
+
+    @property
+    def _scale_words(self) -> int:
+        """What a lane loads at a time: the scales of a block or, with MX, of a K tile."""
+        return self._scale_rows * (self.kernel.steps if self.kernel.scales == "mx" else 1)
+
+    @property
+    def _scale_loads(self) -> int:
+        """How often a K tile loads them."""
+        kernel = self.kernel
+        return 1 if kernel.scales == "mx" else math.ceil(kernel.tile[2] / SCALE_BLOCKS["blocks"])
+
+    @property
+    def _queues_running_scales(self) -> bool:
+        return self.kernel.scales == "mx" or self.scales_each_product
+
+    @property
+    def queued_scales(self) -> int:
+        """The length of the ScaleQueue. That of a whole trip rotates without moves."""
+        in_trip = self.unrolled * self._scale_loads
+        is_small = self.reads_weights_once and in_trip * self._scale_words <= _MAX_QUEUED_SCALES
+        return max(in_trip * is_small, 1 + self._queues_running_scales)
+
+    @property
+    def in_flight(self) -> float:
+        """The K tiles that hide a load's latency. A wait for scales covers older loads too."""
+        if not self.kernel.scales:
+            return self.loaded_ahead
+        scaled = (self.queued_scales - self._queues_running_scales) / self._scale_loads
+        return min(self.loaded_ahead, scaled)
+
+    @property
     def _scale_registers(self) -> int:
         kernel = self.kernel
         if not kernel.scales:
             return 0
-        scalar_registers = 2 * self._scalar_loads  # with their addresses
-        if kernel.scales == "mx":  # for each fragment an address, and the scales of two K tiles
-            return (
-                scalar_registers
-                + sum(kernel.fragments) * (2 + 2 * kernel.steps)
-                + _SCALING_REGISTERS
-            )
-        # The scaled accumulators, plus an address, a scale and a factor per row of fragments.
-        return (
-            scalar_registers
-            + kernel.accumulator_registers
-            + 4 * kernel.fragments[0]
-            + _SCALING_REGISTERS
-        )
+        addresses = 2 * (self._scalar_loads + self._scale_rows)
+        loads = addresses + self.queued_scales * self._scale_words
+        if kernel.scales == "mx":
+            return loads + _SCALING_REGISTERS
+        if self.scales_each_product:
+            return loads + (_PENDING_PRODUCTS << len(kernel.lanes.d_index))
+        # A block's own accumulators, and a factor for each row of fragments.
+        return loads + kernel.accumulator_registers + kernel.fragments[0] + _SCALING_REGISTERS
 
     @property
     def _other_registers(self) -> int:
@@ -271,7 +327,7 @@ def strided_rows_are_whole_chunks(kernel: Kernel) -> str | None:
 
 def k_holds_two_steps(kernel: Kernel) -> str | None:
     """Pipelines that overlap one K step with the next need at least two per K tile."""
-    if kernel.steps >= 2 or kernel.pipeline in ("single", "streamed"):
+    if kernel.steps >= 2 or kernel.pipeline in ("single", "streamed", "lockstep"):
         return None
     return (
         f"tile K is {kernel.tile[2]}, but {kernel.instruction.name} in the {kernel.pipeline} "

@@ -60,16 +60,37 @@ struct InFloats : Mma {
   using Accumulators = Vec<float, sizeof(typename Mma::Accumulators) / sizeof(float)>;
 };
 
+// Scales on their way from memory. Loads return in order, so a wait for recent ones would also
+// cover the K tiles that were requested before them.
+template <class Scales, int Length>
+struct ScaleQueue {
+  Scales entries[Length] = {};
+
+  GS_DEVICE const Scales& front() const { return entries[0]; }
+  // Drops the front, and returns the new last entry for the caller to fill.
+  GS_DEVICE Scales& shift() {
+    if constexpr (Length > 1) schedule_fence();  // so that it takes over the front's registers
+    GS_UNROLL
+    for (int i = 1; i < Length; ++i) entries[i - 1] = entries[i];
+    return entries[Length - 1];
+  }
+};
+
 // f32 scales for blocks of 128. A block has its own accumulators, which are added to the totals
-// when the next block begins: by then its scales have arrived, and the next LDS reads are in
-// flight. Unless `EachColumn` is set, each gated part of the wave tile lies within one scale block
-// of B.
-template <class Mma, class Wave, int K, bool EachColumn>
+// when the next block begins: by then its scales, loaded `Queued` blocks earlier, have arrived,
+// and the next LDS reads are in flight. Unless `EachColumn` is set, each gated part of the wave
+// tile lies within one scale block of B.
+//
+// With `EachProduct`, one instruction covers a block. Its result is added a few instructions later,
+// so only those few need accumulators.
+template <class Mma, class Wave, int K, bool EachColumn, int Queued, bool EachProduct = false>
 class BlockScaledAccumulators {
   static constexpr int kBlockSteps = min(K, kScaleBlock) / Wave::kStepBytes;
+  static constexpr int kTileBlocks = max(K / kScaleBlock, 1);
   static constexpr int kElements = sizeof(typename Mma::Accumulators) / sizeof(float);
   static constexpr int kM = Wave::kFragmentsM, kN = Wave::kFragmentsN;
   static constexpr int kHalfN = kN / Wave::kGatedParts;
+  static constexpr int kPending = EachProduct ? min(4, kM* kN) : kM * kN;
   using D = typename Mma::D;
 
  public:
@@ -78,30 +99,39 @@ class BlockScaledAccumulators {
 
   template <class Scheduler>
   GS_DEVICE BlockScaledAccumulators(Totals& totals, const Wave& wave, const Arguments& arguments,
-                                    const Scheduler& scheduler, const Work& range)
+                                    const Scheduler& scheduler, const Work& range, KTiles<K> tiles)
       : totals_(totals),
         wave_(wave),
         a_(kBlocksA, arguments, scheduler, range),
         b_(kBlocksB, arguments, scheduler, range),
-        k_(range.k + KTiles<K>(range.depth).full * K),
-        next_k_(range.k),
-        last_k_(range.k + max(range.depth - 1, 0)) {}
+        tiles_(tiles),
+        first_k_(range.k),
+        k_(range.k + tiles.full * K),
+        last_k_(range.k + max(range.depth - 1, 0)) {
+    GS_UNROLL
+    for (int block = 0; block < Queued - 1; ++block) load_scales(block % kTileBlocks);
+  }
 
   GS_DEVICE void begin(int step) {
     if (step % kBlockSteps != 0) return;
     finish();
-    load_scales(step / kBlockSteps);
+    load_scales((step / kBlockSteps + Queued - 1) % kTileBlocks);
     schedule_fence();  // or the next block starts early, in a third set of registers
   }
 
   GS_DEVICE void multiply(int /*step*/, int i, int j, const auto& a, const auto& b) {
-    Mma::multiply(a, b, block_[i][j]);
+    const int n = i * kN + j;
+    if (n >= kPending) add_to_totals(n - kPending);
+    Mma::multiply(a, b, block_[n % kPending]);
+    if constexpr (EachProduct) {
+      schedule_fence();
+      if (n == kM * kN - 1) add_pending();
+    }
   }
 
   // Adds the running block to the totals.
   GS_DEVICE void finish() {
-    GS_UNROLL
-    for (int n = 0; n < kM * kN; ++n) add_to_totals(n / kN, n % kN);
+    if constexpr (!EachProduct) add_pending();
   }
 
  private:
@@ -112,46 +142,56 @@ class BlockScaledAccumulators {
   };
 
   GS_DEVICE void load_scales(int in_tile) {
-    const u32 block = static_cast<u32>(min(k_ + in_tile * kScaleBlock, last_k_)) / kScaleBlock;
+    const u32 k = k_ + in_tile * kScaleBlock;
+    const u32 block = (k < last_k_ ? k : last_k_) / kScaleBlock;
     const int lane =
         EachColumn ? opt_barrier(wave_.lane) : wave_.lane;  // too many addresses to hold
-    assign(scales_.a, [&](int i, int element) {
+    Scales& scales = scales_.shift();
+    assign(scales.a, [&](int i, int element) {
       if (D::IndexColumn::of(element) != 0) return 0.0F;
       const int row = i * Mma::kM + D::Row::of(lane) + D::IndexRow::of(element);
       return global_load<float>(a_.at(0, wave_.row + row, block));
     });
-    assign(scales_.b, [&](int j, int element) {
+    assign(scales.b, [&](int j, int element) {
       if (!EachColumn) return global_load<float>(b_.at(j, wave_.column, block));
       if (D::IndexRow::of(element) != 0) return 0.0F;
       const int column = j % kHalfN * Mma::kN + D::Column::of(lane) + D::IndexColumn::of(element);
       return global_load<float>(b_.at(j / kHalfN, wave_.column + column, block));
     });
-    if ((in_tile + 1) * kScaleBlock >= K) {
-      k_ = next_k_;
-      next_k_ += K;
-    }
+    if (in_tile == kTileBlocks - 1) k_ = first_k_ + tiles_.at(turn_++) * u32{K};
   }
 
-  GS_DEVICE void add_to_totals(int i, int j) {
-    add_wait_state(block_[i][j]);
+  GS_DEVICE void add_pending() {
+    GS_UNROLL
+    for (int n = kM * kN - kPending; n < kM * kN; ++n) add_to_totals(n);
+  }
+
+  GS_DEVICE void add_to_totals(int fragment) {
+    const int i = fragment / kN;
+    const int j = fragment % kN;
+    const Scales& scales = scales_.front();
+    auto& block = block_[fragment % kPending];
+    add_wait_state(block);
     GS_UNROLL
     for (int element = 0; element < kElements; ++element) {
       const float b =
-          EachColumn ? scales_.b[j][element & D::IndexColumn::kBits] : scales_.b[j / kHalfN][0];
+          EachColumn ? scales.b[j][element & D::IndexColumn::kBits] : scales.b[j / kHalfN][0];
       totals_[i][j][element] =
-          multiply_add(static_cast<float>(block_[i][j][element]),
-                       scales_.a[i][element & D::IndexRow::kBits] * b, totals_[i][j][element]);
+          multiply_add(static_cast<float>(block[element]),
+                       scales.a[i][element & D::IndexRow::kBits] * b, totals_[i][j][element]);
     }
     opt_barrier_vgpr(totals_[i][j]);
-    block_[i][j] = typename Mma::Accumulators{};
+    block = typename Mma::Accumulators{};
   }
 
   Totals& totals_;
   Wave wave_;
   ScaleRows<0x3f800000> a_, b_;
-  int k_, next_k_, last_k_;  // where this K tile and the next begin
-  typename Wave::Accumulators block_ = {};
-  Scales scales_ = {};
+  KTiles<K> tiles_;
+  u32 first_k_, k_, last_k_;  // `k_` begins the K tile whose scales are loaded next
+  u32 turn_ = 0;
+  typename Mma::Accumulators block_[kPending] = {};
+  ScaleQueue<Scales, Queued> scales_;
 };
 
 // Zero-pads an operand to the registers of the widest format that its instruction takes.
@@ -162,14 +202,19 @@ GS_DEVICE Native padded(const Operand& operand) {
   return native;
 }
 
-// E8M0 scales for blocks of 32 values, which the instruction applies itself. They are read a K tile
-// ahead. Unless `AnyStride` is set, a row's scales are contiguous and take one load.
-template <class Mma, class Wave, int K, bool AnyStride>
+// E8M0 scales for blocks of 32 values, which the instruction applies itself. The queue holds those
+// of `Queued` K tiles, with the running one. Unless `AnyStride` is set, a row's scales are
+// contiguous, and one load takes those of a step.
+template <class Mma, class Wave, int K, bool AnyStride, int Queued>
 class MxAccumulators {
   static constexpr int kSteps = K / Wave::kStepBytes;
   static constexpr int kStepBlocks = Mma::kK / kMxBlock;
   static constexpr int kM = Wave::kFragmentsM, kN = Wave::kFragmentsN;
   static constexpr int kHalfN = kN / Wave::kGatedParts;
+  // Where the lanes of a row each pass one of its scales, they would all load from the same word.
+  // So each group of lanes loads another fragment's words instead, and shuffles hand them round.
+  static constexpr int kShared = AnyStride ? 1 : kStepBlocks / Mma::kLaneScales;
+  static constexpr int kWordBytes = kShared * Mma::kLaneScales;
   using Rows = ScaleRows<0x7f7f7f7f>;
 
  public:
@@ -178,45 +223,41 @@ class MxAccumulators {
 
   template <class Scheduler>
   GS_DEVICE MxAccumulators(Totals& totals, const Wave& wave, const Arguments& arguments,
-                           const Scheduler& scheduler, const Work& range)
+                           const Scheduler& scheduler, const Work& range, KTiles<K> tiles)
       : totals_(totals),
         wave_(wave),
         a_(kBlocksA, arguments, scheduler, range),
         b_(kBlocksB, arguments, scheduler, range),
-        block_(range.k / kUnit),
-        tail_(block_ + KTiles<K>(range.depth).full * kTileBlocks) {
-    load_bytewise(tail_, (range.k + max(range.depth - 1, 0)) / kUnit);
+        tiles_(tiles),
+        first_block_(range.k / kUnit) {
+    Scales& tail = scales_.shift();
+    load_bytewise(tail, first_block_ + tiles.full * kTileBlocks,
+                  (range.k + max(range.depth - 1, 0)) / kUnit);
     // Wait for these loads now. In the main loop, the wait would cover the latest copies on every
     // iteration.
     GS_UNROLL
     for (int step = 0; step < kSteps; ++step) {
-      for (int& word : next_.a[step]) opt_barrier_vgpr(word);
-      for (int& word : next_.b[step]) opt_barrier_vgpr(word);
+      for (int& word : tail.a[step]) opt_barrier_vgpr(word);
+      for (int& word : tail.b[step]) opt_barrier_vgpr(word);
     }
-    if (tail_ == block_) {  // the main loop has nothing to read ahead
+    if (tiles.full == 0) {  // the main loop has nothing to read ahead
       a_.drop();
       b_.drop();
     }
+    GS_UNROLL
+    for (int tile = 2; tile < Queued; ++tile) load_next();
   }
 
   GS_DEVICE void begin(int step) {
     if (step != 0) return;
-    current_ = next_;
-    const int first = min(block_, tail_ - kTileBlocks);
-    if constexpr (AnyStride) {
-      load_bytewise(first, first + kTileBlocks - 1);
-    } else {
-      load([&](const Rows& rows, int half, int row, int block, int own) {
-        const char* const source = rows.at(half, row, 0) + own + rows.near_offset(first + block);
-        return static_cast<int>(global_load_unaligned<Mma::kLaneScales>(source));
-      });
-    }
+    load_next();
     schedule_fence();  // or the loads are issued just before the next wait for copies
-    block_ += kTileBlocks;
   }
 
   GS_DEVICE void multiply(int step, int i, int j, const auto& a, const auto& b) {
-    Mma::multiply(a, b, totals_[i][j], current_.a[step][i], current_.b[step][j]);
+    if (j == 0) scale_a_ = own_scales(scales_.front().a[step], i);
+    if (i == 0) scales_b_[j] = own_scales(scales_.front().b[step], j);
+    Mma::multiply(a, b, totals_[i][j], scale_a_, scales_b_[j]);
   }
 
   GS_DEVICE void finish() {
@@ -227,35 +268,55 @@ class MxAccumulators {
  private:
   static constexpr int kTileBlocks = kSteps * kStepBlocks;
   struct Scales {
-    int a[kSteps][kM];
-    int b[kSteps][kN];
+    int a[kSteps][ceil_div(kM, kShared)];
+    int b[kSteps][ceil_div(kN, kShared)];
   };
 
-  // `word` loads a lane's scales, given the step's first block in the tile and the lane's block in
-  // the step.
+  // The instruction reads only the lowest bytes.
+  GS_DEVICE int own_scales(const int* words, int fragment) const {
+    if constexpr (kShared == 1) return words[fragment];
+    const int lane = fragment % kShared * Mma::kM + Mma::A::Row::of(wave_.lane);
+    return shuffle(words[fragment / kShared], lane) >> 8 * Mma::A::Group::of(wave_.lane);
+  }
+
+  GS_DEVICE void load_next() {
+    const int first = first_block_ + min(tiles_.at(turn_++), tiles_.full - 1) * kTileBlocks;
+    if constexpr (AnyStride) {
+      load_bytewise(scales_.shift(), first, first + kTileBlocks - 1);
+    } else {
+      load(scales_.shift(), [&](const Rows& rows, int half, int row, int block) {
+        const char* const source = rows.at(half, row, 0) + rows.near_offset(first + block);
+        return static_cast<int>(global_load_unaligned<kWordBytes>(source));
+      });
+    }
+  }
+
+  // `word` loads a lane's scales, given the first of their blocks in the tile.
   template <class Word>
-  GS_DEVICE void load(const Word& word) {
+  GS_DEVICE void load(Scales& scales, const Word& word) const {
     const int lane =
         AnyStride ? opt_barrier(wave_.lane) : wave_.lane;  // too many addresses to hold
-    const int own = Mma::A::Group::of(lane) * Mma::kLaneScales % kStepBlocks;
-    assign(next_.a, [&](int step, int i) {
+    const int group = Mma::A::Group::of(lane);
+    const int own = group * kWordBytes % kStepBlocks;
+    assign(scales.a, [&](int step, int index) {
+      const int i = min(index * kShared + group % kShared, kM - 1);
       const int row = wave_.row + i * Mma::kM + Mma::A::Row::of(lane);
-      return word(a_, 0, row, step * kStepBlocks, own);
+      return word(a_, 0, row, step * kStepBlocks + own);
     });
-    assign(next_.b, [&](int step, int j) {
+    assign(scales.b, [&](int step, int index) {
+      const int j = min(index * kShared + group % kShared, kN - 1);
       const int row = wave_.column + j % kHalfN * Mma::kN + Mma::B::Row::of(lane);
-      return word(b_, j / kHalfN, row, step * kStepBlocks, own);
+      return word(b_, j / kHalfN, row, step * kStepBlocks + own);
     });
   }
 
   // The zeros that pad a K tile reuse the scale of block `last`.
-  GS_DEVICE void load_bytewise(int first, int last) {
-    load([&](const Rows& rows, int half, int row, int block, int own) {
+  GS_DEVICE void load_bytewise(Scales& scales, int first, int last) const {
+    load(scales, [&](const Rows& rows, int half, int row, int block) {
       u32 word = 0;
       GS_UNROLL
-      for (int i = 0; i < Mma::kLaneScales; ++i) {
-        word |= u32{global_load<u8>(rows.at(half, row, min(first + block + own + i, last)))}
-                << 8 * i;
+      for (int i = 0; i < kWordBytes; ++i) {
+        word |= u32{global_load<u8>(rows.at(half, row, min(first + block + i, last)))} << 8 * i;
       }
       return static_cast<int>(word);
     });
@@ -264,8 +325,12 @@ class MxAccumulators {
   Totals& totals_;
   Wave wave_;
   Rows a_, b_;
-  int block_, tail_;  // the first scale block of the next K tile to read, and of the last K tile
-  Scales current_, next_;
+  KTiles<K> tiles_;
+  int first_block_;
+  u32 turn_ = 0;
+  ScaleQueue<Scales, Queued> scales_;
+  int scale_a_ = 0;
+  int scales_b_[kN] = {};
 };
 
 }  // namespace gemmsmith
