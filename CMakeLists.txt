@@ -13,6 +13,18 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
+# A wheel carries its libraries beside the compiled module, with the variants that Python asks for.
+if(SKBUILD_STATE STREQUAL "wheel")
+  set(CMAKE_INSTALL_LIBDIR gemmsmith)
+  set(GEMMSMITH_PYTHON "${Python_EXECUTABLE}")
+  if(NOT GPU_TARGETS)
+    set(GPU_TARGETS "$ENV{GPU_TARGETS}")
+  endif()
+  if(NOT GEMMSMITH_OPTIONS)
+    set(GEMMSMITH_OPTIONS --swiglu --scales=blocks,mx)
+  endif()
+endif()
+
 include(GNUInstallDirs)
 include(cmake/kernels.cmake)
 
@@ -32,7 +44,7 @@ if(GEMMSMITH_GENERATED)
 elseif(GPU_TARGETS)
   gemmsmith_add_kernels(gemmsmith
     CONFIG ${GEMMSMITH_CONFIG} OUTPUT_DIRECTORY "${output}" OPTIONS ${GEMMSMITH_OPTIONS})
-  if(PROJECT_IS_TOP_LEVEL)
+  if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
     include(cmake/sweeps.cmake)
   endif()
 elseif(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)

@@ -6,9 +6,17 @@ from typing import TYPE_CHECKING, Any
 from gemmsmith import registration
 
 if TYPE_CHECKING:
-    from gemmsmith.calls.api import Device, Epilogue, gemm, grouped_gemm, load_epilogues
+    from gemmsmith.calls.api import (
+        Device,
+        Epilogue,
+        gemm,
+        grouped_gemm,
+        linear,
+        load_epilogues,
+        patch,
+    )
 
-__all__ = ["Device", "Epilogue", "gemm", "grouped_gemm", "load_epilogues"]
+__all__ = ["Device", "Epilogue", "gemm", "grouped_gemm", "linear", "load_epilogues", "patch"]
 
 registration.register_with_pytorch()
 

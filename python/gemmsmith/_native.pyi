@@ -37,6 +37,7 @@ class Call:
         epilogue: str | None,
         block_m: int,
         block_n: int,
+        batch_invariant: bool,
         /,
     ) -> None: ...
 
@@ -62,6 +63,7 @@ class Form:
         gated_parts: int,
         allocate: Callable[..., Any],
         dtype: Any,
+        layer: Callable[..., Any] | None,
         kept: object,
         /,
     ) -> None: ...
@@ -73,7 +75,6 @@ class Replays:
     def remember(
         self, a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any], form: Form, /
     ) -> None: ...
-    def run(self, a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any], /) -> Any: ...
-    def run_unless_watched(
-        self, a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any], /
+    def run(
+        self, a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any], flags: int, /
     ) -> Any: ...

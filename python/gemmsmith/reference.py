@@ -73,7 +73,7 @@ def expected(
         """The array in float64, shaped to broadcast to the result."""
         values = np.asarray(absent if array is None else array, np.float64)
         values = values[:, None] if (kind, values.ndim) in (("column", 2), ("row", 1)) else values
-        if values.ndim < 3 or (not by_rows and (offsets is not None or max(a.ndim, b.ndim) == 3)):
+        if values.ndim < 3 or (not by_rows and (offsets is not None or max(a.ndim, b.ndim) >= 3)):
             return values
         if len(values) <= 1:
             return np.asarray(values[0] if len(values) else absent)

@@ -4,6 +4,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <memory>
+
 #include "handles.hpp"
 #include "operands.hpp"
 
@@ -25,7 +27,8 @@ bool set_operand(gemmsmith_problem& problem, const Role& role, Address address, 
 void construct(Call* memory, std::vector<gemmsmith_problem> problems, int grouping, int64_t count,
                Address offsets, double alpha, double beta, int activation, int split_k, bool atomic,
                int max_compute_units, std::optional<std::string> kernel,
-               std::optional<std::string> epilogue, int block_m, int block_n) {
+               std::optional<std::string> epilogue, int block_m, int block_n,
+               bool batch_invariant) {
   Call& call = *new (memory) Call;
   call.storage = std::move(problems);
   call.problems = call.storage.data();
@@ -44,6 +47,7 @@ void construct(Call* memory, std::vector<gemmsmith_problem> problems, int groupi
   call.epilogue = call.definition ? call.definition->c_str() : nullptr;
   call.block_m = block_m;
   call.block_n = block_n;
+  call.batch_invariant = batch_invariant;
 }
 
 size_t workspace_size(const Device& device, const Call& call) {
@@ -57,12 +61,11 @@ void run(const Device& device, const Call& call, Address workspace, size_t bytes
 }
 
 nb::list explain(const Device& device, const Call& call) {
-  std::vector<gemmsmith_choice> choices(4096);
-  size_t count = choices.size();
-  check(gemmsmith_explain(device.handle, &call, choices.data(), &count));
-  choices.resize(count);
+  size_t count = 4096;
+  const auto choices = std::make_unique_for_overwrite<gemmsmith_choice[]>(count);
+  check(gemmsmith_explain(device.handle, &call, choices.get(), &count));
   nb::list rows;
-  for (const gemmsmith_choice& choice : choices) {
+  for (const gemmsmith_choice& choice : std::span(choices.get(), count)) {
     nb::list helpers;
     for (const char* name : choice.helpers) {
       if (name != nullptr) helpers.append(name);

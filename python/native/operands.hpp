@@ -17,6 +17,14 @@ using Sizes = std::span<const int64_t>;
 using Role = std::tuple<int, bool, bool>;
 
 struct Axis {
+  // Takes in the axis before this one. False if one stride cannot step through both.
+  bool merge(Axis outer) {
+    if (size == 1) stride = outer.stride;
+    const bool fits = outer.size == 1 || outer.stride == stride * size;
+    size *= outer.size;
+    return fits;
+  }
+
   int64_t size = 1, stride = 0;
 };
 
@@ -67,10 +75,7 @@ inline bool point_at(gemmsmith_problem& problem, const Role& role, void* data, S
   const Axis rows = std::get<1>(role) ? next() : Axis{};
   Axis merged;
   for (auto size = batch.rbegin(); size != batch.rend(); ++size) {
-    const int64_t stride = next().stride;
-    if (merged.size == 1) merged.stride = stride;
-    fits &= *size == 1 || stride == merged.stride * merged.size;
-    merged.size *= *size;
+    fits &= merged.merge({*size, next().stride});
   }
   with_field(problem, std::get<0>(role), [&](auto& field, bool prefers_columns) {
     field.data = data;

@@ -7,6 +7,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <array>
 #include <cstring>
 #include <memory>
 #include <numeric>
@@ -20,6 +21,9 @@ namespace gemmsmith::python {
 namespace {
 
 constexpr size_t kMaxAxes = 8, kMaxTensors = 16, kMaxForms = 4096;
+
+// How to run a call; eager.py explains them.
+enum Flags : uint8_t { kUnlessWatched = 1, kUnlessCast = 2, kTransposeB = 4, kTransposeA = 8 };
 
 struct Tensor : nb::dlpack::dltensor {
   void* address() const { return static_cast<char*>(data) + byte_offset; }
@@ -55,6 +59,20 @@ struct Arguments {
   std::string_view key() const { return {bytes, length}; }
   Sizes batch() const { return {axes, batch_axes}; }
 
+  // Views a or b as a matrix, whose rows are all axes but the last, at no cost in PyTorch.
+  void view_as_matrix(int index, bool transposes) {
+    Tensor& tensor = tensors[index];
+    Axis rows;
+    for (int axis = tensor.ndim - 2; axis >= 0; --axis) {
+      is_plain &= rows.merge({tensor.shape[axis], tensor.strides[axis]});
+    }
+    const Axis columns{tensor.size(1), tensor.strides[tensor.ndim - 1]};
+    const auto [first, second] = transposes ? std::pair(columns, rows) : std::pair(rows, columns);
+    views[index] = {first.size, second.size, first.stride, second.stride};
+    std::tie(tensor.ndim, tensor.shape) = std::pair(2, views[index].data());
+    tensor.strides = tensor.shape + 2;
+  }
+
   // Finds the problem's sizes, and adds to the key which of them each axis equals.
   void measure() {
     const Tensor &a = tensors[0], &b = tensors[1];
@@ -69,6 +87,7 @@ struct Arguments {
         m, n, n / 2, blocks(m, 128), blocks(n, 128), blocks(values, 128), blocks(values, 32)};
     add(k == b.size(2));
     for (const Tensor& tensor : std::span(tensors, count)) {
+      add(tensor.ndim);
       for (int axis = 1; axis <= tensor.ndim; ++axis) {
         const int64_t size = tensor.size(axis);
         const bool is_factor = &tensor <= &b;
@@ -87,8 +106,10 @@ struct Arguments {
   size_t length = 0, count = 0, batch_axes = 0;
   int64_t m = 0, n = 0, k = 0, axes[kMaxAxes] = {};
   const Tensor* offsets = nullptr;
-  nb::handle out;
-  bool is_plain = true;  // nothing needs a gradient, is lazily negated or is of a subclass
+  std::array<int64_t, 4> views[2];
+  nb::handle out, last;  // the last tensor
+  bool is_plain = true;  // nothing is lazily negated or of a subclass
+  bool requires_grad = false;
 };
 
 // What Python made of a call. `allocate` takes a shape, strides and a dtype.
@@ -98,7 +119,8 @@ struct Form {
   std::vector<Role> roles;  // of the tensors, and then of the output if it is not among them
   int64_t gated_parts;
   nb::object allocate, dtype;
-  nb::object kept;  // the device, the call, and the objects that the key names by their address
+  nb::object layer;  // None, or how layer.py records the call
+  nb::object kept;   // the device, the call, and the objects that the key names by their address
 };
 
 class Replays {
@@ -110,6 +132,7 @@ class Replays {
         parameter_(torch.attr("nn").attr("Parameter")),
         uint8_(torch.attr("uint8")),
         is_grad_enabled_(torch.attr("is_grad_enabled")),
+        is_autocast_enabled_(torch.attr("_C").attr("_is_any_autocast_enabled")),
         increment_version_(torch.attr("autograd").attr("graph").attr("increment_version")),
         forward_ad_(torch.attr("autograd").attr("forward_ad")),
         is_neg_(tensor_.attr("is_neg")),
@@ -125,26 +148,60 @@ class Replays {
                 const nb::dict& options, const Form& form) {
     Arguments arguments;
     if (!read(arguments, a, b, c, offsets, options)) return;
+    arguments.measure();
+    if (!arguments.is_plain) return;  // its key is too long
     if (forms_.size() >= kMaxForms) forms_.clear();
     forms_[std::string(arguments.key())] = std::make_shared<Form>(form);
   }
 
   // Returns the result, or None if Python must look at the call.
   nb::object run(nb::handle a, nb::handle b, nb::handle c, nb::handle offsets,
-                 const nb::dict& options) const {
+                 const nb::dict& options, int flags) const {
     Arguments given;
-    const auto found =
-        read(given, a, b, c, offsets, options) ? forms_.find(given.key()) : forms_.end();
-    if (found == forms_.end()) return nb::none();
+    if (is_watched(flags) || !read(given, a, b, c, offsets, options)) return nb::none();
+    const auto [a_rank, b_rank] = std::pair(given.tensors[0].ndim, given.tensors[1].ndim);
+    if (std::min(a_rank, b_rank) < 2 || (flags & kTransposeB && b_rank > 2)) return nb::none();
+    if (flags & kTransposeA) given.view_as_matrix(0, true);
+    if (flags & (kTransposeA | kTransposeB)) given.view_as_matrix(1, flags & kTransposeB);
+    given.measure();
+    const auto found = forms_.find(given.key());
+    if (!given.is_plain || found == forms_.end()) return nb::none();
     // Allocating lets other threads run, and they may drop the form.
     const std::shared_ptr<const Form> form = found->second;
-    gemmsmith_problem problem = *form->call->problems;
+    const bool is_recorded = flags & kUnlessWatched && given.requires_grad &&
+                             is_true(PyObject_CallNoArgs(is_grad_enabled_.ptr()));
+    if (!is_recorded) return launch(*form, given);
+    if (form->layer.is_none() || flags & kTransposeA) return nb::none();
+    const bool by_columns = given.tensors[1].strides[0] < given.tensors[1].strides[1];
+    const nb::object out = launch(*form, given);
+    if (out.is_none()) return out;
+    const nb::handle bias = given.count > 2 ? given.last : nb::handle(Py_None);
+    return form->layer(nb::make_tuple(out, (flags & kTransposeB) != 0, by_columns), a, b, bias);
+  }
+
+ private:
+  struct Hash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+
+  bool is_watched(int flags) const {
+    if (!(flags & kUnlessWatched)) return false;
+    for (const nb::handle is_active : watchers_) {
+      if (is_true(PyObject_CallNoArgs(is_active.ptr()))) return true;
+    }
+    const bool may_have_tangents = nb::cast<int>(nb::getattr(forward_ad_, level_)) >= 0;
+    return may_have_tangents ||
+           (flags & kUnlessCast && is_true(PyObject_CallNoArgs(is_autocast_enabled_.ptr())));
+  }
+
+  nb::object launch(const Form& form, const Arguments& given) const {
+    gemmsmith_problem problem = *form.call->problems;
     std::tie(problem.m, problem.n, problem.k) = std::tuple(given.m, given.n, given.k);
-    gemmsmith_call call = static_cast<const gemmsmith_call&>(*form->call);
+    gemmsmith_call call = static_cast<const gemmsmith_call&>(*form.call);
     const Sizes batch = given.batch();
     call.problems = &problem;
     call.count = std::reduce(batch.begin(), batch.end(), int64_t{1}, std::multiplies());
-    auto take = [&, role = form->roles.begin()](const Tensor& x) mutable {
+    auto take = [&, role = form.roles.begin()](const Tensor& x) mutable {
       if (&x != given.offsets) {
         return point_at(problem, *role++, x.address(), x.sizes(), {x.strides, x.sizes().size()},
                         batch);
@@ -164,42 +221,27 @@ class Replays {
       int64_t shape[kMaxAxes];
       std::ranges::copy(batch, shape);
       shape[rank++] = given.m;
-      shape[rank++] = given.n / form->gated_parts;
-      out = allocate(*form, {shape, rank}, form->dtype, d);
+      shape[rank++] = given.n / form.gated_parts;
+      out = allocate(form, {shape, rank}, form.dtype, d);
       if (d.device.device_id != device.device_id || !take(d)) return nb::none();
     }
     size_t bytes = 0;
-    gemmsmith_status status = gemmsmith_workspace_size(form->device->handle, &call, &bytes);
+    gemmsmith_status status = gemmsmith_workspace_size(form.device->handle, &call, &bytes);
     if (status != GEMMSMITH_OK) return nb::none();
     if (const auto size = static_cast<int64_t>(bytes)) {
-      workspace = allocate(*form, {&size, 1}, uint8_, scratch);
+      workspace = allocate(form, {&size, 1}, uint8_, scratch);
       if (scratch.device.device_id != device.device_id) return nb::none();
     }
     void* const stream = current_stream(device);
     {
       const nb::gil_scoped_release unlocked;  // a launch blocks when the GPU's queue is full
-      status = gemmsmith_run(form->device->handle, &call, scratch.address(), bytes, stream);
+      status = gemmsmith_run(form.device->handle, &call, scratch.address(), bytes, stream);
     }
     if (status == GEMMSMITH_NOT_BUILT) return nb::none();
     check(status);
     if (given.out) increment_version_(out);
     return out;
   }
-
-  // Also returns None if the call must go through PyTorch's dispatcher.
-  nb::object run_unless_watched(nb::handle a, nb::handle b, nb::handle c, nb::handle offsets,
-                                const nb::dict& options) const {
-    for (const nb::handle is_active : watchers_) {
-      if (is_true(PyObject_CallNoArgs(is_active.ptr()))) return nb::none();
-    }
-    const bool may_have_tangents = nb::cast<int>(nb::getattr(forward_ad_, level_)) >= 0;
-    return may_have_tangents ? nb::none() : run(a, b, c, offsets, options);
-  }
-
- private:
-  struct Hash : std::hash<std::string_view> {
-    using is_transparent = void;
-  };
 
   bool read(Arguments& arguments, nb::handle a, nb::handle b, nb::handle c, nb::handle offsets,
             const nb::dict& options) const {
@@ -212,7 +254,6 @@ class Replays {
       add(arguments, value);
       if (is_tensor(value) && name.equal(out_)) arguments.out = value;
     }
-    if (arguments.is_plain) arguments.measure();
     return arguments.is_plain;
   }
 
@@ -243,12 +284,12 @@ class Replays {
   void add_tensor(Arguments& arguments, nb::handle value) const {
     // Calling the type's descriptor directly saves the attribute look-up.
     PyObject* const property = requires_grad_.ptr();
-    const bool is_recorded =
-        is_true(Py_TYPE(property)->tp_descr_get(property, value.ptr(), nullptr)) &&
-        is_true(PyObject_CallNoArgs(is_grad_enabled_.ptr()));
-    arguments.is_plain &= !is_recorded && arguments.count < kMaxTensors &&
-                          !is_true(PyObject_CallOneArg(is_neg_.ptr(), value.ptr()));
+    arguments.requires_grad |=
+        is_true(Py_TYPE(property)->tp_descr_get(property, value.ptr(), nullptr));
+    arguments.is_plain &=
+        arguments.count < kMaxTensors && !is_true(PyObject_CallOneArg(is_neg_.ptr(), value.ptr()));
     if (!arguments.is_plain) return;
+    arguments.last = value;
     Tensor& tensor = arguments.tensors[arguments.count++];
     if (exchange_.view(value.ptr(), &tensor) != 0 || std::cmp_greater(tensor.ndim, kMaxAxes)) {
       PyErr_Clear();  // Python has the better message
@@ -256,7 +297,6 @@ class Replays {
     }
     arguments.add(tensor.device);
     arguments.add(tensor.dtype);
-    arguments.add(tensor.ndim);
   }
 
   nb::object allocate(const Form& form, Sizes sizes, nb::handle dtype, Tensor& view) const {
@@ -288,8 +328,8 @@ class Replays {
     return value.type().is(tensor_) || value.type().is(parameter_);
   }
 
-  nb::object tensor_, parameter_, uint8_, is_grad_enabled_, increment_version_, forward_ad_;
-  nb::object is_neg_, requires_grad_, raw_stream_;
+  nb::object tensor_, parameter_, uint8_, is_grad_enabled_, is_autocast_enabled_;
+  nb::object increment_version_, forward_ad_, is_neg_, requires_grad_, raw_stream_;
   nb::tuple watchers_;
   const Exchange& exchange_;
   nb::object out_ = nb::str("out"),
@@ -304,12 +344,12 @@ void bind_replays(nb::module_& module) {
   const auto given = nb::arg();
   nb::class_<Form>(module, "Form")
       .def(nb::init<const Device*, const Call*, std::vector<Role>, int64_t, nb::object, nb::object,
-                    nb::object>());
+                    nb::object, nb::object>(),
+           given, given, given, given, given, given, any, given);
   nb::class_<Replays>(module, "Replays")
       .def(nb::init<const nb::module_&, nb::tuple, nb::object>(), given, given, any)
       .def("remember", &Replays::remember, any, any, any, any, given, given)
-      .def("run", &Replays::run, any, any, any, any, given)
-      .def("run_unless_watched", &Replays::run_unless_watched, any, any, any, any, given);
+      .def("run", &Replays::run, any, any, any, any, given, given);
 }
 
 }  // namespace gemmsmith::python

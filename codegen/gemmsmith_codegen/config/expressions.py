@@ -12,7 +12,7 @@ MAX_LENGTH = 1000
 MAX_DEPTH = 32
 # Each function's argument count. See epilogue/functions.hpp and verification/bounds.py.
 FUNCTIONS = {
-    **dict.fromkeys(("abs", "exp", "gelu", "relu", "sigmoid", "silu", "tanh"), 1),
+    **dict.fromkeys(("abs", "exp", "gelu", "gelu_tanh", "relu", "sigmoid", "silu", "tanh"), 1),
     **{"min": 2, "max": 2, "clamp": 3},
 }
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}

@@ -3,31 +3,63 @@
 from typing import Any
 
 from gemmsmith import calls
+from gemmsmith.calls import vectors
 from gemmsmith.calls.device import Device
 from gemmsmith.calls.prepared import Options, Prepared
 from gemmsmith_codegen.config.epilogues import Epilogue
 from gemmsmith_codegen.config.kernel_sets import load_epilogues
 
-__all__ = ["Device", "Epilogue", "gemm", "grouped_gemm", "load_epilogues"]
+__all__ = ["Device", "Epilogue", "gemm", "grouped_gemm", "linear", "load_epilogues", "patch"]
 
 
 def gemm(a: Any, b: Any, c: Any = None, **options: Any) -> Any:
     """activation(alpha * (scale_a * a) @ (scale_b * b) + beta * c + bias), rounded once.
 
-    `a` is [M, K] and `b` is [K, N], with any strides; a third, leading axis is the batch. GPU
-    tensors run on their device and current stream. NumPy arrays run on the simulator of `arch`.
+    `a` is [M, K] and `b` is [K, N], with any strides; other ranks follow torch.matmul's rules.
+    GPU tensors run on their device and current stream, and NumPy arrays on the simulator of `arch`.
 
     Keywords: out, out_dtype, alpha, beta, bias, activation, scale_a, scale_b, scale_out,
-    epilogue, inputs, split_k, arch, atomic, max_compute_units, kernel, device.
+    epilogue, inputs, split_k, arch, atomic, batch_invariant, max_compute_units, kernel, device.
     """
     if hasattr(a, "data_ptr"):
         # Written out, since one more Python frame is a measurable part of a repeated call.
         pytorch = calls.pytorch
-        result = None if pytorch.is_dynamo_compiling() else pytorch.replay(a, b, c, None, options)
+        is_traced = pytorch.is_dynamo_compiling()
+        result = None if is_traced else pytorch.replay(a, b, c, None, options, pytorch.AS_GIVEN)
         return pytorch.call(a, b, c, None, options) if result is None else result
     if isinstance(a, list | tuple):
         raise TypeError("a must be an array or a tensor; lists of matrices go to grouped_gemm")
+    if vectors.are_among(a, b):
+        return vectors.multiply(gemm, a, b, c, options)
     return Prepared(a, b, c, None, Options(**options)).run()
+
+
+def linear(x: Any, weight: Any, bias: Any = None, **options: Any) -> Any:
+    """x @ weight.T + bias, as torch.nn.functional.linear has it, with the keywords of `gemm`."""
+    rank = getattr(weight, "ndim", None)
+    if not isinstance(rank, int | None):  # torch.fx's proxy, which has no shape
+        return weight.tracer.create_proxy("call_function", linear, (x, weight, bias), options)
+    if rank not in (1, 2):
+        raise ValueError(f"weight must be an array of [N, K] or [K], but its rank is {rank}")
+    if bias is not None and (rank == 1 or getattr(bias, "ndim", 0) > 1):
+        if options.get("c") is not None or options.get("beta") is not None:
+            raise ValueError("with c or beta, bias must be [N]")
+        options["c"] = bias  # it lines up with the result, and not with a batch
+    elif bias is not None:
+        options["bias"] = bias
+    if rank == 2 and hasattr(x, "data_ptr") and "c" not in options:
+        return calls.pytorch.layer.call(x, weight, options, transposes=True)
+    return gemm(x, weight.T if rank == 2 else weight, **options)
+
+
+def patch(model: Any, **options: Any) -> Any:
+    """Makes each nn.Linear and transformers Conv1D of a model call `linear`. Returns the model.
+
+    Keywords: batch_invariant, max_compute_units, arch, device.
+    """
+    from gemmsmith.calls.pytorch import patching
+
+    return patching.patch(model, options)
 
 
 def grouped_gemm(a: Any, b: Any, offsets: Any = None, *, c: Any = None, **options: Any) -> Any:
@@ -42,8 +74,7 @@ def grouped_gemm(a: Any, b: Any, offsets: Any = None, *, c: Any = None, **option
         )
     if hasattr(a[0] if offsets is None and a else a, "data_ptr"):
         pytorch = calls.pytorch
-        result = (
-            None if pytorch.is_dynamo_compiling() else pytorch.replay(a, b, c, offsets, options)
-        )
+        is_traced = pytorch.is_dynamo_compiling()
+        result = None if is_traced else pytorch.replay(a, b, c, offsets, options, pytorch.AS_GIVEN)
         return pytorch.call(a, b, c, offsets, options) if result is None else result
     return Prepared(a, b, c, offsets, Options(**options)).run()

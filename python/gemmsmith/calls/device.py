@@ -1,15 +1,15 @@
 """A GPU or a simulator, with the kernels of its architecture."""
 
-import copy
+import contextlib
 import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gemmsmith import _native
 from gemmsmith.calls import gpus
-from gemmsmith.libraries import cache
+from gemmsmith.libraries import cache, prebuilt
 from gemmsmith_codegen.config import hardware
 from gemmsmith_codegen.config.types import TYPES
 
@@ -38,7 +38,8 @@ class Choice(NamedTuple):
 class Device:
     """`Device(0)` is the first GPU, and `Device("gfx942")` the simulator of that architecture.
 
-    `library` is a folder that `gemmsmith build` wrote. Without one, kernels are built on demand.
+    `library` is a folder that `gemmsmith build` wrote. Without one, kernels come from a
+    prebuilt library, if there is one that has them, and are otherwise built on demand.
     """
 
     def __init__(self, which: int | str, library: str | os.PathLike[str] | None = None) -> None:
@@ -49,8 +50,13 @@ class Device:
         self.library = None if library is None else str(Path(library).resolve())
         self._folder: Path | None = None
         self._fusion = cache.UNFUSED
-        self._siblings = {self._fusion: self}
-        self._open(Path(self.library or cache.library(self.architecture, self.simulated)))
+        found = self.library or prebuilt.folder(self.architecture, self.simulated)
+        self._is_cached = found is None
+        self._siblings = {self._fusion: self} if self._is_cached else {}
+        self._open(Path(found or cache.library(self.architecture, self.simulated)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return shared, (self.which, self.library)
 
     def __repr__(self) -> str:
         if self.simulated:
@@ -60,19 +66,27 @@ class Device:
     def fused(self, fusion: cache.Fusion) -> "Device":
         """The same device, with the kernels for calls that ask for these extras."""
         if self.library is None and fusion not in self._siblings:
-            sibling = copy.copy(self)
-            sibling._fusion = fusion
+            sibling = object.__new__(Device)
+            vars(sibling).update(vars(self), _fusion=fusion, _is_cached=True)
             sibling.build(())
             self._siblings[fusion] = sibling
         return self._siblings.get(fusion, self)
+
+    def serving(self, call: _native.Call, fusion: cache.Fusion) -> "Device":
+        """This device if its prebuilt library can run the call, and else `fused`."""
+        if not self._is_cached:
+            with contextlib.suppress(_native.NotBuiltError):
+                self.native.workspace_size(call)
+                return self
+        return self.fused(fusion)
 
     def explain(self, call: _native.Call) -> list[Choice]:
         """The ways to run the call, best first."""
         return [Choice(*row) for row in self.native.explain(call)]
 
     def build(self, kernels: Iterable[str]) -> None:
-        """Builds kernels ahead of their calls, in parallel. A given library stays as it is."""
-        if self.library is None:
+        """Builds kernels ahead of their calls, in parallel. A prebuilt library stays as it is."""
+        if self._is_cached:
             self._open(cache.library(self.architecture, self.simulated, kernels, self._fusion))
 
     def built_choices(self, call: _native.Call, count: int | None = 1) -> list[Choice]:
@@ -82,6 +96,13 @@ class Device:
             self.build(name for choice in choices for name in choice.launched)
             built = choices
         return choices
+
+    def build_family(self, call: _native.Call) -> None:
+        """Builds all the kernels that calls of this type and layout can select."""
+        from gemmsmith.libraries import family  # a warm cache never needs the generator
+
+        if self._is_cached:
+            self.build(family.kernels(self.architecture, self._fusion, self.explain(call)))
 
     def _open(self, folder: Path) -> None:
         if folder != self._folder:

@@ -14,7 +14,7 @@ from gemmsmith.calls.problem import INPUTS, KEYWORDS, Operands
 from gemmsmith_codegen.config.epilogues import SWIGLU, Epilogue, normalised
 from gemmsmith_codegen.config.types import TYPES, with_uses
 
-ACTIVATIONS = (None, "relu", "gelu", "silu", "swiglu")  # in the order of gemmsmith_activation
+ACTIVATIONS = (None, "relu", "gelu", "silu", "swiglu", "gelu_tanh")  # as in gemmsmith_activation
 _OUTPUTS = (*with_uses("kOutput"), *(x for x in ELEMENTS if "kOutput" in ELEMENTS[x].uses))
 
 
@@ -36,9 +36,11 @@ class Options:
     split_k: int | None = None
     arch: str | None = None
     atomic: bool = False
+    batch_invariant: bool = False
     max_compute_units: int | None = None
     kernel: str | None = None
     device: Device | int | str | None = None
+    preactivation: Any = None  # an output, which autograd keeps for the backward pass
 
     @property
     def formula(self) -> Epilogue | None:
@@ -125,7 +127,7 @@ def place_of(a: Array) -> int | str | None:
         if not isinstance(a, np.ndarray):
             raise TypeError(f"a must be a NumPy array or a PyTorch tensor, not {type(a).__name__}")
         return None
-    if a.device.type not in ("cuda", "cpu"):
+    if a.device.type not in ("cuda", "cpu", "meta"):
         raise ValueError(f"a is on {a.device}, but must be on a GPU or the CPU")
     return int(a.device.index) if a.device.type == "cuda" else "cpu"
 

@@ -50,7 +50,6 @@ class Prepared:
             one.set_scales(scaling)
         if self._arrays.copies:
             overlaps.check(given, offsets, self._arrays.locate)
-        self.device = self.device.fused(Fusion(options.formula, scaling))
         self._call_on = functools.partial(
             _call,
             [each.native for each in self.problems],
@@ -61,6 +60,8 @@ class Prepared:
             options,
         )
         self.call = self._call_on(options.kernel, options.split_k)
+        self.device = self.device.serving(self.call, Fusion(options.formula, scaling))
+        self._kernel = options.kernel
         self._workspace: tuple[int, int] | None = None  # its address and size
 
     @property
@@ -79,13 +80,16 @@ class Prepared:
         """The same call on the same memory, by another kernel."""
         other = copy.copy(self)
         other.call = self._call_on(kernel, split_k)
-        other._workspace = None
+        other._kernel, other._workspace = kernel, None
         return other
 
     def launch(self) -> None:
         try:
             self._launch()
         except _native.NotBuiltError:
+            # The simulator is for tests, where a short first call matters more than one pause.
+            if not (self.device.simulated or self._kernel):
+                self.device.build_family(self.call)
             self.device.built_choices(self.call)
             self._workspace = None
             self._launch()
@@ -144,6 +148,7 @@ def _call(
         kernel,
         options.epilogue.definition if options.epilogue else None,
         *blocks,
+        bool(options.batch_invariant),
     )
 
 

@@ -1,5 +1,6 @@
 """Checks one problem's arrays against their rows of operands.def, and hands them to the C API."""
 
+import math
 import numbers
 from typing import NamedTuple
 
@@ -122,9 +123,13 @@ class Problem:
     def _set(
         self, keyword: str, view: View, has_rows: bool = True, has_columns: bool = True
     ) -> None:
-        if not self._point_at(keyword, view, has_rows, has_columns):
-            dense = self._arrays.dense(view, view.shape)
-            self._point_at(keyword, dense, has_rows, has_columns)
+        """Copies an array whose strides kernels cannot follow. Its batch axes may need that."""
+        if self._point_at(keyword, view, has_rows, has_columns):
+            return
+        own = view.shape[max(len(view.shape) - has_rows - has_columns, 0) :]
+        is_shared = math.prod(view.shape) == math.prod(own)
+        dense = self._arrays.dense(view, view.shape if is_shared else (*self.batch, *own))
+        self._point_at(keyword, dense, has_rows, has_columns)
 
     def _point_at(self, keyword: str, view: View, rows: bool = True, columns: bool = True) -> bool:
         if view.dtype not in _native.DTYPES:
@@ -144,15 +149,21 @@ def grouping_of(b: Array, offsets: Array) -> int:
     return RAGGED_M if getattr(b, "ndim", 0) == 3 else RAGGED_K
 
 
+def shapes_of(a: Array, b: Array, offsets: Array) -> tuple[Shape, Shape]:
+    groups = -1 if offsets is None else offsets.shape[0]
+    return shapes(a.shape, b.shape, grouping_of(b, offsets), groups)
+
+
 def shapes(a: Shape, b: Shape, grouping: int, groups: int) -> tuple[Shape, Shape]:
     """The shape of the batch or the groups, and that of the product."""
-    ranks, form = {
-        BATCH: ((2, 3), "[M, K] and [K, N], each with or without a leading batch axis"),
-        LIST: ((2,), "[M, K] and [K, N]"),
-        RAGGED_M: ((2, 3), "[T, K] and [G, K, N]"),
-        RAGGED_K: ((2,), "[M, T] and [T, N]"),
+    ranks = (len(a), len(b))
+    has_ranks, form = {
+        BATCH: (min(ranks) >= 2, "[M, K] and [K, N], with or without leading batch axes"),
+        LIST: (ranks == (2, 2), "[M, K] and [K, N]"),
+        RAGGED_M: (ranks == (2, 3), "[T, K] and [G, K, N]"),
+        RAGGED_K: (ranks == (2, 2), "[M, T] and [T, N]"),
     }[grouping]
-    if len(a) not in ranks or len(b) not in ranks or a[-1] != b[-2] or (groups >= 0 and len(a) > 2):
+    if not has_ranks or a[-1] != b[-2]:
         raise ValueError(f"a is {list(a)} and b is {list(b)}, but they must be {form}")
     sizes = (a[-2], b[-1])
     if grouping == RAGGED_K:
@@ -161,11 +172,11 @@ def shapes(a: Shape, b: Shape, grouping: int, groups: int) -> tuple[Shape, Shape
         if b[0] != groups:
             raise ValueError(f"b has {b[0]} groups, but there are {groups} offsets")
         return (groups,), sizes
-    batches = [*a[:-2], *b[:-2]]
-    count = next((size for size in batches if size != 1), 1)
-    if any(size not in (1, count) for size in batches):
-        raise ValueError(f"a has a batch of {a[0]}, but b has one of {b[0]}")
-    return ((count,), (count, *sizes)) if batches else ((), sizes)
+    left, right = ((1,) * (max(ranks) - len(x)) + tuple(x[:-2]) for x in (a, b))
+    batch = tuple(y if x == 1 else x for x, y in zip(left, right, strict=True))
+    if not scales.broadcasts(right, batch):
+        raise ValueError(f"a has a batch of {list(a[:-2])}, but b has one of {list(b[:-2])}")
+    return batch, (*batch, *sizes)
 
 
 def output_shape(shape: Shape, epilogue: Epilogue | None) -> Shape:
@@ -184,8 +195,7 @@ def require_output(out: Array, name: str, shape: Shape, dtype: str | None) -> No
 
 
 def _require_broadcast(view: View, shape: Shape, full: Shape) -> None:
-    pairs = zip(reversed(shape), reversed(full), strict=False)
-    if len(view.shape) > len(full) or any(size not in (1, wanted) for size, wanted in pairs):
+    if not scales.broadcasts(shape, full):
         raise ValueError(
             f"{view.name} is {list(view.shape)}, which does not broadcast to {list(full)}"
         )

@@ -43,18 +43,21 @@ def read(view: View, operand: View, batch: Shape) -> Scale:
     step = 1 if is_a else -1  # puts M or N before K, and back
     size, k = operand.shape[-2:][::step]
     k *= element.values if element else 1
-    groups = math.prod(batch)
     blocks = _block_sizes(size, (1, BLOCK))
     k_blocks = _block_sizes(k, (BLOCK, MX_BLOCK) if is_e8m0 else (BLOCK,))
 
     def fits(full: Shape) -> bool:
-        across, along = full[1:][::step]
-        if full[0] not in (1, groups) or across not in blocks or along not in k_blocks:
+        across, along = full[-2:][::step]
+        if (
+            across not in blocks
+            or along not in k_blocks
+            or not broadcasts(full[:-2], batch or (1,))
+        ):
             return False
         return (blocks[across], k_blocks[along]) != (BLOCK, MX_BLOCK)
 
     forms = _forms(shape, is_a, is_e8m0, size, len(operand.shape))
-    readings = {(1, *padded(shape, *axes))[-3:]: axes for axes in forms if len(shape) <= 3}
+    readings = {(1, *padded(shape, *axes))[-max(len(shape), 3) :]: axes for axes in forms}
     fitting = sorted(filter(fits, readings))
     if len(fitting) > 1:
         raise ValueError(
@@ -67,11 +70,25 @@ def read(view: View, operand: View, batch: Shape) -> Scale:
         mx = f", or {[size, math.ceil(k / MX_BLOCK)][::step]} in E8M0 for MX"
         raise ValueError(
             f"{name} is {list(shape)}, but must be one value, {[size, 1][::step]}, or {blocked} "
-            f"for blocks{mx}{f', with or without a leading axis of {groups}' * (groups != 1)}"
+            f"for blocks{mx}{f', with or without the leading axes {list(batch)}' * bool(batch)}"
         )
-    across, along = fitting[0][1:][::step]
+    across, along = fitting[0][-2:][::step]
     view = view._replace(dtype=E8M0) if is_e8m0 else view
     return Scale(view, readings[fitting[0]], k_blocks[along], blocks[across])
+
+
+def axes_of_vector(name: str, shape: Shape, operand: Shape, batch: Shape) -> Axes:
+    """The axes of a scale without blocks that `read` has accepted. Sizes may be symbolic."""
+    is_a = name == "scale_a"
+    size = operand[-2] if is_a else operand[-1]
+    full = (*(batch or (1,)), *((size, 1) if is_a else (1, size)))
+    forms = _forms(shape, is_a, False, size, len(operand))
+    return next((axes for axes in forms if broadcasts(padded(shape, *axes), full)), forms[0])
+
+
+def broadcasts(shape: Shape, full: Shape) -> bool:
+    pairs = zip(reversed(shape), reversed(full), strict=False)
+    return len(shape) <= len(full) and all(size == 1 or size == wanted for size, wanted in pairs)
 
 
 def padded(shape: Shape, has_rows: bool, has_columns: bool) -> Shape:
@@ -93,7 +110,7 @@ def _forms(shape: Shape, is_a: bool, is_e8m0: bool, size: int, rank: int) -> lis
         return [(False, False), *([vectors] if shape[0] == size else [])]
     if len(shape) != 2:
         return [whole]
-    if rank == 3:  # [G, M] or [G, N]; [G, 1] only for B, since for A that is [M, 1]
+    if rank >= 3:  # [G, M] or [G, N]; [G, 1] only for B, since for A that is [M, 1]
         by_groups = shape[1] == size or (shape[1] == 1 and not is_a)
     else:  # [G, N], though B is shared; in E8M0 that is the shape of MX
         by_groups = shape[1] == size > 1 and not is_a and not is_e8m0

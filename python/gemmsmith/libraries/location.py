@@ -70,7 +70,11 @@ def fingerprint() -> str:
     digest = hashlib.sha256(str(PROJECT).encode())
     sources = ("cmake", "configs", "kernels", "templates", "simulator")
     files = [path for each in sources for path in (PROJECT / each).rglob("*") if path.is_file()]
-    files += [*PACKAGE.rglob("*.py"), Path(build.__file__), PROJECT / "runtime/library/table.hpp"]
+    files += [
+        *PACKAGE.rglob("*.py"),
+        Path(build.__file__),
+        *(PROJECT / "runtime/library").glob("*.hpp"),
+    ]
     for path in sorted(files):
         digest.update(path.name.encode() + path.read_bytes())
     chosen = [os.environ.get(variable, "") for variable in _COMPILER_VARIABLES]

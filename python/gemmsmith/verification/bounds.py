@@ -81,6 +81,10 @@ def _gelu(x: Any) -> Any:
     return x * np.vectorize(math.erfc, otypes=[float])(-x / math.sqrt(2)) / 2
 
 
+def _gelu_tanh(x: Any) -> Any:
+    return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+
+
 def _exact(function: Callable[..., Any]) -> Callable[..., Bounded]:
     """Wraps a function that only selects or changes sign, and so adds no rounding error."""
     return lambda *xs: Bounded(
@@ -115,5 +119,6 @@ _FUNCTIONS: dict[str, Callable[..., Bounded]] = _SELECTIONS | {
     "sigmoid": _smooth(_sigmoid, 0.25, grows=False),
     "tanh": _smooth(np.tanh, 1, grows=False),
     "gelu": _smooth(_gelu, 1.13, grows=True),
+    "gelu_tanh": _smooth(_gelu_tanh, 1.13, grows=True),
     "silu": _smooth(lambda x: x * _sigmoid(x), 1.13, grows=True),
 }

@@ -15,7 +15,7 @@ from gemmsmith.verification.operands import Operands
 from gemmsmith_codegen.config import hardware
 
 # Keywords that do not affect the reference result.
-_HOW = ("kernel", "split_k", "atomic", "max_compute_units", "out_dtype")
+_HOW = ("kernel", "split_k", "atomic", "max_compute_units", "out_dtype", "batch_invariant")
 Snapshot = tuple[Any, Any]
 
 

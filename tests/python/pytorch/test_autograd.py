@@ -55,18 +55,33 @@ def outputs_and_gradients(function, inputs):
     return y, *torch.autograd.grad(y, leaves, torch.arange(y.numel()).sin().view(y.shape).to(y))
 
 
+def products(function):
+    """The shape of A in each call that the function launches."""
+    with torch.profiler.profile(record_shapes=True) as profile:
+        function()
+
+    def is_ours(event):
+        return event.name.startswith("gemmsmith::")
+
+    def has_ours(event):
+        return any(is_ours(each) or has_ours(each) for each in event.cpu_children)
+
+    return [x.input_shapes[0] for x in profile.events() if is_ours(x) and not has_ours(x)]
+
+
 def activated(name):
+    function = getattr(torch.nn.functional, name, torch.nn.GELU("tanh"))
     return (
         [(20, 12), (12, 9), (20, 9), (9,)],
         lambda a, b, c, bias: gemmsmith.gemm(
             a, b, c, alpha=0.5, beta=2, bias=bias, activation=name
         ),
-        lambda a, b, c, bias: getattr(torch.nn.functional, name)(0.5 * a @ b + 2 * c + bias),
+        lambda a, b, c, bias: function(0.5 * a @ b + 2 * c + bias),
     )
 
 
 FORMS = {
-    **{name: activated(name) for name in ("relu", "gelu", "silu")},
+    **{name: activated(name) for name in ("relu", "gelu", "gelu_tanh", "silu")},
     "swiglu": (
         [(20, 12), (3, 12, 10), (3, 10)],
         lambda a, w, bias: gemmsmith.grouped_gemm(a, w, offsets(), bias=bias, activation="swiglu"),
@@ -76,6 +91,32 @@ FORMS = {
         [(3, 20, 12), (9, 12), (3, 9), (9,)],
         lambda a, w, bias, c: gemmsmith.gemm(a, w.T, c, beta=1, bias=bias, scale_a=3),
         lambda a, w, bias, c: 3 * a @ w.T + bias[:, None] + c,
+    ),
+    "broadcast": (
+        [(2, 1, 4, 5), (3, 5, 6), (1, 1, 6, 2)],
+        lambda a, b, w: gemmsmith.gemm(gemmsmith.gemm(a, b), w),
+        lambda a, b, w: a @ b @ w,
+    ),
+    "vectors": (
+        [(5,), (3, 5, 6), (6,), (3,)],
+        lambda a, b, x, c: gemmsmith.gemm(gemmsmith.gemm(a, b), x, c),
+        lambda a, b, x, c: a @ b @ x + c,
+    ),
+    "scales": (
+        [(3, 7, 5), (5, 4), (3, 7), (4,), (1,)],
+        lambda a, b, x, y, z: gemmsmith.gemm(
+            a, b, scale_a=x, scale_b=y, scale_out=z, activation="silu"
+        ),
+        lambda a, b, x, y, z: z * torch.nn.functional.silu(x[..., None] * a @ b * y),
+    ),
+    "ragged_scales": (
+        [(20, 5), (3, 5, 4), (3, 20, 1), (3, 4), (3, 1, 1)],
+        lambda a, b, x, y, z: gemmsmith.grouped_gemm(
+            a, b, offsets(), scale_a=x, scale_b=y, scale_out=z
+        ),
+        lambda a, b, x, y, z: ragged_m(
+            a * torch.cat([x[0, :5], x[2, 5:]]), b * y[:, None] * z, offsets()
+        ),
     ),
     "ragged_m": (
         [(20, 12), (3, 9, 12), (3, 9)],
@@ -131,8 +172,25 @@ with torch.compiler.set_stance("fail_on_recompile"):
 
 def test_gradients_that_do_not_exist_are_refused():
     a = tensor(8, 8).requires_grad_()
-    with pytest.raises(TypeError, match="scales that are plain numbers"):
-        gemmsmith.gemm(a, a, scale_b=tensor(8))
+    mix = gemmsmith.Epilogue("mix", "x - y * acc", {"x": "matrix", "y": "matrix"})
+    with pytest.raises(TypeError, match="no custom epilogue"):
+        gemmsmith.gemm(a.detach(), a.detach(), epilogue=mix, inputs={"x": a, "y": 1})
+    with pytest.raises(TypeError, match="derivatives need f16"):
+        gemmsmith.gemm(a.detach().char(), a.detach().char(), scale_a=a[:, :1])
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_an_activation_costs_no_second_product_and_changes_no_bit(compiled):
+    x, weight = (tensor(*shape).bfloat16().requires_grad_() for shape in ((2, 5, 16), (8, 16)))
+
+    def layer():
+        return gemmsmith.linear(x, weight, activation="gelu")
+
+    layer = torch.compile(layer, fullgraph=True, backend="aot_eager") if compiled else layer
+    y = layer()
+    y.sum().backward()
+    assert sorted(products(lambda: layer().sum().backward())) == [[2, 5, 8], [2, 5, 16], [8, 10]]
+    assert torch.equal(y, gemmsmith.linear(x.detach(), weight.detach(), activation="gelu"))
 
 
 def test_a_repeat_keeps_the_graph_that_an_earlier_call_had_no_need_of():

@@ -1,5 +1,7 @@
 """Derivatives of every order and mode, and the types that they pass through."""
 
+import itertools
+
 import pytest
 
 import gemmsmith
@@ -50,7 +52,7 @@ def test_second_derivatives(form):
     assert_matches(hessian_times, form)
 
 
-@pytest.mark.parametrize("form", ["gelu", "swiglu", "factors"])
+@pytest.mark.parametrize("form", ["gelu", "swiglu", "factors", "scales"])
 def test_nested_transforms(form):
     def nested(function, inputs, directions):
         def loss(*x):
@@ -69,6 +71,43 @@ def test_nested_transforms(form):
     assert_matches(nested, form)
 
 
+LAYERS = {
+    "linear": lambda x, w, *bias: gemmsmith.linear(x, w, *bias),
+    "gemm": lambda x, w, bias=None: gemmsmith.gemm(x, w.T, bias=bias),
+}
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+@pytest.mark.parametrize("rows", [(5,), (3, 5), (2, 1, 5), (0, 5)], ids=str)
+def test_a_repeated_layer_has_the_same_derivatives(layer, rows):
+    """It takes a shorter way, here with each layout and each choice of what is frozen."""
+
+    def derivatives(function, inputs):
+        y, leaves = function(*inputs), [x for x in inputs if x.requires_grad]
+        plain = torch.autograd.grad(y.sum(), leaves, retain_graph=True)
+        first = torch.autograd.grad(y.square().sum(), leaves, create_graph=True)
+        second = torch.autograd.grad(sum(x.square().sum() for x in first), leaves)
+        return type(y.grad_fn).__name__, (y, *plain, *first, *second)
+
+    for needs in itertools.product((False, True), repeat=5):
+        *trained, by_columns, is_spaced = needs
+        if not any(trained):
+            continue
+        x = (
+            tensor(*rows[:-1], 2 * rows[-1], 6)[..., : rows[-1], :]
+            if is_spaced
+            else tensor(*rows, 6)
+        )
+        weight = tensor(6, 4).T if by_columns else tensor(4, 6)
+        inputs = [y.requires_grad_(z) for y, z in zip((x, weight, tensor(4)), trained, strict=True)]
+        inputs = inputs if trained[2] else inputs[:2]
+        _, exact = derivatives(torch.nn.functional.linear, inputs)
+        for _ in range(2):
+            node, results = derivatives(LAYERS[layer], inputs)
+            torch.testing.assert_close(results, exact, atol=2e-3, rtol=1e-4)
+        assert node == "_LayerBackward"
+
+
 @modes
 def test_a_jacobian(compiled):
     a, b = tensor(2, 3), tensor(3, 2)
@@ -77,10 +116,10 @@ def test_a_jacobian(compiled):
 
 
 def test_tangents_that_do_not_exist_are_refused():
-    a, scale = tensor(8, 8), tensor(8)
+    a, scale = torch.ones(8, 8, dtype=torch.int8, device=PLACE), tensor(8)
     with forward_ad.dual_level():
-        torch.testing.assert_close(gemmsmith.gemm(a, a, scale_b=scale), a @ a * scale)
-        with pytest.raises(TypeError, match="scales that are plain numbers"):
+        assert (gemmsmith.gemm(a, a, scale_b=scale) == 8 * scale).all()
+        with pytest.raises(TypeError, match="derivatives need f16"):
             gemmsmith.gemm(a, a, scale_b=forward_ad.make_dual(scale, scale))
 
 

@@ -6,29 +6,50 @@ import torch
 from torch.compiler import is_dynamo_compiling
 from torch.utils._device import DeviceContext
 
+from gemmsmith.calls import vectors
 from gemmsmith.calls.options import Options
-from gemmsmith.calls.pytorch import autograd, eager, operators  # noqa: F401  # autograd registers itself
-from gemmsmith.calls.pytorch.eager import replay
+from gemmsmith.calls.pytorch import autocast, autograd, batching, eager, layer, operators
+from gemmsmith.calls.pytorch.eager import AS_GIVEN, replay
 
-__all__ = ["call", "is_dynamo_compiling", "replay"]
+__all__ = ["AS_GIVEN", "batching", "call", "call_uncast", "is_dynamo_compiling", "layer", "replay"]
 
 
 def call(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
     """Runs a call that the `replay` fast path declined."""
+    if options.get("out") is None:  # as with PyTorch's own operators
+        a, b = autocast.cast(a), autocast.cast(b)
+    return call_uncast(a, b, c, offsets, options)
+
+
+def call_uncast(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
+    """Runs a call in the types that it has, even under autocast."""
+    is_compiling = is_dynamo_compiling()
+    result = None if is_compiling else replay(a, b, c, offsets, options, eager.UNLESS_WATCHED)
+    if result is not None:
+        return result
     values = _flattened((a, b, c, offsets, options))
     for value in values:
         if isinstance(value, torch.fx.Proxy):  # it has no shape or type, so the whole call is noted
             return value.tracer.create_proxy("call_function", call, (a, b, c, offsets, options), {})
+    if offsets is None and vectors.are_among(a, b):
+        return vectors.multiply(_on_matrices, a, b, c, options)
+    tensors = [each for each in values if isinstance(each, torch.Tensor)]
+    is_recorded = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
     if (
-        is_dynamo_compiling()
+        is_compiling
         or eager.is_traced()
         or _has_function_mode()
-        or any(map(_is_watched, values))
+        or any(type(each) not in eager.PLAIN_TYPES or each.is_meta for each in tensors)
+        or (is_recorded and (isinstance(a, list | tuple) or options.get("out") is not None))
     ):
         return operators.call(a, b, c, offsets, Options(**options))
     # A profiler gets the operator's name, but the same launches as if it were not there.
     with torch._C._profiler._RecordFunctionFast(operators.NAME, [a, b]):
-        return eager.run(a, b, c, offsets, options)
+        return (autograd.record if is_recorded else eager.run)(a, b, c, offsets, options)
+
+
+def _on_matrices(a: Any, b: Any, c: Any, **options: Any) -> Any:
+    return call_uncast(a, b, c, None, options)
 
 
 def _has_function_mode() -> bool:
@@ -42,10 +63,3 @@ def _flattened(value: Any) -> list[Any]:
         return [value]
     parts = value.values() if isinstance(value, dict) else value
     return [each for part in parts for each in _flattened(part)]
-
-
-def _is_watched(value: Any) -> bool:
-    """Whether autograd, or a subclass such as a tracer's fake tensor, must see the call."""
-    return isinstance(value, torch.Tensor) and (
-        type(value) not in eager.PLAIN_TYPES or (value.requires_grad and torch.is_grad_enabled())
-    )

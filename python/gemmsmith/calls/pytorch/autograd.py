@@ -1,9 +1,11 @@
-"""Puts the operator into autograd's graph.
+"""Puts a call into autograd's graph: an eager one directly, and any other through the operators.
 
 torch.library.register_autograd would drop forward-mode tangents in silence, and torch.func refuses
 it. So this does what the autograd kernel of a built-in operator does.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,57 +13,58 @@ from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
-from gemmsmith.calls import problem
-from gemmsmith.calls.pytorch import eager, gradients
-from gemmsmith.calls.pytorch.gradients import Arguments
-from gemmsmith.calls.pytorch.operators import LIBRARY, PARAMETERS
+from gemmsmith.calls.pytorch import eager, gradients, operators
+from gemmsmith.calls.pytorch.eager import FLOATS
 
-_FLOATS = (torch.float16, torch.bfloat16, torch.float32)
-_TENSORS = ("a", "b", "c", "offsets", "bias", "alpha_tensor", "beta_tensor")
-# A gradient needs the other factor of its product.
-_FACTORS = {"a": {"b"}, "b": {"a"}, "beta_tensor": {"c"}}
-
-
-def _kernel(keys: Any, *arguments: Any) -> Tensor:
-    if not torch.is_grad_enabled() and not eager.is_traced():
-        return _below_autograd(keys, arguments)
-    given = dict.fromkeys(PARAMETERS) | dict(zip(PARAMETERS, arguments, strict=False))
-    kept: set[str] = set()
-    if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments):
-        _require_derivatives(given)
-        factors, recomputed = _needed_in_backward(given)
-        kept = {"offsets", "alpha_tensor", "beta_tensor", *factors, *recomputed}
-        # PyTorch would store the product instead, and so let the caller overwrite these.
-        given |= {name: _private(given[name]) for name in recomputed - factors}
-    modes = torch.is_grad_enabled(), forward_ad._is_fwd_grad_enabled()
-    with enable_single_level_autograd_function():
-        return _Gemm.apply(*given.values(), (keys, kept, modes))
+_RUNS = (eager.run, eager.run_keeping)
+_FACTORS = frozenset(("alpha", "beta", "scale_a", "scale_b"))
+_NO_DERIVATIVES = (
+    "derivatives need f16, bf16 or f32 operands and results, and no custom epilogue, but this call "
+    "has {}; detach the inputs, or use torch.no_grad()"
+)
 
 
-def _below_autograd(keys: Any, arguments: Any) -> Tensor:
-    with torch._C._AutoDispatchBelowAutograd():
-        below = keys & torch._C._after_autograd_keyset
-        return torch.ops.gemmsmith.gemm.default.redispatch(below, *arguments)
+def record(
+    a: Tensor,
+    b: Tensor,
+    c: Any,
+    offsets: Any,
+    options: dict[str, Any],
+    runs: tuple[Callable[..., Any], ...] = _RUNS,
+    keeps: bool = False,
+) -> Any:
+    """`runs` give the result: alone, and with its preactivation. If `keeps`, this returns both."""
+    tensors, settings = {"a": a, "b": b}, {}
+    for name, value in (("c", c), ("offsets", offsets), *options.items()):
+        if isinstance(value, Tensor):
+            tensors[name] = value
+        elif value is not None:
+            settings[name] = value
+    if not isinstance(b, Tensor):
+        raise TypeError(f"b must be a tensor like a, not {type(b).__name__}")
+    if a.dtype not in FLOATS or "epilogue" in settings:
+        raise TypeError(_NO_DERIVATIVES.format(settings.get("epilogue", a.dtype)))
+    if "preactivation" in tensors:
+        raise TypeError(operators.NO_PREACTIVATION)
+    # Only what a gradient needs is saved, so that the caller may overwrite the rest.
+    saved = {"a": a if b.requires_grad else None, "b": b if a.requires_grad else None}
+    if len(tensors) > 2:
+        saved = _with_other_tensors(saved, tensors)
+    has_two = keeps or "activation" in settings or "scale_out" in tensors
+    arguments = (a, b, c, offsets, options)
+    results = _Gemm.apply((runs[has_two], arguments, settings, tensors, saved), *tensors.values())
+    return results[0] if has_two and not keeps else results
 
 
-def _require_derivatives(given: Arguments) -> None:
-    extras = (given[name] for name in ("scale_a", "scale_b", "scale_out", "epilogue"))
-    has_floats = given["a"].dtype in _FLOATS and given["out_dtype"] in _FLOATS
-    if not has_floats or any(x is not None for x in extras):
-        raise TypeError(
-            "gradients need f16, bf16 or f32 operands, scales that are plain numbers, and neither "
-            "scale_out nor a custom epilogue; detach the inputs, or use torch.no_grad()"
-        )
-
-
-def _needed_in_backward(given: Arguments) -> tuple[set[str], set[str]]:
-    """The factors of the gradients, and the tensors from which a result is computed again."""
-    present = {name for name in _TENSORS if given[name] is not None}
-    wanted = {name for name in present if given[name].requires_grad}
-    factors = {factor for name in wanted for factor in _FACTORS.get(name, ())}
-    if given["activation"]:
-        return factors, present & {"a", "b", "c", "bias"}
-    return factors, {"a", "b"} if "alpha_tensor" in wanted else set()
+def _with_other_tensors(saved: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:
+    saved = tensors | saved | {"c": None, "bias": None}
+    for name in _FACTORS & tensors.keys():
+        if name == "beta" and tensors[name].requires_grad:
+            saved["c"] = tensors.get("c")
+        elif tensors[name].requires_grad:
+            # The product is computed again. PyTorch would store it, and so allow writes to these.
+            saved |= {x: _private(tensors[x]) for x in "ab" if saved[x] is None}
+    return saved
 
 
 def _private(tensor: Tensor) -> Tensor:
@@ -71,44 +74,78 @@ def _private(tensor: Tensor) -> Tensor:
 
 
 class _Gemm(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
+    """The preactivation is a second result, so that derivatives of any order pass through it."""
+
     @staticmethod
-    def forward(ctx: Any, *inputs: Any) -> Tensor:
-        *arguments, (keys, kept, (grad_mode, forward_mode)) = inputs
-        if torch._C._are_functorch_transforms_active():  # an outer transform may record it too
-            with torch.set_grad_enabled(grad_mode), forward_ad._set_fwd_grad_enabled(forward_mode):
-                result = _below_autograd(keys, arguments)
-        else:
-            result = _below_autograd(keys, arguments)
-        given = dict(zip(PARAMETERS, arguments, strict=True))
-        tensors = {name: given[name] for name in _TENSORS if given[name] is not None}
+    def forward(ctx: Any, call: tuple[Any, ...], a: Tensor, b: Tensor, *_: Tensor) -> Any:
+        run, arguments, settings, tensors, saved = call
+        results = result = run(*arguments)
+        kept = {}
+        if type(results) is tuple:
+            result, kept["preactivation"] = results
+            saved |= kept
+        if result.dtype not in FLOATS:
+            raise TypeError(_NO_DERIVATIVES.format(result.dtype))
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*(given[name] if name in kept else None for name in _TENSORS))
-        ctx.save_for_forward(*(given[name] for name in _TENSORS))
-        ctx.settings = given | dict.fromkeys(_TENSORS)
-        ctx.layouts = {name: (x.shape, x.stride()) for name, x in tensors.items()} | {
-            "dtype": given["a"].dtype,
-            "grouping": problem.grouping_of(given["b"], given["offsets"]),
-        }
-        return result
+        ctx.save_for_backward(*saved.values())
+        if run not in _RUNS:
+            ctx.save_for_forward(*tensors.values(), *kept.values())
+        layouts = {x: (y.shape, y.stride(), y.dtype, y.requires_grad) for x, y in tensors.items()}
+        ctx.state = settings, layouts, tuple(saved)
+        return results
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor | None) -> tuple[Tensor | None, ...]:
-        results = {}
-        if gradient is not None:
-            given = ctx.settings | dict(zip(_TENSORS, ctx.saved_tensors, strict=True))
-            needed = {name for name, x in zip(PARAMETERS, ctx.needs_input_grad, strict=False) if x}
-            results = gradients.backward(given, ctx.layouts, gradient, needed)
-        return *(results.get(name) for name in PARAMETERS), None
+    def backward(ctx: Any, *given_gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+        settings, layouts, names = ctx.state
+        given = dict(zip(names, ctx.saved_tensors, strict=True), **settings)
+        return None, *map(gradients.backward(given, layouts, *given_gradients).get, layouts)
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: Tensor | None) -> Tensor:
+    def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Any:
+        settings, layouts, _names = ctx.state
         # Forward mode is off in here, but an outer transform must see these calls.
         with forward_ad._set_fwd_grad_enabled(True):
-            saved = (x if x is None else forward_ad.unpack_dual(x)[0] for x in ctx.saved_tensors)
-            given = ctx.settings | dict(zip(_TENSORS, saved, strict=True))
-            _require_derivatives(given)
-            named = zip(PARAMETERS, tangents, strict=False)
-            return gradients.tangent(given, {name: x for name, x in named if x is not None})
+            saved = (forward_ad.unpack_dual(x)[0] for x in ctx.saved_tensors)
+            given = dict(zip((*layouts, "preactivation"), saved, strict=False), **settings)
+            named = {name: x for name, x in zip(layouts, tangents, strict=True) if x is not None}
+            return gradients.tangent(given, layouts, named)
 
 
-LIBRARY.impl("gemm", _kernel, "Autograd", with_keyset=True)
+def _kernel(operator: Any, keys: Any, *arguments: Any) -> Any:
+    is_recorded = torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)
+    # Compiled code comes this way, and a second dispatch would double its host time.
+    if operator is operators.GEMM and not is_recorded:
+        result = eager.replay(*operators.as_call(*arguments), eager.UNLESS_WATCHED)
+        if result is not None:
+            return result
+    is_transformed = torch._C._are_functorch_transforms_active()
+    modes = torch.is_grad_enabled(), forward_ad._is_fwd_grad_enabled()
+
+    def below(which: Any, *_: Any) -> Any:
+        with torch._C._AutoDispatchBelowAutograd():
+            rest = keys & torch._C._after_autograd_keyset
+            if not is_transformed:
+                return which.redispatch(rest, *arguments)
+            # An outer transform may record it too.
+            with torch.set_grad_enabled(modes[0]), forward_ad._set_fwd_grad_enabled(modes[1]):
+                return which.redispatch(rest, *arguments)
+
+    if not is_recorded and not _has_tangents(arguments, is_transformed):
+        return below(operator)
+    runs = tuple(functools.partial(below, each) for each in (operators.GEMM, operators.KEEPING))
+    a, b, c, offsets, options = operators.as_call(*arguments)
+    with enable_single_level_autograd_function():
+        return record(a, b, c, offsets, options, runs, keeps=operator is operators.KEEPING)
+
+
+def _has_tangents(arguments: tuple[Any, ...], is_transformed: bool) -> bool:
+    if not is_transformed and forward_ad._current_level < 0:
+        return False
+    tensors = (x for x in arguments if isinstance(x, Tensor))
+    return any(torch._unpack_dual(x, 0).tangent is not None for x in tensors)
+
+
+for _operator in (operators.GEMM, operators.KEEPING):
+    operators.LIBRARY.impl(
+        _operator, functools.partial(_kernel, _operator), "Autograd", with_keyset=True
+    )

@@ -7,10 +7,11 @@ import torch
 from torch.autograd import forward_ad
 from torch.autograd.graph import increment_version
 
-from gemmsmith import _native
+from gemmsmith import _native, calls
+from gemmsmith.calls import problem
 from gemmsmith.calls.prepared import Options, Prepared
-from gemmsmith.calls.problem import KEYWORDS
 
+FLOATS = (torch.float16, torch.bfloat16, torch.float32)  # the types that have derivatives
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 # Each tells whether something is active that must see every operator, even on plain tensors.
 _TRACERS = (
@@ -24,8 +25,14 @@ _raw_stream = torch._C._cuda_getCurrentRawStream if torch.version.hip else None
 _has_exchange = hasattr(torch.Tensor, "__dlpack_c_exchange_api__")  # from PyTorch 2.10
 _replays = _native.Replays(torch, _WATCHERS, _raw_stream) if _has_exchange else None
 
-# The result, or None if the call is new, or if autograd, a tracer, a mode or a profiler watches.
-replay = _replays.run_unless_watched if _replays else lambda *arguments: None
+# Runs a call and records it for autograd, or returns None: if the call's form is new, if it needs
+# gradients and is no plain layer, or for the reasons in its flags.
+replay: Callable[..., Any] = _replays.run if _replays else lambda *arguments: None
+UNLESS_WATCHED = 1  # by a tracer, a mode or a profiler; without it, autograd has seen the call too
+UNLESS_CAST = 2  # by autocast
+AS_GIVEN = UNLESS_WATCHED | UNLESS_CAST
+# These spare a view, which costs a microsecond. With the second, each row of a meets one of b.
+TRANSPOSE_B, TRANSPOSE_A = 4, 8
 
 
 def is_traced() -> bool:
@@ -35,8 +42,21 @@ def is_traced() -> bool:
 
 def run(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
     """Runs a call that autograd, tracers, modes and profilers have already seen."""
-    result = _replays.run(a, b, c, offsets, options) if _replays else None
+    result = replay(a, b, c, offsets, options, 0)
     return _run_first(a, b, c, offsets, options) if result is None else result
+
+
+def run_keeping(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+    """Returns the result, and what its activation was given."""
+    kept = new_preactivation(a, b, offsets, options)
+    return run(a, b, c, offsets, {**options, "preactivation": kept}), kept
+
+
+def new_preactivation(a: Any, b: Any, offsets: Any, options: dict[str, Any]) -> Any:
+    """It has the operands' type, as PyTorch would store it, unless the result's range differs."""
+    is_usual = options.get("out_dtype") in (None, a.dtype) and options.get("scale_out") is None
+    _, shape = problem.shapes_of(a, b, offsets)
+    return a.new_empty(shape, dtype=a.dtype if is_usual else torch.float32)
 
 
 def _run_first(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
@@ -53,12 +73,13 @@ def _run_first(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) ->
         )
     names = [name for name, value in named.items() if isinstance(value, torch.Tensor)]
     # The value of a tensor that is no operand, such as alpha, may change.
-    if _replays and prepared.uses_arrays_in_place and set(names) <= set(KEYWORDS):
+    if _replays and prepared.uses_arrays_in_place and set(names) <= set(problem.KEYWORDS):
         roles = [prepared.problems[0].roles[name] for name in (*names, "out")]
         native = prepared.device.native, prepared.call
         kept = native, [x for name, x in named.items() if name not in names]
         parts = given.formula.gated_parts if given.formula else 1
-        form = _native.Form(*native, roles, parts, _allocator(a.device), result.dtype, kept)
+        layer = calls.pytorch.layer.recorder(named, offsets, prepared.device)
+        form = _native.Form(*native, roles, parts, _allocator(a.device), result.dtype, layer, kept)
         _replays.remember(a, b, c, offsets, options, form)
     return result
 

@@ -1,147 +1,255 @@
-"""The operator's derivatives. They are made of the operator, so they have derivatives too."""
+"""A call's derivatives. They are made of calls, so they have derivatives too."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
-from gemmsmith.calls import problem
-from gemmsmith.calls.device import architecture_of
+from gemmsmith import calls
+from gemmsmith.calls import device, problem, scales
+from gemmsmith.calls.options import Options, place_of
+from gemmsmith.calls.pytorch import activations
 
-Arguments = dict[str, Any]  # the operator's, by name, in its order
+Arguments = dict[str, Any]  # by name; a tensor that no gradient needs is None
+Layouts = dict[str, Any]  # each tensor's shape, strides and type, and whether it needs a gradient
+
+HOW = ("arch", "device", "atomic", "max_compute_units", "batch_invariant")
+FLUSH_F16 = ("gfx90a",)  # its matrix instructions flush subnormals, as small gradients often are
+_CARRIED = frozenset((*HOW, "alpha", "scale_a", "scale_b"))  # into the backward products
+_SCALES = ("scale_a", "scale_b")
 
 
 def backward(
-    given: Arguments, layouts: dict[str, Any], gradient: Tensor, needed: set[str]
+    given: Arguments, layouts: Layouts, gradient: Any, of_preactivation: Any = None
 ) -> dict[str, Tensor]:
-    """`layouts` has the shape and strides of each tensor, since only some are kept in `given`."""
-    offsets, is_ragged_k = given["offsets"], layouts["grouping"] == problem.RAGGED_K
-    if given["activation"]:  # its input was never stored, so it is computed again
-        gradient = _through_activation(given["activation"], gradient.float(), _linear(given))
-    dtype = _backward_dtype(given, layouts["dtype"], gradient)
     results = {}
-
-    def product(name: str, x: Tensor, y: Tensor, by_columns: bool) -> Tensor:
-        """The gradient of A or B."""
-        shape, _ = layouts[name]
-        is_summed = offsets is None and gradient.shape[:-2] != shape[:-2]  # over the batch
-        out_dtype = torch.float32 if is_summed else layouts["dtype"]
-        x, y = (y.mT, x.mT) if by_columns else (x, y)
-        result = _product(given, a=x.to(dtype), b=y.to(dtype), out_dtype=out_dtype)
-        return (result.mT if by_columns else result).sum_to_size(shape)
-
-    def is_column_major(name: str) -> bool:
-        """A gradient in the layout of its tensor spares autograd a copy."""
-        _, strides = layouts[name]
-        return bool(strides[-2] < strides[-1])
-
-    d = gradient.to(dtype) if needed & {"a", "b"} else gradient
-    if "a" in needed:  # the ragged axis must be the rows of the result
-        by_columns = is_column_major("a") if offsets is None else is_ragged_k
-        results["a"] = product("a", d, given["b"].mT, by_columns)
-    if "b" in needed:
-        results["b"] = product("b", given["a"].mT, d, not is_ragged_k and is_column_major("b"))
-    if "c" in needed:
-        results["c"] = _summed(gradient, layouts["c"][0])
-        if given["beta_tensor"] is not None:
-            results["c"] = given["beta_tensor"] * results["c"].float()
-        if given["beta"] != 1:
-            results["c"] = given["beta"] * results["c"].float()
-    if "bias" in needed:
-        results["bias"] = _of_bias(given, layouts, gradient)
-    if "alpha_tensor" in needed:
-        results["alpha_tensor"] = (gradient * _product(given, alpha_tensor=None)).sum()
-    if "beta_tensor" in needed:
-        results["beta_tensor"] = given["beta"] * (gradient.float() * given["c"]).sum()
+    if gradient is not None and (given.get("scale_out") is not None or "activation" in given):
+        x, activation = given.get("preactivation"), given.get("activation")
+        if _needs(layouts, "scale_out"):
+            terms = gradient.float() * activations.apply(activation, x)
+            results["scale_out"] = _reduced(given, layouts, "scale_out", terms)
+        if given.get("scale_out") is not None:
+            gradient = gradient.float() * _spread(given, layouts, "scale_out")
+        gradient = activations.backward(activation, gradient, x)
+    if of_preactivation is not None:
+        gradient = of_preactivation if gradient is None else gradient + of_preactivation
+    if gradient is not None:
+        results |= _of_factors(given, layouts, gradient)
+        if len(layouts) > 2:
+            results |= _of_terms(given, layouts, gradient)
     return results
 
 
-def tangent(given: Arguments, tangents: dict[str, Tensor]) -> Tensor:
+def _of_factors(given: Arguments, layouts: Layouts, gradient: Tensor) -> dict[str, Tensor]:
+    """The gradients of A and B, each in its tensor's layout, which spares autograd a copy."""
+    (a_shape, a_strides, own, needs_a), (b_shape, b_strides, _, needs_b) = (
+        layouts["a"],
+        layouts["b"],
+    )
+    if not (needs_a or needs_b):
+        return {}
+    a, b, offsets = given["a"], given["b"], given.get("offsets")
+    options = {name: given[name] for name in _CARRIED & given.keys()}
+    for name in _SCALES:
+        if name in layouts:
+            gradient = gradient.float() * _spread(given, layouts, name)
+            del options[name]
+    dtype = _backward_dtype(given, own, gradient)
+    if gradient.dtype != dtype:
+        gradient = gradient.to(dtype)
+    gradient = readable(gradient)
+
+    def product(x: Tensor, y: Tensor, d: Tensor, shape: Any, by_columns: bool) -> Tensor:
+        is_summed = offsets is None and d.ndim > 2 and d.shape[:-2] != shape[:-2]  # over a batch
+        out_dtype = torch.float32 if is_summed else own
+        if dtype != own:
+            x, y = x.to(dtype), y.to(dtype)
+        keywords = options if out_dtype == dtype else {**options, "out_dtype": out_dtype}
+        result = calls.pytorch.call_uncast(x, y, None, offsets, keywords)
+        result = result.mT if by_columns else result
+        return result.sum_to_size(shape) if is_summed else result
+
+    results, is_ragged_k = {}, offsets is not None and len(b_shape) == 2
+    if needs_a:  # the ragged axis must be the rows of the result
+        if is_ragged_k or (offsets is None and a_strides[-2] == 1 < a_strides[-1]):
+            results["a"] = product(b, gradient.mT, gradient, a_shape, True)
+        else:
+            results["a"] = product(gradient, b.mT, gradient, a_shape, False)
+    if needs_b:
+        d, shape = gradient, b_shape
+        is_shared = len(b_shape) == 2 or all(size == 1 for size in b_shape[:-2])
+        if is_shared and len(a_shape) > 2 and _can_flatten(a) and _can_flatten(d):
+            # A weight that the batch shares gets one product, over all of its rows.
+            a, d, shape = a.flatten(0, -2), d.flatten(0, -2), b_shape[-2:]
+        if not is_ragged_k and b_strides[-2] < b_strides[-1]:
+            results["b"] = product(d.mT, a, d, shape, True)
+        else:
+            results["b"] = product(a.mT, d, d, shape, False)
+        if len(shape) != len(b_shape):
+            results["b"] = results["b"].expand(b_shape)
+    return results
+
+
+def readable(gradient: Tensor) -> Tensor:
+    """Copies an expanded gradient, as that of a sum is, once instead of in each product."""
+    is_readable = gradient.is_contiguous() or 1 in gradient.stride()[-2:]
+    return gradient if is_readable else gradient.contiguous()
+
+
+def _can_flatten(x: Tensor) -> bool:
+    """A DTensor cannot merge a sharded axis into the one before it."""
+    return type(x) is Tensor or not any(
+        0 < getattr(each, "dim", 0) < x.ndim - 1 for each in getattr(x, "placements", ())
+    )
+
+
+def _of_terms(given: Arguments, layouts: Layouts, gradient: Tensor) -> dict[str, Tensor]:
+    results = {}
+    if _needs(layouts, "bias"):
+        results["bias"] = _reduced(given, layouts, "bias", gradient)
+    if _needs(layouts, "c"):
+        beta = given.get("beta", 1)
+        if isinstance(beta, Tensor) or beta != 1:
+            results["c"] = _scalar(beta) * _summed(gradient, layouts["c"][0], torch.float32).float()
+        else:
+            results["c"] = _reduced(given, layouts, "c", gradient)
+    for name in ("alpha", "beta", *_SCALES):  # each multiplies a term, which is found without it
+        if _needs(layouts, name):
+            term = given["c"] if name == "beta" else _product(given, **{name: None})
+            total = _reduced(given, layouts, name, gradient.float() * term)
+            results[name] = total.to(given[name].device)  # alpha and beta may be on the CPU
+    return results
+
+
+def tangent(given: Arguments, layouts: Layouts, tangents: dict[str, Tensor]) -> Any:
     """Before the activation, the result is linear in each tensor, so each tangent adds a term."""
     terms = []
     for name, value in tangents.items():
         changed = {name: value.to(given[name].dtype)}
-        if name in ("a", "b", "alpha_tensor"):
+        if name in ("c", "beta", "bias"):
+            others = {"c": None, "beta": None} if name == "bias" else {"bias": None}
+            terms.append(_linear(given, alpha=0.0, **others, **changed))
+        elif name != "scale_out":
             terms.append(_product(given, **changed))
-        else:
-            others = {"c": None, "beta": 0.0} if name == "bias" else {"bias": None}
-            terms.append(_linear(given, alpha=0.0, alpha_tensor=None, **others, **changed))
-    result = sum(terms[1:], terms[0])
-    if activation := given["activation"]:
-        x = _linear(given)
-        ones = torch.ones_like(x.chunk(2, -1)[0] if activation == "swiglu" else x)
-        result = result * _through_activation(activation, ones, x)
-        if activation == "swiglu":
-            result = torch.add(*result.chunk(2, -1))
-    return result.to(given["out_dtype"])
+    x, activation = given.get("preactivation"), given.get("activation")
+    linear = sum(terms[1:], terms[0]) if terms else torch.zeros_like(x)
+    result = activations.tangent(activation, linear, x)
+    if "scale_out" in given:
+        result = result * _spread(given, layouts, "scale_out")
+    if "scale_out" in tangents:
+        scale = _spread(given | {"scale_out": tangents["scale_out"]}, layouts, "scale_out")
+        result = result + scale * activations.apply(activation, x)
+    result = result.to(given.get("out_dtype", given["a"].dtype))
+    return result if x is None else (result, linear.to(x.dtype))
 
 
-def _linear(given: Arguments, **changes: Any) -> Tensor:
-    """The call without its activation, in f32."""
-    plain = {"activation": None, "out_dtype": torch.float32, "split_k": None, "kernel": None}
-    arguments = given | plain | changes
-    if arguments["c"] is None:
-        arguments |= {"beta": 0.0, "beta_tensor": None}
-    return torch.ops.gemmsmith.gemm.default(*arguments.values())
+def _linear(given: Arguments, **changes: Any) -> Any:
+    """The call up to its activation, in f32. A change to None leaves that argument out."""
+    names = (*_CARRIED, "a", "b", "c", "offsets", "beta", "bias")
+    arguments = {name: given.get(name) for name in names} | changes
+    a, b, c, offsets = (arguments.pop(name) for name in ("a", "b", "c", "offsets"))
+    options = {name: x for name, x in arguments.items() if x is not None}
+    return calls.pytorch.call_uncast(a, b, c, offsets, options | {"out_dtype": torch.float32})
 
 
-def _product(given: Arguments, **changes: Any) -> Tensor:
-    return _linear(given, c=None, bias=None, **changes)
+def _product(given: Arguments, **changes: Any) -> Any:
+    return _linear(given, c=None, beta=None, bias=None, **changes)
+
+
+def _needs(layouts: Layouts, name: str) -> bool:
+    return name in layouts and layouts[name][-1]
+
+
+def _scalar(factor: Any) -> Any:
+    """PyTorch lets a tensor without axes be on the CPU."""
+    return factor.reshape(()) if isinstance(factor, Tensor) else factor
 
 
 def _backward_dtype(given: Arguments, dtype: torch.dtype, gradient: Tensor) -> torch.dtype:
     """The input type of the backward GEMMs. `dtype` is that of the forward operands."""
     if dtype != torch.float16:
         return dtype
-    if given["out_dtype"] != dtype:  # the gradient may be outside f16's range
+    if gradient.dtype != dtype:  # it may be outside f16's range
         return torch.float32
     return torch.bfloat16 if _flushes_f16(given, gradient) else dtype
 
 
 def _flushes_f16(given: Arguments, gradient: Tensor) -> bool:
-    """gfx90a's matrix instructions flush subnormal f16, which small gradients often are."""
-    which = gradient.device.index if gradient.is_cuda else given["arch"]
-    return which is not None and architecture_of(which).name == "gfx90a"
+    which = gradient.get_device()
+    if which < 0:
+        named = Options(device=given.get("device")).which
+        which = device.choose(place_of(gradient), "float16", named, given.get("arch"))
+    return device.architecture_of(which).name in FLUSH_F16
 
 
-def _of_bias(given: Arguments, layouts: dict[str, Any], gradient: Tensor) -> Tensor:
-    own, _ = layouts["bias"]
-    shape = (own[0], 1, own[1]) if len(own) == 2 else own
-    if layouts["grouping"] == problem.RAGGED_M and len(shape) == 3 and shape[0] != 1:
-        rows, offsets = gradient.shape[0], given["offsets"]
-        # Rows past the last offset take the last group's bias.
-        ends = torch.cat([offsets[:-1], torch.full_like(offsets[-1:], rows)])
-        is_flushed = gradient.dtype == torch.float16 and _flushes_f16(given, gradient)
-        gradient = gradient.float() if is_flushed else gradient
-        ones = gradient.new_ones(rows, 1).mT
-        gradient = _product(given, a=ones, b=gradient, offsets=ends, alpha=1.0, alpha_tensor=None)
-    return _summed(gradient, shape).reshape(own)
+def _lined_up(layouts: Layouts, name: str) -> tuple[int, ...]:
+    """The shape in which a tensor broadcasts to the result, with a first axis for any groups."""
+    shape = tuple(layouts[name][0])
+    if name in _SCALES:
+        a, b = layouts["a"][0], layouts["b"][0]
+        grouping = problem.BATCH if "offsets" not in layouts else _ragged(layouts)
+        groups = layouts["offsets"][0][0] if "offsets" in layouts else -1
+        batch, _ = problem.shapes(a, b, grouping, groups)
+        axes = scales.axes_of_vector(name, shape, a if name == "scale_a" else b, batch)
+        return scales.padded(shape, *axes)
+    if name in ("alpha", "beta"):
+        return ()
+    return (shape[0], 1, shape[1]) if name == "bias" and len(shape) == 2 else shape
 
 
-def _summed(gradient: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """Like `sum_to_size`, but accumulates in f32."""
-    gradient = gradient[(None,) * (len(shape) - gradient.ndim)]
-    padded = (1,) * (gradient.ndim - len(shape)) + tuple(shape)
-    axes = [i for i, size in enumerate(padded) if size != gradient.shape[i]]
-    return (gradient.sum(axes, dtype=torch.float32) if axes else gradient).reshape(shape)
+def _ragged(layouts: Layouts) -> int:
+    return problem.RAGGED_M if len(layouts["b"][0]) == 3 else problem.RAGGED_K
 
 
-def _through_activation(activation: str, gradient: Tensor, x: Tensor) -> Tensor:
-    if activation == "relu":
-        return torch.ops.aten.threshold_backward(gradient, x, 0)
-    if activation == "gelu":
-        return torch.ops.aten.gelu_backward(gradient, x)
-    if activation == "silu":
-        return _through_silu(gradient, x)
-    gate, up = x.chunk(2, -1)
-    of_up = gradient * torch.nn.functional.silu(gate)
-    return torch.cat([_through_silu(gradient * up, gate), of_up], -1)
+def _varies_by_rows(layouts: Layouts, shape: tuple[int, ...]) -> bool:
+    """Whether the groups divide the rows, and each has its own values in a tensor of this shape."""
+    is_ragged_m = "offsets" in layouts and _ragged(layouts) == problem.RAGGED_M
+    return is_ragged_m and len(shape) == 3 and shape[0] != 1
 
 
-def _through_silu(gradient: Tensor, x: Tensor) -> Tensor:
-    """PyTorch's fused kernel has no derivative of its own."""
-    if not torch.is_grad_enabled() and forward_ad._current_level < 0:
-        return torch.ops.aten.silu_backward(gradient, x)
-    sigmoid = x.sigmoid()
-    return gradient * sigmoid * (1 + x * (1 - sigmoid))
+def _ends(given: Arguments, layouts: Layouts) -> Tensor:
+    """Rows past the last offset count as the last group's."""
+    offsets = given["offsets"]
+    return torch.cat([offsets[:-1], torch.full_like(offsets[-1:], layouts["a"][0][0])])
+
+
+def _groups_and_rows(given: Arguments, layouts: Layouts) -> tuple[Tensor, Tensor]:
+    ends = _ends(given, layouts)
+    rows = torch.arange(layouts["a"][0][0], dtype=ends.dtype, device=ends.device)
+    return torch.searchsorted(ends, rows, right=True), rows.long()
+
+
+def _spread(given: Arguments, layouts: Layouts, name: str) -> Any:
+    """A scale that broadcasts to the result, and adds no axis to it."""
+    if name not in layouts:
+        return given[name]
+    scale = given[name].float().reshape(_lined_up(layouts, name))
+    if _varies_by_rows(layouts, scale.shape):
+        groups, rows = _groups_and_rows(given, layouts)
+        return scale[groups, rows % scale.shape[1]]
+    return scale[0] if scale.ndim == 3 and scale.shape[0] == 1 else scale
+
+
+def _reduced(given: Arguments, layouts: Layouts, name: str, terms: Tensor) -> Tensor:
+    """Sums over the elements of the result that share an element of this tensor."""
+    (own, _, dtype, _), shape = layouts[name], _lined_up(layouts, name)
+    if _varies_by_rows(layouts, shape) and shape[1] != 1:
+        sums = terms.sum(-1, keepdim=True)
+        terms = sums.new_zeros(shape).index_put(_groups_and_rows(given, layouts), sums)
+    elif _varies_by_rows(layouts, shape):
+        is_flushed = terms.dtype == torch.float16 and _flushes_f16(given, terms)
+        terms = terms.float() if is_flushed else terms
+        how = {name: given[name] for name in HOW if name in given}
+        ones = terms.new_ones(terms.shape[0], 1).mT
+        terms = _product(how, a=ones, b=terms, offsets=_ends(given, layouts))
+    result = _summed(terms, shape, dtype if dtype == terms.dtype else torch.float32)
+    return result if result.shape == own else result.reshape(own)
+
+
+def _summed(terms: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    """Like `sum_to_size`. PyTorch accumulates in f32 for any `dtype`, and rounds once."""
+    extra = terms.ndim - len(shape)
+    sizes = terms.shape
+    axes = [i for i, size in enumerate(sizes) if i < extra or size != shape[i - extra]]
+    result = terms.sum(axes, dtype=dtype) if axes else terms
+    return result if result.shape == shape else result.reshape(shape)

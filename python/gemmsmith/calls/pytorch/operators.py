@@ -1,7 +1,8 @@
 """torch.ops.gemmsmith.gemm: the form of a call that autograd, tracers and modes can see."""
 
+import importlib
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from gemmsmith.calls.pytorch import eager
 from gemmsmith_codegen.config import epilogues
 
 NAME = "gemmsmith::gemm"
+NO_PREACTIVATION = "preactivation is only for calls that autograd and tracers do not see"
 # Saved programs name this operator, so a new parameter goes at the end.
 PARAMETERS = {
     "a": "Tensor",
@@ -28,7 +30,7 @@ PARAMETERS = {
     "alpha": "float",
     "beta": "float",
     "activation": "str?",
-    "out_dtype": "ScalarType",
+    "out_dtype": "ScalarType?",  # None is the type of a
     "split_k": "int?",
     "atomic": "bool",
     "max_compute_units": "int?",
@@ -40,19 +42,40 @@ PARAMETERS = {
     **dict.fromkeys(INPUTS, "Tensor?"),
     "alpha_tensor": "Tensor?",  # one value, which multiplies alpha
     "beta_tensor": "Tensor?",
+    "batch_invariant": "bool?",
 }
 PARAMETERS |= {x: "Tensor?" for x in KEYWORDS if x not in (*PARAMETERS, *OUTPUTS)}
-_OPTIONAL = tuple(PARAMETERS)[tuple(PARAMETERS).index("scale_out") :]
+# The dispatcher drops trailing arguments that have their defaults, which makes a call quicker.
+DEFAULTS = dict.fromkeys([*PARAMETERS][2:]) | {"alpha": 1.0, "beta": 0.0, "atomic": False}
 
-# What torch.compiler.assume_constant_result does, without the seconds that it takes to import.
-for _function in (device.choose, array_name):
-    vars(_function)["_dynamo_marked_constant"] = True
+_KEYWORDS = tuple(PARAMETERS)[4:]
+_LIBRARY_INDEX = _KEYWORDS.index("library")  # those before it are keywords as they stand
+
+
+def constant(function: Callable[..., Any]) -> Callable[..., Any]:
+    """What torch.compiler.assume_constant_result does, without its import of seconds."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
+
+
+constant(device.choose)
+constant(array_name)
+
+
+@constant
+def _register_sharding() -> None:
+    """Only on first use, since DTensor takes a second to import."""
+    importlib.import_module("gemmsmith.calls.pytorch.sharding")
 
 
 def call(a: Any, b: Any, c: Any, offsets: Any, options: Options) -> Any:
     """The operator takes no lists and no `out`, so each problem is a call, and then a copy."""
     is_list = isinstance(a, list | tuple)
     first = a[0] if is_list else a
+    if type(first).__name__ == "DTensor":
+        _register_sharding()
+    if options.preactivation is not None:
+        raise TypeError(NO_PREACTIVATION)
     which = device.choose(place_of(first), dtype_name(first), options.which, options.arch)
     options = options.with_defaults(first, c, which)
     factors = {
@@ -62,11 +85,13 @@ def call(a: Any, b: Any, c: Any, offsets: Any, options: Options) -> Any:
     }
     ones: dict[str, Any] = dict.fromkeys(factors, 1.0)
     options = replace(options, **ones).folded()
+    out_dtype = getattr(torch, options.out_dtype)
     shared = {
         "offsets": _tensor(offsets, "offsets"),
         "beta": float(options.beta),
-        "out_dtype": getattr(torch, options.out_dtype),
-        "arch": which if isinstance(which, str) else None,
+        "batch_invariant": True if options.batch_invariant else None,
+        "out_dtype": None if out_dtype == first.dtype else out_dtype,
+        "arch": which if isinstance(which, str) and (options.arch or options.device) else None,
         "library": options.device.library if isinstance(options.device, device.Device) else None,
         "epilogue": None if options.epilogue is None else options.epilogue.definition,
         **{f"{name}_tensor": value for name, value in factors.items()},
@@ -126,40 +151,67 @@ def _example(size: Any) -> int:
     return int((size.node.hint or 0) if isinstance(size, torch.SymInt) else size)
 
 
-def _options(a: Tensor, rest: tuple[Any, ...]) -> dict[str, Any]:
-    """The keywords of the call that the operator's later arguments stand for."""
-    options = dict(zip(tuple(PARAMETERS)[4:], rest, strict=False))
-    inputs = [options.pop(name, None) for name in INPUTS]
+def by_name(arguments: tuple[Any, ...]) -> dict[str, Any]:
+    given = dict(zip(PARAMETERS, arguments, strict=False))
+    return {name: given.get(name, DEFAULTS.get(name)) for name in PARAMETERS}
+
+
+def as_call(
+    a: Tensor, b: Tensor, c: Any = None, offsets: Any = None, *rest: Any
+) -> tuple[Any, ...]:
+    """The call that the operator's arguments stand for: a, b, c, offsets and the keywords."""
+    options = {name: x for name, x in zip(_KEYWORDS, rest, strict=False) if x is not None}
+    if c is not None:
+        options.setdefault("beta", DEFAULTS["beta"])
+    if len(rest) <= _LIBRARY_INDEX:
+        return a, b, c, offsets, options
     for name in ("alpha", "beta"):
         if (factor := options.pop(f"{name}_tensor", None)) is not None:
-            options[name] *= float(factor)
-    if library := options.pop("library"):
+            options[name] = factor if options[name] == 1 else options[name] * factor.double()
+    if library := options.pop("library", None):
         options["device"] = device.shared(a.device.index if a.is_cuda else options["arch"], library)
-    if options.get("epilogue"):
+    if "epilogue" in options:
         options["epilogue"] = epilogues.defined_by(options["epilogue"])
-        options["inputs"] = dict(zip(options["epilogue"].inputs, inputs, strict=False))
-    return options
-
-
-def _run(a: Tensor, b: Tensor, c: Tensor | None, offsets: Tensor | None, *rest: Any) -> Tensor:
-    return eager.run(a, b, c, offsets, _options(a, rest))
+        names = zip(options["epilogue"].inputs, INPUTS, strict=False)
+        options["inputs"] = {name: options.pop(keyword, None) for name, keyword in names}
+    return a, b, c, offsets, options
 
 
 def _fake(*arguments: Any) -> Tensor:
-    given = dict(zip(PARAMETERS, arguments, strict=False))
-    a, b, offsets, definition = given["a"], given["b"], given["offsets"], given.get("epilogue")
+    given = by_name(arguments)
+    a, definition = given["a"], given.get("epilogue")
+    for name in (*KEYWORDS, "offsets"):
+        if given.get(name) is not None and given[name].device != a.device:
+            raise ValueError(f"{name} is on {given[name].device}, but a is on {a.device}")
     epilogue = epilogues.defined_by(definition) if definition else None
     formula = Options(activation=given["activation"], epilogue=epilogue).formula
-    groups = -1 if offsets is None else offsets.shape[0]
-    _, shape = problem.shapes(a.shape, b.shape, problem.grouping_of(b, offsets), groups)
+    _, shape = problem.shapes_of(a, given["b"], given["offsets"])
     return a.new_empty(problem.output_shape(shape, formula), dtype=given["out_dtype"])
 
 
-_SCHEMA = (f"{kind} {name}{'=None' * (name in _OPTIONAL)}" for name, kind in PARAMETERS.items())
+def _fake_keeping(*arguments: Any) -> tuple[Tensor, Tensor]:
+    given = by_name(arguments)
+    return _fake(*arguments), eager.new_preactivation(
+        given["a"], given["b"], given["offsets"], given
+    )
+
+
+def _define(name: str, results: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    schema = (
+        f"{kind} {x}={DEFAULTS[x]}" if x in DEFAULTS else f"{kind} {x}"
+        for x, kind in PARAMETERS.items()
+    )
+    LIBRARY.define(f"{name}({', '.join(schema)}) -> {results}")
+    for key in ("CPU", "CUDA"):
+        LIBRARY.impl(name, lambda *arguments: run(*as_call(*arguments)), key)
+    torch.library.register_fake(f"gemmsmith::{name}", fake, lib=LIBRARY)
+    return getattr(torch.ops.gemmsmith, name).default
+
+
 LIBRARY = torch.library.Library("gemmsmith", "FRAGMENT")
-torch.library.define(NAME, f"({', '.join(_SCHEMA)}) -> Tensor", lib=LIBRARY)
-torch.library.impl(NAME, ("cpu", "cuda"), _run, lib=LIBRARY)
-torch.library.register_fake(NAME, _fake, lib=LIBRARY)
+GEMM = _define("gemm", "Tensor", eager.run, _fake)
+# Autograd calls this one in its place, where the backward pass needs the activation's input.
+KEEPING = _define("gemm_and_preactivation", "(Tensor, Tensor)", eager.run_keeping, _fake_keeping)
 # Dynamo cannot trace the check, but runs an operator on its fake tensors. It leaves no code.
 LIBRARY.define("check_overlaps(Tensor?[] tensors, Tensor? offsets) -> ()")
 LIBRARY.impl("check_overlaps", _check_overlaps, "CompositeImplicitAutograd")

@@ -1,0 +1,128 @@
+"""A patched model behaves like the original, and runs on our kernels."""
+
+import copy
+import io
+import pickle
+
+import pytest
+
+import gemmsmith
+
+torch = pytest.importorskip("torch")
+from test_autograd import BACKEND, PLACE, _seed, products, tensor  # noqa: E402, F401
+from torch import nn  # noqa: E402
+
+CLOSE = {"atol": 1e-4, "rtol": 1e-4}
+
+
+def models(**keywords):
+    stock = nn.Sequential(nn.Linear(12, 20), nn.GELU(), nn.Linear(20, 9, bias=False)).to(PLACE)
+    return gemmsmith.patch(copy.deepcopy(stock), **keywords), stock
+
+
+def step(model, x):
+    y = model(x)
+    return y.detach(), *torch.autograd.grad(y.square().sum(), list(model.parameters()))
+
+
+def saved(model):
+    torch.save(model, file := io.BytesIO())
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+
+
+def test_patch_changes_no_parameter_and_no_hook():
+    _, model = models()
+    before, seen = model.state_dict(keep_vars=True), []
+    model[0].register_forward_hook(lambda *_: seen.append(1))
+    assert gemmsmith.patch(gemmsmith.patch(model)) is model
+    after = model.state_dict(keep_vars=True)
+    assert [(name, id(x)) for name, x in after.items()] == [(n, id(x)) for n, x in before.items()]
+    model(tensor(12))
+    assert (seen, isinstance(model[0], nn.Linear)) == ([1], True)
+    with pytest.raises(TypeError, match="patch takes no activation"):
+        gemmsmith.patch(model, activation="relu")
+
+
+COPIES = {
+    "itself": lambda model, x: model,
+    "copied": lambda model, x: copy.deepcopy(model),
+    "pickled": lambda model, x: pickle.loads(pickle.dumps(model)),
+    "saved": lambda model, x: saved(model),
+    "compiled": lambda model, x: torch.compile(model, fullgraph=True, backend=BACKEND),
+    "exported": lambda model, x: torch.export.export(model, (x,)).module(),
+    "symbolic": lambda model, x: torch.fx.symbolic_trace(model),
+}
+
+
+@pytest.mark.parametrize("way", COPIES)
+def test_a_copy_trains_on_our_kernels_with_one_product_for_each_gradient(way):
+    (ours, stock), x = models(), tensor(3, 5, 12)
+    ours = COPIES[way](ours, x)
+    torch.testing.assert_close(step(ours, x), step(stock, x), **CLOSE)
+    forward, backward = [[3, 5, 12], [3, 5, 20]], [[3, 5, 9], [9, 15], [20, 15]]
+    assert sorted(products(lambda: step(ours, x))) == sorted(forward + backward)
+
+
+@pytest.mark.skipif(PLACE == "cpu", reason="needs a GPU")
+def test_a_step_is_captured():
+    (ours, stock), x = models(), tensor(3, 5, 12)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        results = step(ours, x)
+    x.normal_()
+    graph.replay()
+    torch.testing.assert_close(results, step(stock, x), **CLOSE)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_autocast_and_checkpoints(compiled):
+    (ours, stock), x = models(), tensor(3, 5, 12)
+
+    def trained(model):
+        def forward(x):
+            with torch.autocast(PLACE, torch.bfloat16):
+                return torch.utils.checkpoint.checkpoint(model, x, use_reentrant=False)
+
+        y = (torch.compile(forward, fullgraph=True, backend=BACKEND) if compiled else forward)(x)
+        return y, *torch.autograd.grad(y.sum(), list(model.parameters()))
+
+    torch.testing.assert_close(trained(ours), trained(stock), atol=0.05, rtol=0.03)
+
+
+def test_what_has_no_kernel_stays_with_pytorch():
+    class Doubled(nn.Linear):
+        def forward(self, x):
+            return 2 * super().forward(x)
+
+    assert type(gemmsmith.patch(Doubled(2, 2))) is Doubled
+    (ours, stock), x = models(), tensor(3, 12).double()
+    assert torch.equal(ours.double()(x), stock.double()(x))
+    with pytest.raises(TypeError, match="float64"):
+        gemmsmith.patch(ours, batch_invariant=True)(x)
+
+
+@pytest.mark.parametrize("way", ["itself", "saved", "compiled"])
+def test_a_batch_invariant_model_gives_a_row_the_same_bits_in_training_and_alone(way):
+    stock = nn.Sequential(nn.Linear(2048, 24), nn.ReLU(), nn.Linear(24, 8)).to(PLACE)
+    x = tensor(3, 50 if PLACE == "cpu" else 2000, 2048)
+    model = COPIES[way](gemmsmith.patch(stock, batch_invariant=True), x)
+    whole = model(x)
+    with torch.no_grad():
+        assert torch.equal(model(x[1:2, 7:8]), whole[1:2, 7:8])
+        assert not torch.equal(gemmsmith.patch(stock)(x[1:2, 7:8]), whole[1:2, 7:8])
+
+
+def test_gpt2(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    config = transformers.GPT2Config(vocab_size=37, n_positions=8, n_embd=16, n_layer=1, n_head=2)
+    stock = transformers.GPT2LMHeadModel(config).to(PLACE).eval()
+    ours = saved(gemmsmith.patch(copy.deepcopy(stock)))
+    ours.save_pretrained(tmp_path)
+    loaded = transformers.GPT2LMHeadModel.from_pretrained(tmp_path).to(PLACE)
+    tokens = torch.randint(37, (2, 8), device=PLACE)
+
+    def trained(model):
+        loss = model(tokens, labels=tokens).loss
+        return loss, *torch.autograd.grad(loss, list(model.parameters()))
+
+    torch.testing.assert_close(trained(ours), trained(loaded), **CLOSE)
+    assert len(products(lambda: trained(ours))) == 3 * 5
