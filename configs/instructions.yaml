@@ -29,6 +29,11 @@ layouts:
     b: [n1, n2, n4, k1, n8]
     d_lane: [n2, n4, m1, m2, m4]
     d_index: [n1, m8, n8]
+  mma_loaded:  # the same, from global memory. A lane loads its row and the one 8 further on.
+    a: [k1, k2, m1, m2, m4]
+    b: [k1, k2, n1, n2, n4]
+    d_lane: [n2, n4, m1, m2, m4]
+    d_index: [n1, m8, n8]
   wgmma:  # eight columns of one warp's 16 rows; the operands stay in shared memory
     a: []
     b: []

@@ -13,6 +13,7 @@ void barrier(int line);
 void barrier_arrive(int line);
 void barrier_wait(int line);
 void cluster_barrier();
+void warpgroup_barrier(int warpgroup);
 void wave_sync();
 int shuffle(int value, int lane);
 int uniform(int value);

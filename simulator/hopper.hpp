@@ -22,6 +22,7 @@ void wgmma_wait(int pending);
 using simulator::cluster_barrier;
 using simulator::mbarrier_init;
 using simulator::mbarrier_wait;
+using simulator::warpgroup_barrier;
 using simulator::wgmma_commit;
 
 // These are only hints to a compiler or a cache, so they do nothing here.
@@ -32,7 +33,6 @@ void shrink_registers() {}
 template <int Registers>
 void grow_registers() {}
 inline u64 cache_policy(bool /*streams*/) { return 0; }
-inline void tma_prefetch(const TensorMap& /*map*/, Coordinates /*at*/) {}
 inline void prefetch_line(const void* /*pointer*/) {}
 inline void tma_prefetch_map(const TensorMap& /*map*/) {}
 // Fences between proxies are not modelled; compute-sanitizer and the GPU tests cover them.
@@ -60,11 +60,22 @@ void lds_store_element(u32 address, T value) {
 }
 
 // stmatrix: row r of block b is at lane 8b + r's address, and lanes 4r to 4r + 3 hold its words.
-inline void lds_store_blocks(u32 address, const u32 (&words)[4]) {
+// Transposed, they hold its column r.
+template <bool Transposes = false>
+void lds_store_blocks(u32 address, const u32 (&words)[4]) {
   const int lane = simulator::thread_id() % 32;
+  const auto row = [&](int index) -> u32 {
+    return simulator::shuffle(static_cast<int>(address), index);
+  };
   for (int block = 0; block < 4; ++block) {
-    const u32 row = simulator::shuffle(static_cast<int>(address), 8 * block + lane / 4);
-    lds_store_element(row + lane % 4 * 4, words[block]);
+    if constexpr (Transposes) {
+      for (int i = 0; i < 2; ++i) {
+        lds_store_element<u16>(row(8 * block + lane % 4 * 2 + i) + lane / 4 * 2,
+                               words[block] >> 16 * i);
+      }
+    } else {
+      lds_store_element(row(8 * block + lane / 4) + lane % 4 * 4, words[block]);
+    }
   }
 }
 
@@ -74,8 +85,8 @@ inline void mbarrier_arrive(u32 barrier, int rank = -1) {
 inline void mbarrier_arrive_expecting(u32 barrier, u32 bytes) {
   simulator::mbarrier_arrive(barrier, -1, bytes);
 }
-template <int Blocks>
-void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 barrier, u64 /*policy*/) {
+template <int Blocks, bool Streams>
+void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 barrier) {
   simulator::tma_load(target, map, at, barrier, Blocks);
 }
 inline void tma_store(const TensorMap& map, Coordinates at, u32 source, u64 /*policy*/) {

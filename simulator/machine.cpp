@@ -49,6 +49,7 @@ void start_cluster(u32 first_block, char* stacks) {
     block.id = first_block++;
     block.lds.allocate(0, 0);
     block.barrier = {};
+    block.warpgroup_barriers.clear();
     block.mbarriers.clear();
   }
   for (int id = 0; id < std::ssize(machine->waves); ++id) {
@@ -191,6 +192,11 @@ void barrier_wait(int line) {
 void cluster_barrier() {
   collective({"a cluster barrier"},
              [](Wave& wave) { meet(wave, machine->cluster_barrier, machine->waves.size()); });
+}
+
+void warpgroup_barrier(int warpgroup) {
+  collective({"a warpgroup barrier"},
+             [=](Wave& wave) { meet(wave, wave.block->warpgroup_barriers[warpgroup], 4); });
 }
 
 void wave_sync() {

@@ -81,6 +81,7 @@ struct Block {
   u32 id = 0;
   Lds lds;
   Barrier barrier;
+  std::map<int, Barrier> warpgroup_barriers;
   std::map<u32, MBarrier> mbarriers;
 };
 

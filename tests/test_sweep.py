@@ -13,7 +13,7 @@ import sweep
 from gemmsmith.libraries import cache
 from gemmsmith_codegen import emit
 from gemmsmith_codegen.config import hardware, names
-from gemmsmith_codegen.plan import direct_to_lds, planner
+from gemmsmith_codegen.plan import planner, rules
 from sweep import GATED, PLAIN
 
 FUSIONS = (
@@ -30,7 +30,7 @@ def everyday_variant_features(family, kernel):
     if kernel["formula"] and kernel["scales"]:
         return {is_general} if kernel["scales"] == "blocks" else set()
     if kernel["formula"]:  # it changes how B is loaded, but no main loop
-        return {(kernel["op"], is_general), kernel["pipeline"] in direct_to_lds.PIPELINES}
+        return {(kernel["op"], is_general), rules.family_of(kernel["pipeline"])[0]}
     instruction = (family, kernel["dtype"] == "fp4") if kernel["scales"] == "mx" else None
     return {(kernel["op"], is_general), kernel["pipeline"], (instruction, is_general)}
 
@@ -39,7 +39,7 @@ def features(architecture, kernel):
     family = hardware.architecture(architecture).family
     size = names.DTYPES[kernel["dtype"]].size
     if kernel["formula"] or kernel["scales"]:
-        fusion = kernel["formula"], kernel["scales"], kernel["pipeline"]
+        fusion = kernel["formula"], kernel["scales"], kernel["pipeline"], kernel["narrow_axis"]
         if kernel["pipeline"] != "wgmma" and not harness.RUN.full:
             return everyday_variant_features(family, kernel)
         if kernel["scales"] == "mx":
@@ -52,7 +52,7 @@ def features(architecture, kernel):
         (family, kernel["pipeline"], kernel["layout"], size),
         (family, kernel["pipeline"], kernel["op"], kernel["memory_op"]),
         (kernel["pipeline"], kernel["op"], kernel["layout"], tuple(kernel["cluster"])),
-        (kernel["teams"], kernel["op"], size, tuple(kernel["cluster"])),
+        (kernel["teams"], kernel["narrow_axis"], kernel["op"], size, tuple(kernel["cluster"])),
         (kernel["pipeline"], kernel["epilogue"], kernel["instruction"], tuple(kernel["tile"])),
     }
 

@@ -105,6 +105,7 @@ def _describe(plan: Plan) -> dict[str, Any]:
         "epilogue",
         "cluster",
         "teams",
+        "narrow_axis",
         "scales",
     )
     return {

@@ -50,3 +50,7 @@ kernels:
   - {families: *hopper, dtypes: [f32], layouts: *all, tile: [32, 32, 32], waves: [2, 1], pipeline: single, epilogue: direct, memory_ops: *split}
   - {families: *hopper, dtypes: [f32], layouts: *all, tile: [16, 16, 16], waves: [1, 1], pipeline: single, epilogue: direct}
   - {families: *hopper, dtypes: [f32], layouts: *all, tile: [8, 8, 8], waves: [1, 1], pipeline: single, epilogue: direct}
+  # Transposed, so that a call narrows M instead
+  - {families: *hopper, ops: *both, layouts: &weights [rcr, rrr], tile: [256, 128, 64], waves: [1, 8]}
+  - {families: *hopper, layouts: *weights, tile: [256, 128, 64], waves: [1, 8], cluster: [1, 2]}
+  - {families: *hopper, layouts: *weights, tile: [128, 64, 64], waves: [1, 4]}

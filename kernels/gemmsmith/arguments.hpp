@@ -1,7 +1,7 @@
 // What the host passes to a kernel. Both sides include this file, so it needs no standard header.
 #pragma once
 
-#include "gemmsmith/tables.hpp"
+#include "gemmsmith/tile_grid.hpp"
 
 namespace gemmsmith {
 
@@ -40,7 +40,19 @@ struct Epilogue {
   bool aligned;  // every row of every operand is contiguous and 16-byte aligned, or a broadcast
 };
 
+// What the host has worked out for the tile scheduler of a batch.
+struct BatchTiles {
+  u32 count;  // with all batches and splits
+  u32 is_one_row;
+  u32 split_depth;
+  Reciprocal in_matrix;
+  TileGrid<Reciprocal> grid;
+};
+
+// What a kernel needs first comes first, since each cache line of arguments is a miss.
 struct Arguments {
+  int xcds;  // consecutive blocks go round-robin to this many XCDs, each with its L2
+  BatchTiles tiles;
   Problem problem;
   const Problem* list;  // replaces `problem` in a list
   const int* offsets;   // the group ends of a ragged problem
@@ -50,7 +62,6 @@ struct Arguments {
   int partials;         // slices of the workspace that the reduction adds
   i64 split_stride;     // bytes between those slices
   int tile_group;       // tile rows that are walked together, for cache reuse
-  int xcds;             // consecutive blocks go round-robin to this many XCDs, each with its L2
   int staggers;         // 1 if the order of K tiles may depend on the tile's column, else 0
   int block_shifts[2];  // row r of A or B has its block scales in row r >> shift
   double alpha, beta;
@@ -67,20 +78,19 @@ constexpr int kMinBoxBytes = 32, kMaxBoxBytes = 128;  // per box row, as TMA's s
 
 constexpr int kMaxStages = 16;
 
-// A stage holds A's tile and then B's, at the size that this call needs.
+// A stage holds a tile of A and one of B, at the sizes that this call needs.
 struct RingShape {
-  int stages, stage_bytes, a_bytes;
+  int stages, stage_bytes, offsets[2];
 };
 
 struct TensorArguments {
-  Arguments common;
-  int width;  // of a block's tile; at most the kernel's tile N
+  int tile[2];  // of a block; a call may narrow the kernel's own
   RingShape ring;
-  bool stores_boxes;          // the call is aligned, and `d` is filled in
+  int edge_rows[2];           // box height in `edges`, or 0 for a map that is not filled in
+  bool stores_boxes;          // the call is aligned, and `d` is filled in if TMA stores it
   bool streams_b, streams_d;  // the L2 should evict these operands first
-  int prefetched[2];  // K tiles of A and B that the L2 fetches while the previous kernel ends
-  u32* tile_counter;  // if not null, a zeroed counter that hands out the tiles in order
-  int edge_rows[2];   // box height in `edges`, or 0 for a map that is not filled in
+  u32* tile_counter;          // if not null, a zeroed counter that hands out the tiles in order
+  Arguments common;
   TensorMap inputs[2];
   TensorMap edges[2];  // the inputs again, with shorter boxes for edge tiles
   TensorMap d, preactivation;

@@ -6,7 +6,7 @@
 namespace gemmsmith {
 constexpr int kWaveSize = GS_WAVE_SIZE;
 // A streaming load is non-temporal: the caches evict its line first.
-enum class Caching : u8 { normal, streaming };
+enum class Caching : u8 { normal, streaming, reused };
 }  // namespace gemmsmith
 
 #if defined(GS_SIMULATOR)

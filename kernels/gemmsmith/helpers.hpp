@@ -1,7 +1,7 @@
 // The small kernels around a GEMM: split-K reduction, operand packing and list upload.
 #pragma once
 
-#include "gemmsmith/epilogue/output.hpp"
+#include "gemmsmith/epilogue/runs.hpp"
 #include "gemmsmith/load/pack.hpp"
 
 namespace gemmsmith {
@@ -32,31 +32,15 @@ GS_DEVICE void reduce(const Arguments& arguments) {
   Scheduler scheduler(arguments);
   for (Work whole; scheduler.next(whole);) {
     const Work work = in_output<kGatedParts>(whole);
-    if (row >= work.rows || first >= work.columns) continue;
-    // Calls that reach here are never plain, so the output type given is not used.
-    const Output<Accumulator, Type::i32, MemoryOp::store, Scheduler, Formula> output(
+    // A plain call is one whose output has the commonest type.
+    const Output<Accumulator, Type::bf16, MemoryOp::store, Scheduler, Formula> output(
         arguments, scheduler, work);
     const Matrix partials = from_origin(scheduler.matrix(kPartial, work), work.row, work.column);
-    const auto finish = [&](auto run, int column) {
-      constexpr int kRun = decltype(run)::value;
-      Vec<Accumulator, kRun> acc[kGatedParts];
-      GS_UNROLL
-      for (int half = 0; half < kGatedParts; ++half) {
-        acc[half] = total<Accumulator, kRun>(
-            address(partials, row, column + half * scheduler.columns(work) / 2), arguments.partials,
-            arguments.split_stride);
-      }
-      output.finish(Patch<Accumulator, 1, kRun>{row, column, 1, work.rows, work.columns},
-                    [&](int half, int /*i*/, int j) { return acc[half][j]; });
-    };
-    if (output.template has_runs<4>()) {
-      finish(Constant<4>{}, first);
-      continue;
-    }
-    GS_ROLLED
-    for (int column = first; column < min(first + 4, work.columns); ++column) {
-      finish(Constant<1>{}, column);
-    }
+    finish_run<Accumulator>(output, row, first, [&](auto run, int half, int column) {
+      return total<Accumulator, decltype(run)::value>(
+          address(partials, row, column + half * scheduler.columns(work) / 2), arguments.partials,
+          arguments.split_stride);
+    });
   }
 }
 

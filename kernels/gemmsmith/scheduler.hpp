@@ -26,69 +26,50 @@ struct Extent {
   int row, rows, columns, k, depth;
 };
 
+#ifdef __CUDACC__
+constexpr bool kHasXcds = false;
+#else
+constexpr bool kHasXcds = true;
+#endif
+
 // Renumbers the blocks so that those on one XCD are adjacent and share operands in its L2.
 GS_DEVICE u32 xcd_major(u32 block, u32 blocks, u32 xcds) {
-  if (xcds == 1) return block;
+  if (!kHasXcds || xcds == 1) return block;
   const u32 xcd = block % xcds;
   const u32 extra = blocks % xcds;
   return xcd * (blocks / xcds) + (xcd < extra ? xcd : extra) + block / xcds;
 }
 
-// The base of both schedulers. A worker is `Cluster` blocks, and takes every `workers`-th tile. The
-// tile width is a launch argument.
-template <int M, int K, int Cluster>
+// The base of both schedulers. A worker is `Cluster` blocks, and takes every `workers`-th tile.
+template <int Cluster>
 class TileWalk {
  public:
   // Makes the next tile the one given by `index`, a value of the dynamic tile counter.
   GS_DEVICE void take_dynamic_tile(u32 index) { tile_ = workers_ + index; }
 
  protected:
-  GS_DEVICE TileWalk(const Arguments& arguments, int width)
+  GS_DEVICE TileWalk(const Arguments& arguments, int height, int width)
       : arguments_(arguments),
+        height_(height),
         width_(width),
         workers_(block_count() / Cluster),
         tile_(xcd_major(block_id() / Cluster, workers_, arguments.xcds)) {}
 
-  GS_DEVICE u32 tiles_across(const Extent& extent) const {
-    return quotient(extent.columns + width_ - 1, width_);
-  }
-  GS_DEVICE u32 tiles_in(const Extent& extent) const {
-    return ceil_div(extent.rows, M) * tiles_across(extent) * arguments_.splits;
-  }
-
-  // Tiles run down the rows of a tile group, then across; the split varies slowest.
-  GS_DEVICE Work place(int group, u32 index, const Extent& extent) const {
-    const u32 tile_rows = ceil_div(extent.rows, M);
-    const u32 tile_columns = tiles_across(extent);
-    u32 split = 0;
-    int k = 0;
-    int depth = extent.depth;
-    if (arguments_.splits > 1) {
-      split = quotient(index, tile_rows * tile_columns);
-      index -= split * tile_rows * tile_columns;
-      const u64 share =
-          u64{quotient(ceil_div(depth, K) + arguments_.splits - 1, arguments_.splits)} * K;
-      k = split * share < static_cast<u64>(depth) ? static_cast<int>(split * share) : depth;
-      depth = share < static_cast<u64>(depth - k) ? static_cast<int>(share) : depth - k;
-    }
-    const u32 tile_group = min(arguments_.tile_group, static_cast<int>(tile_rows));
-    u32 group_top = quotient(index, tile_group * tile_columns) * tile_group;
-    // Each tile group reads all of B, so a short last group is merged into the one before.
-    if (tile_rows - group_top < tile_group / 2) group_top -= tile_group;
-    const u32 group_rows =
-        tile_rows - group_top < tile_group + tile_group / 2 ? tile_rows - group_top : tile_group;
-    const u32 in_group = index - group_top * tile_columns;
-    const u32 across = quotient(in_group, group_rows);
-    const int row = uniform(static_cast<int>((group_top + in_group - across * group_rows) * M));
-    const int column = uniform(static_cast<int>(across * width_));
-    return {.group = uniform(group),
-            .split = uniform(static_cast<int>(split)),
+  template <class Place>
+  GS_DEVICE Work work_at(int group, Place place, u32 split_depth, const Extent& extent) const {
+    const u64 skipped = u64{place.split} * split_depth;
+    const int k =
+        skipped < static_cast<u64>(extent.depth) ? static_cast<int>(skipped) : extent.depth;
+    const int row = static_cast<int>(place.row * height_);
+    const int column = static_cast<int>(place.column * width_);
+    return {.group = group,
+            .split = static_cast<int>(place.split),
             .row = extent.row + row,
             .column = column,
-            .k = uniform(extent.k + k),
-            .rows = min(M, extent.rows - row),
+            .k = extent.k + k,
+            .rows = min(height_, extent.rows - row),
             .columns = min(width_, extent.columns - column),
-            .depth = uniform(depth)};
+            .depth = min(static_cast<int>(split_depth), extent.depth - k)};
   }
 
   GS_DEVICE Matrix strided(Operand operand, const Work& work) const {
@@ -98,28 +79,30 @@ class TileWalk {
   }
 
   const Arguments& arguments_;
-  int width_;
+  int height_, width_;
   u32 workers_;
   u32 tile_;
 };
 
 // Problems of one size, a stride apart. A plain GEMM is a batch of one.
 template <int M, int N, int K, int Cluster = 1>
-class BatchScheduler : public TileWalk<M, K, Cluster> {
+class BatchScheduler : public TileWalk<Cluster> {
  public:
-  GS_DEVICE explicit BatchScheduler(const Arguments& arguments, int width = N)
-      : TileWalk<M, K, Cluster>(arguments, width) {}
+  GS_DEVICE explicit BatchScheduler(const Arguments& arguments, int height = M, int width = N)
+      : TileWalk<Cluster>(arguments, height, width) {}
 
   GS_DEVICE bool next(Work& work) {
     const Problem& problem = this->arguments_.problem;
-    const Extent extent{0, problem.m, problem.n, 0, problem.k};
-    const u32 tiles = this->tiles_in(extent);
-    if (this->tile_ >= tiles * this->arguments_.groups) return false;
-    if (M <= 64 && tiles == 1) {  // placing a tile takes longer than multiplying a tiny matrix
-      work = {uniform(static_cast<int>(this->tile_)), 0, 0, 0, 0, problem.m, problem.n, problem.k};
+    const BatchTiles& tiles = this->arguments_.tiles;
+    if (this->tile_ >= tiles.count) return false;
+    if (M <= 64 && tiles.is_one_row) {  // every instruction before the first load delays it
+      const int column = static_cast<int>(this->tile_ * this->width_);
+      work = {0, 0, 0, column, 0, problem.m, min(this->width_, problem.n - column), problem.k};
     } else {
-      const u32 group = quotient(this->tile_, tiles);
-      work = this->place(static_cast<int>(group), this->tile_ - group * tiles, extent);
+      const u32 group = tiles.in_matrix.divide(this->tile_);
+      work = this->work_at(static_cast<int>(group),
+                           tiles.grid.place(this->tile_ - group * tiles.in_matrix.value),
+                           tiles.split_depth, {0, problem.m, problem.n, 0, problem.k});
     }
     this->tile_ += this->workers_;
     return true;
@@ -135,24 +118,25 @@ class BatchScheduler : public TileWalk<M, K, Cluster> {
 // Groups whose sizes are known only on the device. Each lane counts the tiles of one group, so a
 // wave finds its tile among kWaveSize groups with one ballot, and no set-up kernel is needed.
 template <int M, int N, int K, int Cluster = 1>
-class GroupScheduler : public TileWalk<M, K, Cluster> {
+class GroupScheduler : public TileWalk<Cluster> {
  public:
-  GS_DEVICE explicit GroupScheduler(const Arguments& arguments, int width = N)
-      : TileWalk<M, K, Cluster>(arguments, width) {}
+  GS_DEVICE explicit GroupScheduler(const Arguments& arguments, int height = M, int width = N)
+      : TileWalk<Cluster>(arguments, height, width) {}
 
   GS_DEVICE bool next(Work& work) {
     // Rows past the last offset get extra tiles, which belong to the last group and have K = 0.
     const int groups = this->arguments_.groups + (is(Grouping::ragged_m) ? 1 : 0);
     for (; first_group_ < groups; first_group_ += kWaveSize) {
       const Extent mine = extent_of(first_group_ + lane_id());
-      const int tiles = static_cast<int>(this->tiles_in(mine));
+      const int tiles =
+          static_cast<int>(tiles_down(mine) * tiles_across(mine) * this->arguments_.splits);
       const int end = first_tile_ + scan(tiles, [](int a, int b) { return a + b; });
       const int lane = count_lanes(static_cast<u32>(end) <= this->tile_);
       if (lane < kWaveSize) {
         const Extent extent{from(lane, mine.row), from(lane, mine.rows), from(lane, mine.columns),
                             from(lane, mine.k), from(lane, mine.depth)};
         const int group = min(first_group_ + lane, max(this->arguments_.groups - 1, 0));
-        work = this->place(group, this->tile_ - from(lane, end - tiles), extent);
+        work = place(group, this->tile_ - from(lane, end - tiles), extent);
         this->tile_ += this->workers_;
         return true;
       }
@@ -177,6 +161,34 @@ class GroupScheduler : public TileWalk<M, K, Cluster> {
   GS_DEVICE static bool has_product(const Work& work) { return work.depth > 0; }
 
  private:
+  struct Divisor {
+    GS_DEVICE explicit Divisor(u32 divisor) : value(divisor) {}
+    GS_DEVICE u32 divide(u32 x) const { return quotient(x, value); }
+    u32 value;
+  };
+
+  GS_DEVICE u32 tiles_down(const Extent& extent) const {
+    return quotient(extent.rows + this->height_ - 1, this->height_);
+  }
+  GS_DEVICE u32 tiles_across(const Extent& extent) const {
+    return quotient(extent.columns + this->width_ - 1, this->width_);
+  }
+
+  GS_DEVICE Work place(int group, u32 index, const Extent& extent) const {
+    const u32 splits = this->arguments_.splits;
+    const TileGrid<Divisor> grid(tiles_down(extent), tiles_across(extent),
+                                 this->arguments_.tile_group);
+    auto at = grid.place(index);
+    const auto shared = [](u32 value) {
+      return static_cast<u32>(uniform(static_cast<int>(value)));
+    };
+    at = {shared(at.split), shared(at.row), shared(at.column)};
+    const u32 depth = splits == 1
+                          ? extent.depth
+                          : shared(quotient(ceil_div(extent.depth, K) + splits - 1, splits) * K);
+    return this->work_at(uniform(group), at, depth, extent);
+  }
+
   GS_DEVICE bool is(Grouping grouping) const { return this->arguments_.grouping == grouping; }
 
   GS_DEVICE static int from(int lane, int value) { return uniform(shuffle(value, lane)); }

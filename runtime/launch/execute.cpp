@@ -36,7 +36,9 @@ class Execution {
              " was not built. Run: ", device.library.build_command());
       }
     }
-    arguments_ = {.problem = call.problems()[0],
+    arguments_ = {.xcds = device.xcds,
+                  .tiles = {},
+                  .problem = call.problems()[0],
                   .list = nullptr,
                   .offsets = call.offsets,
                   .grouping = call.grouping,
@@ -45,7 +47,6 @@ class Execution {
                   .partials = plan.partials(),
                   .split_stride = layout_.split_stride,
                   .tile_group = 1,
-                  .xcds = device.xcds,
                   .staggers = call.batch_invariant ? 0 : 1,
                   .block_shifts = {call.inputs[kA].block_shift, call.inputs[kB].block_shift},
                   .alpha = call.alpha,
@@ -68,25 +69,47 @@ class Execution {
     }
     if (helpers_.reducer) {
       arguments_.splits = arguments_.tile_group = arguments_.xcds = 1;
-      arguments_.epilogue.plain = false;
+      arguments_.epilogue.plain = call_.epilogue.plain && call_.output() == Type::bf16;
+      order_tiles(*helpers_.reducer, helpers_.reducer->tile[1]);
       backend_.launch(submission_, *helpers_.reducer, reduce_blocks, &arguments_);
     }
   }
 
  private:
+  // A cluster's rows of A or B.
+  static i64 span(const Kernel& kernel, Operand input, int width) {
+    return i64{tile_extent(kernel, input, width)} * kernel.cluster[input];
+  }
+  static std::pair<i64, i64> grid_of(const Problem& problem, const Kernel& kernel, int width) {
+    return {divide_up(problem.m, span(kernel, kA, width)),
+            divide_up(problem.n, span(kernel, kB, width))};
+  }
+
+  void order_tiles(const Kernel& kernel, int width) {
+    if (kernel.grouped) return;
+    const auto [rows, columns] = grid_of(arguments_.problem, kernel, width);
+    const auto in_matrix = static_cast<u32>(rows * columns * arguments_.splits);
+    const i64 depth = round_up(divide_up(arguments_.problem.k, arguments_.splits), kernel.tile[2]);
+    arguments_.tiles = {in_matrix * call_.groups, in_matrix * call_.groups == columns,
+                        static_cast<u32>(depth), Reciprocal(in_matrix),
+                        TileGrid<Reciprocal>(rows, columns, arguments_.tile_group)};
+  }
+
   // Kernels are persistent: the grid is what fits on the GPU at once, or the tiles if fewer.
   u32 blocks(const Kernel& kernel, int width, int splits) {
     const i64 cluster = i64{kernel.cluster[0]} * kernel.cluster[1];
     i64 tiles = 0;
     for (const Problem& problem : call_.problems()) {
-      const i64 rows = divide_up(problem.m, i64{kernel.tile[0]} * kernel.cluster[0]);
-      const i64 columns = divide_up(problem.n, i64{width} * kernel.cluster[1]);
+      const auto [rows, columns] = grid_of(problem, kernel, width);
       tiles += columns * (call_.grouping == Grouping::ragged_m
                               ? std::min<i64>(rows + call_.groups, problem.m)
                               : rows * call_.batch());
     }
     require(tiles <= kMaxTiles / splits, "this call has more than the limit of ", kMaxTiles,
             " tiles");
+    // Skinny blocks are light, so the GPU itself hands out their tiles.
+    if (kernel.family == Family::skinny && !kernel.grouped)
+      return std::min(tiles * splits, 64 * resident(kernel));
     return std::min(tiles * splits, std::max<i64>(resident(kernel) / cluster, 1)) * cluster;
   }
 
@@ -162,10 +185,13 @@ class Execution {
     }
     arguments_.epilogue.plain &= kernel.output == call_.output();
     // The tiles that one XCD works on together should cover a square.
-    const double side = std::sqrt(1.0 * grid / arguments_.xcds * kernel.tile[0] * plan_.width);
+    const double area =
+        1.0 * tile_extent(kernel, kA, plan_.width) * tile_extent(kernel, kB, plan_.width);
+    const double side = std::sqrt(area * grid / arguments_.xcds);
     arguments_.tile_group =
-        std::max(1, static_cast<int>(std::lround(side / (kernel.tile[0] * kernel.cluster[0]))));
-    if (kernel.family == Family::tiled) {
+        std::max(1, static_cast<int>(std::lround(side / span(kernel, kA, plan_.width))));
+    order_tiles(kernel, plan_.width);
+    if (kernel.family != Family::wgmma) {
       // With a dependent launch, small blocks crowd onto the first compute units that become free.
       constexpr double kShort = 18000;
       Submission submission = submission_;
@@ -174,7 +200,7 @@ class Execution {
     }
 
     TensorArguments tensors = tensor_arguments(backend_, call_, kernel, plan_.width, arguments_);
-    advise_cache(tensors, kernel, grid > u32(call_.compute_units * (kernel.blocks_per_cu - 1)));
+    advise_cache(tensors);
     if (plan_.dynamic_tiles) {
       tensors.tile_counter = reinterpret_cast<u32*>(base_ + layout_.tile_counter);
       backend_.clear(submission_, {base_ + layout_.tile_counter, sizeof(u32)});

@@ -38,12 +38,12 @@ inline TensorArguments tensor_arguments(Backend& backend, const Signature& call,
 
   TensorArguments tensors{};
   tensors.common = arguments;
-  tensors.width = width;
-  tensors.ring = ring_shape(kernel, problem.m, width);
+  tensors.ring = ring_shape(kernel, call, width);
   for (const Operand operand : {kA, kB}) {
     const bool k_major = kernel.k_major[operand];
     const int sharers = kernel.cluster[1 - operand];
-    const int rows = operand == kA ? kernel.tile[kA] : width / gated_parts;
+    tensors.tile[operand] = tile_extent(kernel, operand, width);
+    const int rows = tensors.tile[operand] / (operand == kA ? 1 : gated_parts);
     tensors.inputs[operand] =
         map(operand, k_major, 128, (k_major ? rows : kernel.tile[2]) / sharers);
     const i64 short_rows = (operand == kA ? problem.m : problem.n / gated_parts) % rows;
@@ -52,7 +52,7 @@ inline TensorArguments tensor_arguments(Backend& backend, const Signature& call,
       // In a multicast, the second block's box must start at a multiple of 8 rows, where the
       // swizzle repeats.
       const i64 slice = sharers == 1 ? short_rows : round_up(divide_up(short_rows, sharers), 8);
-      tensors.edge_rows[operand] = ragged ? kStripRows : static_cast<int>(slice);
+      tensors.edge_rows[operand] = ragged ? std::min(rows, kStripRows) : static_cast<int>(slice);
       tensors.edges[operand] = map(operand, true, 128, tensors.edge_rows[operand]);
     }
   }
@@ -70,34 +70,28 @@ inline TensorArguments tensor_arguments(Backend& backend, const Signature& call,
   const bool keeps = call.has(kPreactivation);
   tensors.stores_boxes =
       box_bytes >= kMinBoxBytes && epilogue.aligned && is_exact && fits(kD) &&
-      (problem.n / gated_parts % 16 | width / gated_parts) * size % 16 == 0 &&
+      (problem.n / gated_parts % 16 | tensors.tile[kB] / gated_parts) * size % 16 == 0 &&
       (!keeps || (fits(kPreactivation) && size_of(kernel.output) == size &&
                   epilogue.types[kPreactivation] == kernel.output && kernel.output != Type::i32));
+  if (kernel.narrow_axis == kA) {  // see sm90/transposed_store.hpp
+    tensors.stores_boxes &= size == 2 && !keeps;
+    return tensors;
+  }
   if (tensors.stores_boxes) tensors.d = map(kD, true, box_bytes, kStripRows);
   if (tensors.stores_boxes && keeps)
     tensors.preactivation = map(kPreactivation, true, box_bytes, kStripRows);
   return tensors;
 }
 
-// Sets the L2 eviction and prefetch hints. `fills_gpu` means that such a grid leaves no room for
-// the next until it ends. Blocks then start while memory is idle, and prefetch the first K tiles of
-// operands that few other blocks read.
-inline void advise_cache(TensorArguments& tensors, const Kernel& kernel, bool fills_gpu) {
+// Sets the L2 eviction hints.
+inline void advise_cache(TensorArguments& tensors) {
   constexpr double kCachedBytes = 16 << 20;  // a larger output would push the inputs out of the L2
-  constexpr int kPrefetchedRows = 384;
   const Arguments& arguments = tensors.common;
   const Problem& problem = arguments.problem;
   const double outputs = arguments.grouping == Grouping::ragged_m ? 1 : arguments.groups;
   tensors.streams_d =
       outputs * problem.m * problem.n * size_of(arguments.epilogue.types[kD]) > kCachedBytes;
   tensors.streams_b = arguments.groups == 1 && problem.m <= 256;  // all its readers run together
-  if (!fills_gpu) return;
-  const bool is_own[] = {problem.n <= 4 * tensors.width, problem.m <= 2 * kernel.tile[0]};
-  const int rows = is_own[kA] * std::min(problem.m, kernel.tile[0]) + is_own[kB] * tensors.width;
-  for (const Operand operand : {kA, kB}) {
-    if (is_own[operand])
-      tensors.prefetched[operand] = std::max(1, kPrefetchedRows / (rows * kernel.blocks_per_cu));
-  }
 }
 
 }  // namespace gemmsmith

@@ -52,12 +52,22 @@ struct WgmmaCosts {
   double loop_overlap, tile_overlap;
 };
 
+struct SkinnyCosts {
+  double launch, load_latency;
+  double tile, grouped_tile, fused;  // a block's latency for each tile, and more with any term
+  double shared_tile;                // of the compute unit's time
+  double a_line, b_line;             // for 128 bytes
+  double matrix, memory;             // as multiples of their times in the other kernels
+  double overlap;
+};
+
 struct Costs {
   SharedCosts shared;
+  SkinnyCosts skinny;
   TiledCosts tiled;
   EpilogueCosts tiled_epilogue;
   WgmmaCosts wgmma;
-  EpilogueCosts wgmma_epilogue;
+  EpilogueCosts wgmma_epilogue, transposed_epilogue;
 };
 
 }  // namespace gemmsmith

@@ -12,7 +12,7 @@ constexpr int kTableVersion = 6;
 
 enum class Role : u8 { gemm, reduce, pack, upload };
 enum class Fp8 : u8 { none, ocp, fnuz };
-enum class Family : u8 { tiled, wgmma };
+enum class Family : u8 { tiled, wgmma, skinny };
 enum class Scaling : u8 { none, blocks, mx };  // the scales that the main loop applies
 
 struct CustomEpilogue {
@@ -63,7 +63,8 @@ struct Kernel {
   Type output = Type::f32;
   MemoryOp memory_op = MemoryOp::store;
   int cluster[2] = {1, 1};
-  int width_step = 0;  // a call may narrow the tile to any multiple of this
+  Operand narrow_axis = kB;  // a call's `width` is the rows of this operand in a tile
+  int width_step = 0;        // and may be any multiple of this
   int lds_bytes = 0;
   int accumulator_registers = 0;
   int blocks_per_cu = 1;    // an estimate, for the cost model

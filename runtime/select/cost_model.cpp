@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "select/skinny_model.hpp"
 #include "select/tiled_model.hpp"
 #include "select/wgmma_model.hpp"
 
@@ -14,6 +15,7 @@ namespace {
 template <class Body>
 auto with_model(const Kernel& kernel, Body body) {
   if (kernel.family == Family::wgmma) return body(std::type_identity<WgmmaModel>{});
+  if (kernel.family == Family::skinny) return body(std::type_identity<SkinnyModel>{});
   return body(std::type_identity<TiledModel>{});
 }
 
@@ -21,13 +23,13 @@ double tiles_of(const Workload& work, const Plan& plan) {
   return Tiling(work, *plan.kernel, {}).tiles(plan.width);
 }
 
-// The narrowest tile width that covers N in at most `tile_columns` tiles.
-int width_for(const Tiling& tiling, double tile_columns) {
+// The least width that covers the narrow axis in at most `count` tiles.
+int width_for(const Tiling& tiling, double count) {
   const Kernel& kernel = tiling.kernel;
-  const double n = tiling.work.n;
-  const int clusters = std::max(1, static_cast<int>(std::min(tile_columns, n)) / kernel.cluster[1]);
-  const double steps = fast_ceil(n / (1.0 * clusters * kernel.cluster[1] * kernel.width_step));
-  return static_cast<int>(std::min<double>(steps * kernel.width_step, kernel.tile[1]));
+  const int cluster = kernel.cluster[tiling.wide];
+  const int clusters = std::max(1, static_cast<int>(std::min(count, tiling.breadth)) / cluster);
+  const double steps = fast_ceil(tiling.breadth / (1.0 * clusters * cluster * kernel.width_step));
+  return static_cast<int>(std::min<double>(steps * kernel.width_step, kernel.tile[tiling.wide]));
 }
 
 template <class Model>
@@ -53,7 +55,7 @@ void complete(const Model& model, Plan& plan, int split_k, int tile_width) {
       if (std::exchange(previous, splits) != splits) weigh(width, splits);
     }
   };
-  const int widest = tile_width ? tile_width : kernel.tile[1];
+  const int widest = tile_width ? tile_width : kernel.tile[model.wide];
   weigh_splits(widest);
   if (tile_width == 0 && kernel.width_step < widest) {
     // Likewise try the widths that fill the compute units, and one that keeps whole cache lines.
@@ -110,9 +112,10 @@ Tail whole_waves(const Workload& work, const Plan& plan) {
   double largest = 0;
   for (const Axis axis : {Axis::batch, Axis::rows, Axis::columns}) {
     const int index = static_cast<int>(axis);
-    const int unit = axis == Axis::batch ? 1
-                                         : (axis == Axis::rows ? kernel.tile[0] : plan.width) *
-                                               kernel.cluster[index];
+    const int unit =
+        axis == Axis::batch
+            ? 1
+            : tile_extent(kernel, static_cast<Operand>(index), plan.width) * kernel.cluster[index];
     const double units = fast_ceil(1.0 * work.call.extent(axis) / unit);
     const double taken = std::floor(kept / (tiles / units));
     if (taken < units && taken / units > largest && (axis == Axis::batch || unit % 16 == 0)) {

@@ -7,6 +7,13 @@
 
 namespace gemmsmith {
 
+constexpr Operand other(Operand input) { return input == kA ? kB : kA; }
+
+// A block's rows of A or B, in a call of this width.
+inline int tile_extent(const Kernel& kernel, Operand input, int width) {
+  return input == kernel.narrow_axis ? width : kernel.tile[input];
+}
+
 // The tiles that would leave the GPU's last wave partly empty, and the kernel that takes them
 // instead, with smaller tiles or split-K. Unlike stream-K, this needs no flags and no fixed grid.
 struct Tail {
@@ -51,16 +58,20 @@ struct Plan {
 
 // The stages of a wgmma kernel hold only the rows and the width that a call loads, so smaller tiles
 // get more of them.
-inline RingShape ring_shape(const Kernel& kernel, i64 rows, int width) {
-  const auto bytes = [&](Operand operand, i64 used) {
+inline RingShape ring_shape(const Kernel& kernel, const Signature& call, int width) {
+  const auto bytes = [&](Operand operand, i64 rows) {
     const auto& box = kernel.wgmma.boxes[operand];
-    return static_cast<int>(divide_up(std::min<i64>(used, kernel.tile[operand]), box.rows)) *
-           box.bytes;
+    return static_cast<int>(divide_up(rows, box.rows)) * box.bytes;
   };
-  const int a = bytes(kA, rows);
-  const int stage =
-      std::max(a + bytes(kB, width), bytes(kA, kernel.tile[kA]));  // wgmma reads absent rows
-  return {std::min(kernel.wgmma.ring_bytes / stage, kMaxStages), stage, a};
+  const Operand wide = kernel.narrow_axis;
+  const Operand tall = other(wide);
+  const int whole = bytes(tall, kernel.tile[tall]);  // wgmma reads absent rows too
+  const bool is_short = tall == kA && call.m < kernel.tile[kA];
+  const int first = is_short ? bytes(kA, call.m) : whole;
+  RingShape ring{0, std::max(first + bytes(wide, width), whole), {}};
+  ring.stages = std::min(kernel.wgmma.ring_bytes / ring.stage_bytes, kMaxStages);
+  ring.offsets[wide] = first;
+  return ring;
 }
 
 // An input as `pack` lays it out: `batch` times `lines` lines of `length` elements.

@@ -70,7 +70,8 @@ bool suits(const Signature& call, const Kernel& kernel) {
   if (kernel.code.is_left_out() || !fuses(call, kernel)) return false;
   if (kernel.family == Family::wgmma && call.grouping == Grouping::list) return false;
   if (call.kernel != nullptr && call.kernel != &kernel) return false;
-  if (call.width != 0 && (call.width % kernel.width_step != 0 || call.width > kernel.tile[1]))
+  if (call.width != 0 &&
+      (call.width % kernel.width_step != 0 || call.width > kernel.tile[kernel.narrow_axis]))
     return false;
   if (kernel.memory_op == MemoryOp::store) return call.split_k <= 1;
   if (!call.has_workspace) return false;
@@ -110,7 +111,7 @@ const Kernel* invariant_kernel(std::span<const Kernel* const> kernels, const Sig
                         call.scaling != Scaling::mx;
   const Kernel* general = nullptr;
   for (const Kernel* kernel : kernels) {
-    if (kernel->tuned_only || !suits(call, *kernel)) continue;
+    if (kernel->tuned_only || kernel->family == Family::skinny || !suits(call, *kernel)) continue;
     if (loads_scalars(*kernel)) {
       general = kernel;
     } else if (may_pack && kernel->k_major[kA] &&

@@ -8,19 +8,23 @@ namespace gemmsmith {
 class WgmmaModel : public Tiling {
  public:
   WgmmaModel(const Workload& workload, const Plan& plan)
-      : Tiling(workload, *plan.kernel, workload.costs.wgmma_epilogue), c_(workload.costs.wgmma) {
-    const int tile_m = kernel.tile[0];
+      : Tiling(workload, *plan.kernel,
+               plan.kernel->narrow_axis == kA ? workload.costs.transposed_epilogue
+                                              : workload.costs.wgmma_epilogue),
+        c_(workload.costs.wgmma) {
+    const int height = kernel.tile[tall];
+    const double extent = work.extent(tall);
     // A warpgroup with no rows leaves the tensor cores to the others.
-    const double used =
-        work.call.grouping == Grouping::ragged_m ? std::max(64.0, rows + 32) : in_boxes(work.m);
-    busy_rows_ = kernel.wgmma.consumers > 1 ? tile_m : std::min<double>(tile_m, used);
+    const bool is_ragged = tall == kA && work.call.grouping == Grouping::ragged_m;
+    const double used = is_ragged ? std::max(64.0, rows + 32) : in_boxes(extent);
+    busy_rows_ = kernel.wgmma.consumers > 1 ? height : std::min<double>(height, used);
     matrix_cycles_ = kernel.tile_cycles * (is_fp8(kernel.types[kA]) ? c_.promoted : c_.matrix) *
-                     busy_rows_ / (tile_m * kernel.tile[1]);
-    a_lines_ = !kernel.k_major[kA] && work.m < tile_m ? in_boxes(work.m) : rows;
+                     busy_rows_ / (kernel.tile[0] * kernel.tile[1]);
+    tall_lines_ = !kernel.k_major[tall] && extent < height ? in_boxes(extent) : rows;
     for (const Operand operand : {kA, kB}) {
       halvings_[operand] =
           plan.packs[operand] ? 0 : halvings(work.call.inputs[operand].widest_stride);
-      fetch_factors_[operand] = fetch_factor(operand, operand == kA ? work.m : work.n);
+      fetch_factors_[operand] = fetch_factor(operand, work.extent(operand));
     }
   }
 
@@ -37,8 +41,8 @@ class WgmmaModel : public Tiling {
     const double share = count * splits / work.compute_units;
     const double turns = rounds(share);
     // The slowest block has one tile of the full width, and then its share of the edges.
-    const double average = work.n * tile_rows / count;
-    const double columns = average + (std::min<double>(width, work.n + 8) - average) / turns;
+    const double average = breadth * tile_rows / count;
+    const double columns = average + (std::min<double>(width, breadth + 8) - average) / turns;
     const KTile step = k_tile(width, columns, std::min(1.0, share));
 
     const double steps = k_tiles(splits);
@@ -54,10 +58,10 @@ class WgmmaModel : public Tiling {
                    steps * (consumers > 1 ? step.own : step.shared) + store,
                    (steps * c_.min_k_tile + c_.producer_tile) / blocks);
     const double path = (turns - 1) * tile + std::max(tile, steps * step.shared + store + epilogue);
-    const double handicap = (width < work.n && width % 64 != 0 ? c_.odd_width : 0) +
-                            (kernel.cluster[1] > 1 ? c_.shared_a : 0);
-    return (1 + handicap) *
-               work.with_memory(path, share * steps * step.energy, width, share / turns) +
+    const double handicap = (width < breadth && width % 64 != 0 ? c_.odd_width : 0) +
+                            (kernel.cluster[wide] > 1 ? c_.shared_a : 0);
+    return (1 + handicap) * work.with_memory(path, share * steps * step.energy,
+                                             tile_extent(kernel, kB, width), share / turns) +
            work.costs.wgmma_epilogue.store_last * rows * columns / 64 + c_.launch +
            (kernel.blocks_per_cu == 1 ? c_.alone_launch : 0) +
            c_.cluster_launch * (kernel.cluster[0] * kernel.cluster[1] - 1);
@@ -85,28 +89,28 @@ class WgmmaModel : public Tiling {
   KTile k_tile(int width, double columns, double active) const {
     const double matrix = matrix_cycles_ * columns;
     const double reads = busy_rows_ * (1 + columns / 64);
-    const double b_lines = kernel.k_major[kB] ? columns : in_boxes(columns);
-    const int shifted = kernel.k_major[kB] || width >= work.n
+    const double wide_lines = kernel.k_major[wide] ? columns : in_boxes(columns);
+    const int shifted = kernel.k_major[wide] || width >= breadth
                             ? 0
-                            : std::max(0, halvings(i64{2} * width) - halvings_[kB]);
-    const double a = a_lines_ * fetch_factors_[kA] / kernel.cluster[1];
-    const double b =
-        b_lines * (fetch_factors_[kB] + c_.transposed_straddle * shifted) / kernel.cluster[0];
-    const double load =
-        (a + b) * (c_.fetch + c_.busy_cache_read * active) + (a_lines_ + b_lines) * c_.arrival;
+                            : std::max(0, halvings(i64{2} * width) - halvings_[wide]);
+    const double a = tall_lines_ * fetch_factors_[tall] / kernel.cluster[wide];
+    const double b = wide_lines * (fetch_factors_[wide] + c_.transposed_straddle * shifted) /
+                     kernel.cluster[tall];
+    const double load = (a + b) * (c_.fetch + c_.busy_cache_read * active) +
+                        (tall_lines_ + wide_lines) * c_.arrival;
     const double shared = overlapped(c_.loop_overlap, matrix, c_.operand_read * reads, load);
-    const int stages = ring_shape(kernel, work.call.m, width).stages;
-    return {
-        .shared = shared,
-        .own = overlapped(c_.loop_overlap, shared, c_.min_k_tile, c_.load_latency / stages),
-        .energy = c_.matrix_energy * matrix + c_.operand_energy * reads +
-                  c_.cache_energy * (a_lines_ / kernel.cluster[1] + b_lines / kernel.cluster[0])};
+    const int stages = ring_shape(kernel, work.call, width).stages;
+    return {.shared = shared,
+            .own = overlapped(c_.loop_overlap, shared, c_.min_k_tile, c_.load_latency / stages),
+            .energy = c_.matrix_energy * matrix + c_.operand_energy * reads +
+                      c_.cache_energy *
+                          (tall_lines_ / kernel.cluster[wide] + wide_lines / kernel.cluster[tall])};
   }
 
   const WgmmaCosts& c_;
   double busy_rows_;      // that the tensor cores work on
   double matrix_cycles_;  // for each column of a K tile
-  double a_lines_;        // that a block loads for a K tile
+  double tall_lines_;     // that a block loads for a K tile
   int halvings_[2];
   double fetch_factors_[2];
 };

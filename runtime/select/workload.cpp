@@ -60,30 +60,30 @@ double Workload::pack_cycles(const Plan& plan) const {
 }
 
 Tiling::Tiling(const Workload& workload, const Kernel& tiled, const EpilogueCosts& costs)
-    : work(workload), kernel(tiled) {
+    : work(workload),
+      kernel(tiled),
+      tall(other(kernel.narrow_axis)),
+      wide(kernel.narrow_axis),
+      breadth(work.extent(wide)) {
   const Signature& call = work.call;
-  // A ragged group ends, on average, half way through a tile.
-  const double down = work.m / (kernel.tile[0] * kernel.cluster[0]);
-  const double in_group =
-      kernel.cluster[0] *
-      (call.grouping == Grouping::ragged_m ? std::max(1.0, down + 0.5) : fast_ceil(down));
+  const double in_group = tiles_along(tall, kernel.tile[tall]);
   tile_rows = work.groups * in_group;
-  rows = work.m / in_group;
+  rows = work.extent(tall) / in_group;
   depth = work.k / kernel.tile[2];
   depth = call.grouping == Grouping::ragged_k ? depth + 0.5 : fast_ceil(depth);
 
   const Epilogue& epilogue = call.epilogue;
   const bool activates = call.custom != nullptr || epilogue.activation != Activation::none;
   if (kernel.memory_op == MemoryOp::store) {
-    epilogue_cycles = (epilogue.aligned ? costs.aligned : costs.unaligned) +
+    const bool aligned = epilogue.aligned && (wide == kB || size_of(call.output()) == 2);
+    epilogue_cycles = (aligned ? costs.aligned : costs.unaligned) +
                       (epilogue.plain ? 0 : costs.fused) + (activates ? costs.activated : 0);
-    store_cycles =
-        (epilogue.aligned ? costs.store_aligned : costs.store_unaligned) * size_of(call.output());
+    store_cycles = (aligned ? costs.store_aligned : costs.store_unaligned) * size_of(call.output());
   } else {
     epilogue_cycles = costs.partial;
     store_cycles = costs.store_partial * 4;
   }
-  epilogue_cycles *= 1.0 * kernel.accumulator_registers / kernel.tile[1];
+  epilogue_cycles *= 1.0 * kernel.accumulator_registers / kernel.tile[wide];
   store_cycles /= kLineBytes;
 }
 

@@ -31,6 +31,7 @@ inline int halvings(i64 stride) {
 struct Workload {
   Workload(const Signature& signature, const Table& table);
 
+  double extent(Operand input) const { return input == kA ? m : n; }
   double memory_cycles(int width) const;
   double reduce_cycles(int splits) const;
   double pack_cycles(const Plan& plan) const;
@@ -49,9 +50,14 @@ struct Workload {
 struct Tiling {
   Tiling(const Workload& workload, const Kernel& tiled, const EpilogueCosts& costs);
 
-  double tiles(int width) const {
-    return tile_rows * kernel.cluster[1] * fast_ceil(work.n / (width * kernel.cluster[1]));
+  // The tiles along A or B in one group. A ragged one ends, on average, half way through a tile.
+  double tiles_along(Operand input, int size) const {
+    const double clusters = work.extent(input) / (size * kernel.cluster[input]);
+    const bool is_ragged = input == kA && work.call.grouping == Grouping::ragged_m;
+    return kernel.cluster[input] *
+           (is_ragged ? std::max(1.0, clusters + 0.5) : fast_ceil(clusters));
   }
+  double tiles(int width) const { return tile_rows * tiles_along(wide, width); }
   // The tiles of the busiest compute unit, given the average.
   double rounds(double share) const {
     return work.call.is_ragged() ? std::max(1.0, share + 0.5) : fast_ceil(share);
@@ -60,9 +66,11 @@ struct Tiling {
 
   const Workload& work;
   const Kernel& kernel;
-  double tile_rows;        // of all groups
-  double rows;             // in a tile, on average
-  double depth;            // in K tiles
+  Operand tall, wide;  // a tile's rows and columns are theirs: A's and B's, unless it is transposed
+  double breadth;      // the rows of `wide`
+  double tile_rows;    // of all groups
+  double rows;         // in a tile, on average
+  double depth;        // in K tiles
   double epilogue_cycles;  // in a lane
   double store_cycles;     // for each row, on the compute unit's store path
 };

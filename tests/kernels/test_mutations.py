@@ -23,6 +23,8 @@ SUBJECTS = {
     "lockstep": ("gfx950", {"pipeline": "lockstep", "stages": 3}),
     "tensor ring": ("gfx1250", {"pipeline": "ring", "stages": 4}),
     "wgmma": ("sm_90", {"pipeline": "wgmma"}),
+    "transposed": ("sm_90", {"pipeline": "wgmma", "waves": [1, 4]}),
+    "skinny": ("gfx942", {"pipeline": "skinny", "k_waves": 2, "tile": [16, 16, 128]}),
 }
 FORMS = {
     "dense": {"dtypes": ["f16"], "tile": [64, 64, 64]},
@@ -32,6 +34,7 @@ FORMS = {
 ONE_STAGE, TWO_STAGES = ("single", "prefetch", "prefetch in stages"), ("double", "streamed")
 STAGED, COPIED = (*ONE_STAGE, *TWO_STAGES), ("ring", "pingpong", "lockstep", "tensor ring")
 TILED, WGMMA, ALL = (*STAGED, *COPIED), ("wgmma",), tuple(SUBJECTS)
+SKINNY, SCALED = ("skinny",), (*TILED, *WGMMA)
 
 
 def one_more(match):
@@ -46,11 +49,18 @@ def other_stage(match):
 MUTATIONS = [
     ("wrong K tile", STAGED, "dense", r"(\b[ab]\.load\(k\.at\()tile", r"\g<1>0"),
     ("wrong K tile", COPIED, "dense", r"(copy_whole\([ab]\d, k\.at\()tile", r"\g<1>0"),
-    ("wrong K tile", WGMMA, "dense", r"(\b[ab]\.load\(.*, )tile", r"\1min(tile, 6)"),
+    ("wrong K tile", WGMMA, "dense", r"(\b[ab]\.load<.*, )tile", r"\1min(tile, 6)"),
     ("wrong stage", ONE_STAGE, "dense", r"(read\((?:back|fragments), a0, b0, )\w+", r"\g<1>0"),
     ("wrong stage", TWO_STAGES, "dense", r"(wave\.read\(\w+, a)(\d)", other_stage),
     ("wrong stage", COPIED, "dense", r"(wave\.read\(\w+, \{a)(\d)", other_stage),
-    ("wrong stage", WGMMA, "dense", r"(acc\[i\], )ring\.data\(\)", r"\1ring.data() % 1024"),
+    ("wrong stage", WGMMA, "dense", r"(acc\[i\], )ring\.offset\(\)", r"\g<1>0"),
+    ("wrong K tile", SKINNY, "dense", r"(\b[ab]\.load\(.*i64\{)tile", r"\g<1>0"),
+    ("wrong stage", SKINNY, "dense", r"(b_steps\[)step(\]\.operand)", r"\g<1>0\2"),
+    ("dropped tail", SKINNY, "dense", r"k\.tail \* 2", "(k.tail - 8) * 2"),
+    ("wait short", SKINNY, "dense", r"(?m)^ {4}barrier\(\);", ""),
+    ("wait short", ("transposed",), "dense", r"warpgroup_barrier\(warp_ / 4\);", "wave_sync();"),
+    ("wrong stage", ("transposed",), "dense", r"next_ \^= Pass::kBytes;", ""),
+    ("wrong group", SKINNY, "dense", r"matrix\(kB, work\)", "matrix(kB, Work{})"),
     ("dropped tail", TILED, "dense", r"k\.full, k\.tail", "k.full, max(k.tail - 16, 0)"),
     (
         "dropped tail",
@@ -62,8 +72,9 @@ MUTATIONS = [
     ("wait short", STAGED, "dense", r"(?m)^ {6}barrier\(\);", ""),
     ("wait short", COPIED, "dense", r"(wait_for_copies<)(\d+)", one_more),
     ("wait short", WGMMA, "dense", r"(wgmma_wait<)(1)", one_more),
-    ("wait short", WGMMA, "scaled groups", r"(j, half\); }\);\s+wgmma_wait<)(0)", one_more),
-    ("wait short", WGMMA, "dense", r"\bring\.wait_until_empty\(\);", ""),
+    ("wait short", WGMMA, "scaled groups", r"(< Count \? .*wgmma_wait<)(0)", one_more),
+    ("wait short", WGMMA, "scaled groups", r"(< Count \? wgmma_wait<)(1)", one_more),
+    ("wait short", WGMMA, "dense", r"(?m)^ +wait_until_empty\(\);", ""),
     ("swapped scale", ALL, "dense", r"with_operand\(kScaleA, half", "with_operand(kScaleB, half"),
     ("swapped scale", TILED, "scaled groups", r"b_\.at\(j, wave_", "a_.at(j, wave_"),
     ("swapped scale", TILED, "scaled groups", r"at\(turn_\+\+\) \*", "at(turn_) *"),
@@ -72,7 +83,7 @@ MUTATIONS = [
     ("swapped scale", WGMMA, "scaled groups", r"row \* 8 \+", "(1 - row) * 8 +"),
     ("wrong group", TILED, "scaled groups", r"matrix\(kB, work\)", "matrix(kB, Work{})"),
     ("wrong group", WGMMA, "scaled groups", r"(layer_\(.*)work\.group", r"\g<1>0"),
-    ("wrong group", ALL, "scaled groups", r"(whole = \w+\.matrix\(operand, )work", r"\1Work{}"),
+    ("wrong group", SCALED, "scaled groups", r"(whole = \w+\.matrix\(operand, )work", r"\1Work{}"),
     ("wrong group", TILED, "scaled groups", r"(matrix_\(\w+\.matrix\(operand, )work", r"\1Work{}"),
 ]
 CASES = [
@@ -114,7 +125,7 @@ def test_each_pipeline_gets_each_kind_of_mistake():
 def test_no_mutant_survives(planter, subject, form):
     architecture, entry = SUBJECTS[subject]
     depth = 256 if subject in COPIED else 128  # a K tile of two instructions
-    entry = {"tile": [64, 64, depth], **entry, **FORMS[form]}
+    entry = {"tile": [64, 64, depth], **FORMS[form], **entry}
     source = planting.with_headers(planter.generate(architecture, entry))
     assert survives(planter, source)
     survivors = []

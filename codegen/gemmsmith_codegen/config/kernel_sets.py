@@ -35,6 +35,7 @@ class Entry(Strict, frozen=True):
     memory_ops: Names = ("store",)
     families: Names | None = None
     waves: tuple[Count, Count] | None = None
+    k_waves: Count = 1
     instruction: str | None = None
     pipeline: str | None = None
     epilogue: str = "lds"

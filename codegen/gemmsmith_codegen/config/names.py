@@ -14,7 +14,7 @@ SCALE_BLOCKS = {"blocks": 128, "mx": 32}
 SCALES = tuple(SCALE_BLOCKS)
 OPS = ("gemm", "batched", "grouped")
 PREFERRED_PIPELINES = ("wgmma", "pingpong", "ring", "prefetch", "double", "streamed", "single")
-PIPELINES = (*PREFERRED_PIPELINES, "lockstep")  # an entry gets that one only by name
+PIPELINES = (*PREFERRED_PIPELINES, "lockstep", "skinny")  # an entry gets these only by name
 LAYOUTS = (*("".join(letters) for letters in product("rc", repeat=3)), "any")
 _SPELLINGS = {
     **dict.fromkeys(("fp16", "half"), "f16"),

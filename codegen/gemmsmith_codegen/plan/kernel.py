@@ -49,6 +49,7 @@ class Kernel:
     layout: str  # D is row-major
     tile: tuple[int, int, int]
     waves: tuple[int, int]
+    k_waves: int
     instruction: Instruction
     pipeline: str
     epilogue: str  # how accumulators are stored: through LDS, or directly
@@ -76,6 +77,7 @@ class Kernel:
             f"w{times(self.waves)}",
             self.instruction.name,
             self.pipeline != self.instruction.name and self.pipeline,
+            self.k_waves > 1 and f"k{self.k_waves}",
             self.teams > 1 and f"t{self.teams}",
             self.stages and f"s{self.stages}",
             self.cluster != (1, 1) and f"c{times(self.cluster)}",
@@ -119,15 +121,32 @@ class Kernel:
 
     @property
     def swaps_operands(self) -> bool:
-        """Whether B is passed first, so that a lane holds adjacent columns for one wide store."""
-        return hardware.catalogue().layouts[self.instruction.layout].d_index[:1] in (
-            ("m1",),
-            ("m2",),
-        )
+        """Whether B is passed first.
+
+        On AMD a lane then holds adjacent columns, for one wide store. With wgmma, whose warps then
+        lie along N, a call can narrow the tile's M.
+        """
+        if self.instruction.kind == "wgmma":
+            return self.waves[1] > 1
+        first = hardware.catalogue().layouts[self.instruction.layout].d_index[:1]
+        return first in (("m1",), ("m2",))
+
+    @property
+    def narrow_axis(self) -> int:
+        """The axis of the tile that is the `width` of a call."""
+        return 0 if self.instruction.kind == "wgmma" and self.swaps_operands else 1
+
+    @property
+    def fragment_shape(self) -> tuple[int, int]:
+        m, n, _ = self.instruction.shape
+        return (n, m) if self.swaps_operands else (m, n)
 
     @cached_property
     def lanes(self) -> hardware.LaneLayout:
-        layout = hardware.catalogue().layouts[self.instruction.layout]
+        is_loaded = self.pipeline == "skinny" and self.instruction.kind == "mma"
+        layout = hardware.catalogue().layouts[
+            "mma_loaded" if is_loaded else self.instruction.layout
+        ]
         return layout.transposed() if self.swaps_operands else layout
 
     @property
@@ -147,7 +166,7 @@ class Kernel:
 
     @property
     def wave_count(self) -> int:
-        return math.prod(self.waves)
+        return math.prod(self.waves) * self.k_waves
 
     @property
     def wave_tile(self) -> tuple[int, int]:
@@ -155,7 +174,7 @@ class Kernel:
 
     @property
     def fragments(self) -> tuple[int, int]:
-        m, n, _ = self.instruction.shape
+        m, n = self.fragment_shape
         return self.wave_tile[0] // m, self.wave_tile[1] // n
 
     @property

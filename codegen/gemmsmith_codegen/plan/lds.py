@@ -93,8 +93,9 @@ def transposing_reads(kernel: Kernel, x: Input, read: TransposingRead) -> Phase:
 
 def staging(kernel: Kernel) -> Tile:
     """The LDS tile through which one wave rearranges its accumulators in the epilogue."""
-    rows, columns, _ = kernel.instruction.shape
-    widest = max(_STAGED_ACCUMULATORS // rows, kernel.gated_parts * columns)
+    rows, columns = kernel.fragment_shape
+    are_adjacent = kernel.narrow_axis == 1  # the fragments of a row
+    widest = max(are_adjacent * _STAGED_ACCUMULATORS // rows, kernel.gated_parts * columns)
     row_bytes = 4 * math.gcd(kernel.wave_tile[1], widest)
     width = 4 * min(kernel.run, 4)
     offsets = (

@@ -249,6 +249,7 @@ def _candidates(
                 layout=layout,
                 tile=entry.tile,
                 waves=waves,
+                k_waves=entry.k_waves,
                 instruction=instruction,
                 pipeline=pipeline,
                 epilogue=epilogue,

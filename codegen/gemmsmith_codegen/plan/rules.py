@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from gemmsmith_codegen.plan import direct_to_lds, register_staged, tiled, wgmma
+from gemmsmith_codegen.plan import direct_to_lds, register_staged, skinny, tiled, wgmma
 from gemmsmith_codegen.plan.kernel import Kernel
 
-Plan = tiled.TiledPlan[Any] | wgmma.WgmmaPlan
+Plan = tiled.TiledPlan[Any] | wgmma.WgmmaPlan | skinny.SkinnyPlan
 _MAX_THREADS = 1024
 _MAX_PERMUTES = 512  # measured: with more, even 1,024 registers overflow
 
@@ -14,6 +14,8 @@ def family_of(pipeline: str) -> tuple[type[Plan], tuple[tiled.Rule, ...]]:
     """The planner of a pipeline's family, and its rules."""
     if pipeline == "wgmma":
         return wgmma.WgmmaPlan, wgmma.RULES
+    if pipeline == "skinny":
+        return skinny.SkinnyPlan, skinny.RULES
     if pipeline in direct_to_lds.PIPELINES:
         return direct_to_lds.DirectToLdsPlan, direct_to_lds.RULES
     return register_staged.RegisterStagedPlan, register_staged.RULES
@@ -32,8 +34,10 @@ def plan_or_reason(kernel: Kernel) -> Plan | str:
 def pipeline_takes_instruction(kernel: Kernel) -> str | None:
     if (kernel.pipeline == "wgmma") != (kernel.instruction.kind == "wgmma"):
         return f"the {kernel.pipeline} pipeline cannot use {kernel.instruction.name}"
-    if kernel.teams > 1 and (kernel.pipeline != "wgmma" or kernel.waves != (4, 1)):
-        return "teams need the wgmma pipeline, and waves of [4, 1]"
+    if kernel.k_waves > 1 and kernel.pipeline != "skinny":
+        return "k_waves needs the skinny pipeline"
+    if kernel.teams > 1 and (kernel.pipeline != "wgmma" or kernel.wave_count != 4):
+        return "teams need the wgmma pipeline, and waves of [4, 1] or [1, 4]"
     return None
 
 
@@ -54,7 +58,7 @@ def scales_suit_type(kernel: Kernel) -> str | None:
 def waves_divide_tile(kernel: Kernel) -> str | None:
     if kernel.pipeline != "wgmma" and kernel.wave_count.bit_count() != 1:
         return f"waves {list(kernel.waves)} must multiply to a power of two"
-    m, n, _ = kernel.instruction.shape
+    m, n = kernel.fragment_shape
     sizes = zip("MN", kernel.tile, kernel.waves, (m, n * kernel.gated_parts), strict=False)
     for axis, size, waves, unit in sizes:
         if size % (waves * unit):

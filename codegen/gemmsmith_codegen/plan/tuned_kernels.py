@@ -20,7 +20,8 @@ SOURCE = "the tuned table"
 _NAME = re.compile(
     r"(?P<ops>gemm|grouped)_(?P<dtypes>\w+?)_(?P<layouts>[rc]{2}r|any)_(?P<tile>[\dx]+)"
     r"_w(?P<waves>[\dx]+)_(?P<instruction>[a-z]+(_[\dx]+)?)"
-    rf"(_(?P<pipeline>{'|'.join(PIPELINES)}))?(_t(?P<teams>\d))?(_s(?P<stages>\d\d?))?"
+    rf"(_(?P<pipeline>{'|'.join(PIPELINES)}))?(_k(?P<k_waves>\d\d?))?"
+    r"(_t(?P<teams>\d))?(_s(?P<stages>\d\d?))?"
     r"(_c(?P<cluster>[\dx]+))?(_b(?P<blocks_per_cu>\d\d?))?(_(?P<epilogue>direct))?"
     r"(_to_(?P<output>[a-z]+\d+))?(_(?P<memory_ops>partial|atomic))?(_(?P<scales>blocks|mx))?"
     r"(?P<gated>_with_swiglu)?"
@@ -63,7 +64,9 @@ def resolve(
         if isinstance(plan, str):
             reason: str | None = plan
         else:
-            tuning = Tuning(entry, plan, entry.width or width or plan.kernel.tile[1])
+            tuning = Tuning(
+                entry, plan, entry.width or width or plan.kernel.tile[plan.kernel.narrow_axis]
+            )
             if not (reason := _mismatch(tuning)):
                 tunings.append(tuning)
         if reason:
@@ -76,7 +79,8 @@ def _by_name(plans: list[Plan]) -> dict[str, tuple[Plan | str, int | None]]:
     known: dict[str, tuple[Plan | str, int | None]] = {}
     for plan in sorted(plans, key=lambda plan: -plan.kernel.tile[1]):
         m, n, k = plan.kernel.tile
-        for width in range(n, 0, -plan.width_step):
+        known[plan.kernel.name] = plan, None
+        for width in range(n, 0, -plan.width_step) if plan.kernel.narrow_axis == 1 else ():
             known[replace(plan.kernel, tile=(m, width, k)).name] = plan, width
     return known
 
@@ -108,6 +112,6 @@ def _mismatch(tuning: Tuning) -> str | None:
         return f"split_k is {entry.split_k}, which needs a kernel whose name has _partial"
     if kernel.memory_op == "store" and kernel.formula != (SWIGLU if entry.activation else None):
         return "it has another epilogue"
-    if width > kernel.tile[1] or width % plan.width_step:
+    if width > kernel.tile[kernel.narrow_axis] or width % plan.width_step:
         return f"its tile cannot be narrowed to {width}"
     return None

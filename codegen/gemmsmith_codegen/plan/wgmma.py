@@ -7,7 +7,7 @@ from functools import cached_property
 
 from gemmsmith_codegen.config.types import TYPES
 from gemmsmith_codegen.plan import lds
-from gemmsmith_codegen.plan.kernel import Kernel
+from gemmsmith_codegen.plan.kernel import Input, Kernel
 
 WARPGROUP = 4  # warps
 ROW_BYTES = 128  # the width of TMA's widest swizzle
@@ -35,6 +35,19 @@ class WgmmaPlan:
         }
 
     @property
+    def tall(self) -> Input:
+        """The operand that warpgroups divide among them, and wgmma takes first."""
+        return self.kernel.inputs[1 - self.kernel.narrow_axis]
+
+    @property
+    def wide(self) -> Input:
+        return self.kernel.inputs[self.kernel.narrow_axis]
+
+    @property
+    def width(self) -> int:
+        return self.kernel.tile[self.kernel.narrow_axis]
+
+    @property
     def warps(self) -> int:
         """The number of consumer warps."""
         return self.kernel.wave_count * self.kernel.teams
@@ -48,7 +61,16 @@ class WgmmaPlan:
 
     @property
     def strips(self) -> int:
-        return self.kernel.fragments[0]
+        return self.tall.fragments
+
+    @property
+    def strip_step(self) -> int:
+        """The rows from one of a warpgroup's strips to the next, which may be the gated half."""
+        return self.tall.rows if self.tall.tiles > 1 else 64
+
+    @property
+    def warpgroup_step(self) -> int:
+        return 64 * self.strips // self.tall.tiles
 
     @property
     def registers(self) -> int:
@@ -60,7 +82,7 @@ class WgmmaPlan:
         """Whether the producer must give up registers, which only a whole warpgroup can."""
         kernel = self.kernel
         # ptxas wants room for one wgmma even in the registers that the kernel starts with.
-        can = kernel.tile[1] // 2 + 26 <= kernel.register_limit(self.warps + WARPGROUP)
+        can = self.width // 2 + 26 <= kernel.register_limit(self.warps + WARPGROUP)
         return can and self.registers + 16 > kernel.register_limit(self.warps + 1)
 
     @property
@@ -94,6 +116,12 @@ class WgmmaPlan:
         return 4 * next(x for x in (32, 16, 8, 4) if 2 * x <= spare or x == 4)
 
     @property
+    def paired_width(self) -> int:
+        """The widest fp8 tile that has two K tiles' products in registers at once."""
+        spare = self.register_limit - self.kernel.accumulator_registers - _BOOKKEEPING_REGISTERS
+        return min(spare, 64) if self.strips == 1 else 0
+
+    @property
     def handoff(self) -> str:
         """The unit of work at which ping-pong consumers alternate; see sm90/ping_pong.hpp."""
         if self.kernel.teams > 1:
@@ -118,20 +146,24 @@ class WgmmaPlan:
     def width_step(self) -> int:
         """A call may narrow the tile to any multiple of this."""
         kernel = self.kernel
-        if (
-            kernel.gated_parts > 1
-            or kernel.scales
-            or (kernel.memory_op == "store" and not self.box_columns)
-        ):
-            return kernel.tile[1]
-        widest = 32 if kernel.dtype.accumulator == "i32" else 64  # integers have no N of 40 or 56
-        return 8 if kernel.tile[1] <= widest and kernel.cluster[0] == 1 else 16
+        is_direct = kernel.memory_op == "store" and not self.box_columns
+        if self.wide.tiles > 1 or kernel.scales or is_direct:
+            return self.width
+        if kernel.cluster[1 - kernel.narrow_axis] > 1:  # each block loads half, in eights of rows
+            return 16
+        if kernel.dtype.accumulator == "i32":  # integers have no N of 40 or 56
+            return 8 if self.width <= 32 else 16
+        return (
+            8 if self.width <= 64 or kernel.swaps_operands else 16
+        )  # rows of D keep whole sectors
 
     @property
     def warp_bytes(self) -> int:
         """Each warp's shared memory for the epilogue: what the stages leave, up to two boxes."""
         kernel = self.kernel
         left = (self._room - self.stages * self._stage_bytes) // self.warps
+        if kernel.swaps_operands:
+            return self._min_warp_bytes
         whole = min(4096, math.prod(kernel.wave_tile) * TYPES[kernel.output].size)
         return max(self._min_warp_bytes, min(left, whole) // 2048 * 2048)
 
@@ -170,22 +202,27 @@ class WgmmaPlan:
     @property
     def _min_warp_bytes(self) -> int:
         """Room for one pass of each epilogue; see sm90/store.hpp."""
+        if self.kernel.swaps_operands:
+            return 2048  # see sm90/transposed_store.hpp
         row_bytes = min(512, self.kernel.tile[1] * TYPES[self.kernel.output].size)
         return max(self.staging.size, math.ceil(8 * row_bytes / 2048) * 2048)
 
 
 def waves_are_warpgroups(kernel: Kernel) -> str | None:
-    if kernel.waves[0] % WARPGROUP or kernel.waves[1] != 1:
-        return "wgmma needs waves of [4, 1], [8, 1] or [12, 1]"
+    if kernel.wave_count % WARPGROUP or min(kernel.waves) != 1:
+        return "wgmma needs waves of [4, 1], [8, 1] or [12, 1], or the same along N"
+    if kernel.swaps_operands and kernel.gated_parts > 1 and kernel.fragments[1] != 2:
+        return "gated wgmma with waves along N needs 32 columns for each wave"
     return None
 
 
 def tile_fits_wgmma(kernel: Kernel) -> str | None:
-    depth = ROW_BYTES // kernel.dtype.size
-    unit = 16 * kernel.gated_parts
-    if kernel.tile[2] != depth or kernel.tile[1] % unit or kernel.tile[1] > 256:
+    plan, depth = WgmmaPlan(kernel), ROW_BYTES // kernel.dtype.size
+    unit = 16 * plan.wide.tiles
+    if kernel.tile[2] != depth or plan.width % unit or plan.width > 256:
         return (
-            f"wgmma needs a tile K of {depth} and a tile N that is a multiple of {unit}, up to 256"
+            f"wgmma needs a tile K of {depth} and a tile {plan.wide.axis.upper()} "
+            f"that is a multiple of {unit}, up to 256"
         )
     return None
 
@@ -203,19 +240,19 @@ def layout_fits_wgmma(kernel: Kernel) -> str | None:
 
 
 def boxes_fit_tensor_maps(kernel: Kernel) -> str | None:
-    """A K-major A is one box for each block that shares it. No other box can be so tall."""
-    limit = _MAX_BOX_ROWS * kernel.cluster[1]
-    if kernel.k_major[0] and kernel.tile[0] > limit:
+    """A K-major operand is one box for each block that shares it."""
+    tall, limit = WgmmaPlan(kernel).tall, _MAX_BOX_ROWS * kernel.cluster[kernel.narrow_axis]
+    if tall.k_major and tall.rows > limit:
         return (
-            f"needs a tile M of up to {limit} for wgmma in layout {kernel.layout}, "
-            f"since a TMA box has at most {_MAX_BOX_ROWS} rows"
+            f"needs a tile {tall.axis.upper()} of up to {limit} for wgmma in layout "
+            f"{kernel.layout}, since a TMA box has at most {_MAX_BOX_ROWS} rows"
         )
     return None
 
 
 def tile_fits_block_scales(kernel: Kernel) -> str | None:
     too_large = 128 % (kernel.tile[1] // kernel.gated_parts) or kernel.fragments[0] > 2
-    if kernel.scales and (too_large or not kernel.dtype.is_fp8):
+    if kernel.scales and (too_large or kernel.swaps_operands or not kernel.dtype.is_fp8):
         return "wgmma takes block scales for fp8, on warps of up to 32 rows within one block of N"
     return None
 

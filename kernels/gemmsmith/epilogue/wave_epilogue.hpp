@@ -8,7 +8,9 @@ namespace gemmsmith {
 // A wave holds FragmentsM x FragmentsN fragments of `Mma`, with rows `RowStep` apart. They pass
 // through `Staging`, the wave's own LDS tile, which is one fragment high. In a gated kernel, a row
 // of fragments holds the gates and then the values that they gate, and so does each pass.
-template <class Mma, int FragmentsM, int FragmentsN, int RowStep, class Staging, int GatedParts = 1>
+// A `PassStep` other than 0 is the distance between the columns of passes.
+template <class Mma, int FragmentsM, int FragmentsN, int RowStep, class Staging, int GatedParts = 1,
+          int PassStep = 0>
 class WaveEpilogue {
   using Accumulator = typename Mma::Accumulator;
   using Accumulators = typename Mma::Accumulators[FragmentsM][FragmentsN];
@@ -64,7 +66,7 @@ class WaveEpilogue {
     GS_ROLLED
     for (int pass = 0; pass < FragmentsM * kRowPasses; ++pass) {
       const int row = row_ + pass / kRowPasses * RowStep;
-      const int column = column_ + pass % kRowPasses * kPassColumns;
+      const int column = column_ + pass % kRowPasses * (PassStep ? PassStep : kPassColumns);
       if (row >= output.work.rows || column >= output.work.columns) continue;
       with_constant<FragmentsM * kRowPasses>(pass, [&](auto constant) {
         constexpr int kPass = decltype(constant)::value;

@@ -28,7 +28,8 @@ class Ring {
   }
 
   GS_DEVICE int stage() const { return stage_; }
-  GS_DEVICE u32 data() const { return data_ + stage_ * stage_bytes_; }
+  GS_DEVICE u32 offset() const { return stage_ * stage_bytes_; }
+  GS_DEVICE u32 data() const { return data_ + offset(); }
   GS_DEVICE void advance() {
     if (++stage_ == stages_) {
       stage_ = 0;
@@ -47,6 +48,15 @@ class Ring {
   GS_DEVICE u32 fill(int bytes) const {
     mbarrier_arrive_expecting(full(stage_), bytes);
     return full(stage_);
+  }
+  // Fills `count` stages, each with `bytes` that `load` copies. This loop paces small tiles.
+  template <class Load>
+  GS_DEVICE void fill(int count, int bytes, const Load& load) {
+    GS_ROLLED
+    for (int i = 0; i < count; ++i, advance()) {
+      wait_until_empty();
+      if (elect_one()) load(data(), i, fill(bytes));
+    }
   }
   // A block must outlive the arrivals that its neighbours send it.
   GS_DEVICE void drain() {

@@ -16,7 +16,9 @@ namespace gemmsmith {
 template <int Bytes, int Columns, int BatchBytes>
 class BoxStore {
  public:
-  GS_DEVICE BoxStore(u32 lds, const TensorArguments& tensors) : lds_(lds), tensors_(tensors) {}
+  GS_DEVICE BoxStore(u32 lds, const TensorArguments& tensors) : lds_(lds), tensors_(tensors) {
+    if (tensors.stores_boxes && elect_one()) tma_prefetch_map(tensors.d);
+  }
 
   // Called before the main loop, so that `store` need not wait for memory.
   template <int Strips, class Out>
@@ -40,31 +42,18 @@ class BoxStore {
                        const Vec<Accumulator, 4> (&acc)[Strips][Fragments]) {
     constexpr int kRuns = Fragments / Out::kGatedParts;
     constexpr int kPasses = ceil_div(kRuns * 8, Columns);
-    constexpr bool kMayBeInteger = Out::kType == Type::i32;
     const Work& work = output.work;
-    const bool is_integer =
-        kMayBeInteger && output.type() == Type::i32;  // its bits pass through unchanged
+    if (output.plain()) return store_plain(output, first_row, acc);
     float all[Strips][Out::kGatedParts][2][2 * kRuns];
-    const auto take = [&](const auto& convert) {
-      GS_UNROLL
-      for (int n = 0; n < Strips * Out::kGatedParts; ++n) {
-        assign(all[n / Out::kGatedParts][n % Out::kGatedParts], [&](int i, int j) {
-          return convert(
-              acc[n / Out::kGatedParts][n % Out::kGatedParts * kRuns + j / 2][2 * i + j % 2]);
-        });
-      }
-    };
-    if (is_integer) {
-      take([](Accumulator sum) { return bit_cast<float>(sum); });
-    } else {
-      take([&](Accumulator sum) {
-        return static_cast<float>(sum) * (kMayBeInteger ? output.factor() : 1);
-      });
-    }
     GS_UNROLL
     for (int strip = 0; strip < Strips; ++strip) {
-      if (!output.plain())
-        output.apply_terms(patch<kRuns>(work, first_row + 64 * strip, 0), all[strip]);
+      GS_UNROLL
+      for (int half = 0; half < Out::kGatedParts; ++half) {
+        assign(all[strip][half], [&](int i, int j) {
+          return static_cast<float>(acc[strip][half * kRuns + j / 2][2 * i + j % 2]);
+        });
+      }
+      output.apply_terms(patch<kRuns>(work, first_row + 64 * strip, 0), all[strip]);
     }
 
     GS_ROLLED
@@ -78,24 +67,20 @@ class BoxStore {
         GS_UNROLL
         for (int half = 0; half < Out::kGatedParts; ++half) {
           assign(values[half], [&](int i, int j) {
-            const float value = all[kPass / kPasses][half][i]
-                                   [min(kPass % kPasses * Columns / 4 + j, 2 * kRuns - 1)];
-            return kMayBeInteger ? value : value * output.factor();
+            return all[kPass / kPasses][half][i]
+                      [min(kPass % kPasses * Columns / 4 + j, 2 * kRuns - 1)];
           });
         }
       });
-      if (!output.plain()) {
-        GS_UNROLL
-        for (int half = 0; half < (kMayBeInteger ? 0 : Out::kGatedParts); ++half) {
-          output.with_operand(kPreactivation, half, [&](const Matrix& matrix) {
-            const int shift = half * (tensors_.common.problem.n / 2);
-            send<Out::kType>(tensors_.preactivation, matrix, work, row, column, values[half],
-                             shift);
-          });
-        }
-        output.conclude(patch<Columns / 8>(work, row, column), values);
+      GS_UNROLL
+      for (int half = 0; half < (Out::kType == Type::i32 ? 0 : Out::kGatedParts); ++half) {
+        output.with_operand(kPreactivation, half, [&](const Matrix& matrix) {
+          const int shift = half * (tensors_.common.problem.n / 2);
+          send<Out::kType>(tensors_.preactivation, matrix, work, row, column, values[half], shift);
+        });
       }
-      with_type<false>(is_integer ? Type::f32 : output.type(), [&](auto constant) {
+      output.conclude(patch<Columns / 8>(work, row, column), values);
+      with_type<false>(output.type(), [&](auto constant) {
         constexpr Type kType = decltype(constant)::value;
         if constexpr (Columns * size_of(kType) >= kMinBoxBytes)
           send<kType>(tensors_.d, output.target(), work, row, column, values[0]);
@@ -107,6 +92,28 @@ class BoxStore {
   GS_DEVICE static void drain() { tma_store_wait<0>(); }
 
  private:
+  // Straight-line code, since a short call would spend longer on misses in the instruction cache.
+  template <class Out, class Accumulator, int Strips, int Fragments>
+  GS_DEVICE void store_plain(const Out& output, int first_row,
+                             const Vec<Accumulator, 4> (&acc)[Strips][Fragments]) {
+    constexpr int kPasses = ceil_div(Fragments * 8, Columns);
+    constexpr bool kIsInteger = Out::kType == Type::i32;  // its bits pass through as f32's
+    GS_UNROLL
+    for (int pass = 0; pass < Strips * kPasses; ++pass) {
+      const int row = first_row + pass / kPasses * 64;
+      const int column = pass % kPasses * Columns;
+      if (row >= output.work.rows || column >= output.work.columns) continue;
+      float values[2][Columns / 4];
+      assign(values, [&](int i, int j) {
+        const Accumulator sum =
+            acc[pass / kPasses][min(column / 8 + j / 2, Fragments - 1)][2 * i + j % 2];
+        return kIsInteger ? bit_cast<float>(sum) : static_cast<float>(sum) * output.factor();
+      });
+      send<kIsInteger ? Type::f32 : Out::kType>(tensors_.d, output.target(), output.work, row,
+                                                column, values);
+    }
+  }
+
   template <int Runs>
   GS_DEVICE static Patch<float, 2, 2, Runs, 8, BatchBytes> patch(const Work& work, int row,
                                                                  int column) {
@@ -167,18 +174,18 @@ class BoxStore {
     }
   }
 
-  // All lanes run every iteration. Otherwise ptxas cannot tell that they reconverge, and keeps the
-  // main loop's addresses out of its uniform registers.
   template <class Box>
   GS_DEVICE static void copy_out(Box box, const Matrix& target, int rows, int bytes) {
     constexpr int kRowLanes = Box::kRowBytes / kChunkBytes;
     const int byte = lane_id() % kRowLanes * kChunkBytes;
-    GS_ROLLED
-    for (int first = 0; first < min(rows, kStripRows); first += kWaveSize / kRowLanes) {
-      const int row = first + lane_id() / kRowLanes;
-      const Chunk chunk = lds_load<Chunk>(box.at(row, byte));
-      if (row < rows && byte < bytes) global_store(address(target, row, 0) + byte, chunk);
+    const int row = lane_id() / kRowLanes;
+    char* const corner = target.data + row * target.row_stride + byte;
+    GS_UNROLL
+    for (int step = 0; step < kStripRows; step += kWaveSize / kRowLanes) {
+      const Chunk chunk = lds_load<Chunk>(box.at(row, byte, step));
+      if (row + step < rows && byte < bytes) global_store(corner + step * target.row_stride, chunk);
     }
+    wave_sync();  // or ptxas keeps the main loop's addresses out of its uniform registers
   }
 
   u32 lds_;

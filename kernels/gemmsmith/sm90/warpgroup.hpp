@@ -1,4 +1,5 @@
-// The main loops of a consumer warpgroup, which owns `Strips` strips of 64 rows.
+// The main loops of a consumer warpgroup, which owns `Strips` strips of 64 rows of `Tall`,
+// `StripStep` apart, and all of `Wide`.
 #pragma once
 
 #include "gemmsmith/scheduler.hpp"
@@ -6,16 +7,24 @@
 
 namespace gemmsmith {
 
+// One output tile, as wgmma sees it.
+struct Product {
+  bool is_shared;  // else the second warpgroup has no rows, and skips it
+  int width, k_tiles;
+};
+
 // There is a loop for each multiple of `WidthStep` columns, so a narrow tile costs only its share.
-template <class Mma, class A, class B, int Strips, int Fragments, int WidthStep, Handoff At>
+template <class Mma, class Tall, class Wide, int Strips, int StripStep, int Fragments,
+          int WidthStep, int PairedWidth, Handoff At>
 class Warpgroup {
   using Strip = typename Mma::Accumulators[Fragments];
 
  public:
   using Accumulators = Strip[Strips];
 
-  GS_DEVICE Warpgroup(int row, int a_bytes, PingPong<At> ping_pong)
-      : row_(row), a_bytes_(a_bytes), ping_pong_(ping_pong) {}
+  // `tall` and `wide` are the tiles in the first stage.
+  GS_DEVICE Warpgroup(u32 tall, u32 wide, int row, PingPong<At> ping_pong)
+      : tall_(Tall::locate(tall, row)), wide_(Wide::locate(wide, 0)), ping_pong_(ping_pong) {}
 
   // Keeps the ring and the ping-pong in step, for a tile in which this warpgroup has no rows.
   template <class Stages>
@@ -27,16 +36,16 @@ class Warpgroup {
 
   // With scales, each K tile's products are added to the accumulators in f32.
   template <class Stages, class... Scales>
-  GS_DEVICE void accumulate(Accumulators& acc, Stages& ring, const Work& work, int tiles,
-                            Scales... scales) {
+  GS_DEVICE void accumulate(Accumulators& acc, Stages& ring, Product product, Scales... scales) {
+    const int tiles = product.k_tiles;
     if (tiles == 0) return skip(ring, 0);
     ping_pong_.await(Handoff::tile);
     // This loop runs once. It hides from ptxas that the accumulators start at zero, or each width's
     // loop would zero its own set.
     GS_ROLLED
     for (int done = 0; done < tiles; done += opt_barrier(tiles)) {
-      with_constant<Fragments * 8 / WidthStep>((work.columns - 1) / WidthStep, [&](auto index) {
-        this->loop<(decltype(index)::value + 1) * WidthStep>(acc, ring, work, tiles, scales...);
+      with_constant<Fragments * 8 / WidthStep>((product.width - 1) / WidthStep, [&](auto index) {
+        this->loop<(decltype(index)::value + 1) * WidthStep>(acc, ring, product, scales...);
       });
     }
   }
@@ -44,7 +53,8 @@ class Warpgroup {
  private:
   // Keeps one K tile in flight while the next is issued.
   template <int Width, class Stages>
-  GS_DEVICE void loop(Accumulators& acc, Stages& ring, const Work& /*work*/, int tiles) const {
+  GS_DEVICE void loop(Accumulators& acc, Stages& ring, Product product) const {
+    const int tiles = product.k_tiles;
     int previous = 0;
     int tile = 0;
     GS_ROLLED
@@ -53,7 +63,7 @@ class Warpgroup {
       hold<Width>(acc);
       wgmma_fence();
       GS_UNROLL
-      for (int i = 0; i < Strips; ++i) issue<Width>(acc[i], ring.data(), i, true);
+      for (int i = 0; i < Strips; ++i) issue<Width>(acc[i], ring.offset(), i, true);
       wgmma_commit();
       wgmma_wait<1>();
       if (tile > 0) ring.release(previous);
@@ -69,56 +79,83 @@ class Warpgroup {
   // The fp8 loop promotes each K tile to f32, as the tensor cores accumulate with only about 14
   // bits.
   template <int Width, class Stages, class Scales>
-  GS_DEVICE void loop(Accumulators& acc, Stages& ring, const Work& work, int tiles, Scales scales) {
-    const bool alternates = work.rows > 64 * Strips;  // else the other warpgroup skips the tile
+  GS_DEVICE void loop(Accumulators& acc, Stages& ring, Product product, Scales scales) {
+    int left = product.k_tiles;
+    if constexpr (Width <= PairedWidth) {  // a narrow tile would spend most of its time waiting
+      Strip parts[2] = {};
+      GS_ROLLED
+      for (; left > 1; left -= 2) promote<Width>(acc, parts, ring, product, scales, left);
+    }
     Strip part[1] = {};
-    int tile = 0;
     GS_ROLLED
-    do {
-      ring.wait_until_full();
-      GS_UNROLL
-      for (int i = 0; i < Strips; ++i) {
-        if (alternates) ping_pong_.await(Handoff::strip);
-        hold<Width>(part);
+    for (; left > 0; --left) promote<Width>(acc, part, ring, product, scales, left);
+    ping_pong_.pass(Handoff::tile);
+  }
+
+  // Takes `Count` K tiles. Each is multiplied while the one before is added to the accumulators.
+  template <int Width, int Count, class Stages, class Scales>
+  GS_DEVICE void promote(Accumulators& acc, Strip (&parts)[Count], Stages& ring, Product product,
+                         Scales& scales, int left) {
+    static_assert(Count == 1 || Strips == 1);
+    Stages ahead = ring;
+    ring.wait_until_full();
+    GS_UNROLL
+    for (int i = 0; i < Strips; ++i) {
+      if (product.is_shared) ping_pong_.await(Handoff::strip);
+      hold<Width>(parts);
+      wgmma_fence();
+      issue<Width>(parts[0], ring.offset(), i, false);
+      wgmma_commit();
+      if (product.is_shared) ping_pong_.pass(Handoff::strip);
+      if constexpr (Count > 1) {
+        ahead.advance();
+        ahead.wait_until_full();
         wgmma_fence();
-        issue<Width>(part[0], ring.data(), i, false);
+        issue<Width>(parts[1], ahead.offset(), i, false);
         wgmma_commit();
-        if (alternates) ping_pong_.pass(Handoff::strip);
-        if (i == 0) scales.advance(tile + 1 == tiles);
+      }
+      GS_UNROLL
+      for (int turn = 0; turn < Count; ++turn) {
+        if (i == 0) scales.advance(left - turn == 1);
         float factors[Scales::kGatedParts][2];
         assign(factors, [&](int half, int j) { return scales.factor(i, j, half); });
-        wgmma_wait<0>();
-        hold<Width>(part);
-        if (i == Strips - 1) ring.release(ring.stage());
+        turn + 1 < Count ? wgmma_wait<1>() : wgmma_wait<0>();
+        hold<Width>(parts[turn]);
+        if (i == Strips - 1) {
+          ring.release(ring.stage());
+          ring.advance();
+        }
         GS_UNROLL
         for (int n = 0; n < Width / 2; ++n) {
           const float factor = factors[n / 4 * Scales::kGatedParts / Fragments][n / 2 % 2];
-          acc[i][n / 4][n % 4] += factor * part[0][n / 4][n % 4];
+          acc[i][n / 4][n % 4] += factor * parts[turn][n / 4][n % 4];
         }
       }
-      ring.advance();
-    } while (++tile < tiles);
-    ping_pong_.pass(Handoff::tile);
+    }
   }
 
   template <int Width>
   GS_DEVICE void issue(Strip& acc, u32 stage, int strip, bool keep) const {
     GS_UNROLL
     for (int step = 0; step < 4; ++step) {
-      Mma::multiply(Constant<Width>{}, A::descriptor(stage, row_ + 64 * strip, step),
-                    B::descriptor(stage + a_bytes_, 0, step), acc, keep || step > 0);
+      Mma::multiply(Constant<Width>{},
+                    Tall::descriptor(tall_ + stage / 16, StripStep * strip, step),
+                    Wide::descriptor(wide_ + stage / 16, 0, step), acc, keep || step > 0);
     }
   }
 
+  template <int Width>
+  GS_DEVICE static void hold(Strip& strip) {
+    GS_UNROLL
+    for (int n = 0; n < Width / 2; ++n) hold_register(strip[n / 4][n % 4]);
+  }
   template <int Width, int Count>
   GS_DEVICE static void hold(Strip (&strips)[Count]) {
     GS_UNROLL
-    for (int n = 0; n < Count * Width / 2; ++n) {
-      hold_register(strips[n / (Width / 2)][n % (Width / 2) / 4][n % 4]);
-    }
+    for (int i = 0; i < Count; ++i) hold<Width>(strips[i]);
   }
 
-  int row_, a_bytes_;
+  u32 tall_, wide_;
   PingPong<At> ping_pong_;
 };
 

@@ -118,18 +118,16 @@ class Buffer {
   template <Caching Policy = Caching::normal>
   GS_DEVICE void load(Vec<u32, 4>& v, u32 offset, u32 step, bool wanted) const {
     // Adding inside the statement keeps the compiler from holding a 64-bit address for each load.
-#define GS_LOAD(policy)                                                     \
-  asm volatile(                                                             \
-      "{\n\t.reg .pred p;\n\t.reg .u64 a;\n\tsetp.ne.b32 p, %6, 0;\n\t"     \
-      "cvt.u64.u32 a, %5;\n\tadd.u64 a, a, %4;\n\t"                         \
-      "@p ld.global." policy ".L2::256B.v4.b32 {%0, %1, %2, %3}, [a];\n\t}" \
-      : "+r"(v[0]), "+r"(v[1]), "+r"(v[2]), "+r"(v[3])                      \
+#define GS_LOAD(policy)                                                    \
+  asm volatile(                                                            \
+      "{\n\t.reg .pred p;\n\t.reg .u64 a;\n\tsetp.ne.b32 p, %6, 0;\n\t"    \
+      "cvt.u64.u32 a, %5;\n\tadd.u64 a, a, %4;\n\t"                        \
+      "@p ld.global" policy ".L2::256B.v4.b32 {%0, %1, %2, %3}, [a];\n\t}" \
+      : "+r"(v[0]), "+r"(v[1]), "+r"(v[2]), "+r"(v[3])                     \
       : "l"(base_ + step), "r"(offset), "r"(static_cast<int>(live_ && wanted)))
-    if constexpr (Policy == Caching::streaming) {
-      GS_LOAD("cs");
-    } else {
-      GS_LOAD("cg");
-    }
+    if constexpr (Policy == Caching::streaming) GS_LOAD(".L1::no_allocate");
+    if constexpr (Policy == Caching::reused) GS_LOAD("");
+    if constexpr (Policy == Caching::normal) GS_LOAD(".cg");
 #undef GS_LOAD
   }
 

@@ -25,6 +25,10 @@ GS_DEVICE bool elect_one() {
   return elected != 0;
 }
 
+GS_DEVICE void warpgroup_barrier(int warpgroup) {
+  asm volatile("bar.sync %0, 128;" ::"r"(warpgroup + 1) : "memory");
+}
+
 // Tells the simulator that these bytes may be read before they are written.
 GS_DEVICE void may_stay_unwritten(u32 /*address*/, int /*bytes*/) {}
 
@@ -85,28 +89,22 @@ GS_DEVICE u64 cache_policy(bool streams) {
   ", 0;\n\t"                                                                                     \
   "@p " instruction ".L2::cache_hint " operands ", " policy ";\n\t@!p " instruction " " operands \
   ";\n\t}"
-#define GS_TENSOR_LOAD "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+#define GS_TENSOR_LOAD(modifiers, more)                                                       \
+  asm volatile(                                                                               \
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" modifiers \
+      " [%0], [%1, {%2, %3, %4}], [%5]" more ";" ::"r"(target),                               \
+      "l"(&map), "r"(at.column), "r"(at.row), "r"(at.layer), "r"(barrier),                    \
+      "l"(cache_policy(Streams)), "h"(static_cast<u16>((1 << Blocks) - 1))                    \
+      : "memory")
 
 // Copies one box to the same place in each of the cluster's first `Blocks` blocks.
-template <int Blocks>
-GS_DEVICE void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 barrier, u64 policy) {
-  if constexpr (Blocks == 1) {
-    asm volatile(
-        GS_TENSOR_COPY(GS_TENSOR_LOAD, "[%0], [%1, {%2, %3, %4}], [%5]", "%6")::"r"(target),
-        "l"(&map), "r"(at.column), "r"(at.row), "r"(at.layer), "r"(barrier), "l"(policy)
-        : "memory");
-  } else {
-    asm volatile(GS_TENSOR_COPY(GS_TENSOR_LOAD ".multicast::cluster",
-                                "[%0], [%1, {%2, %3, %4}], [%5], %7", "%6")::"r"(target),
-                 "l"(&map), "r"(at.column), "r"(at.row), "r"(at.layer), "r"(barrier), "l"(policy),
-                 "h"(static_cast<u16>((1 << Blocks) - 1))
-                 : "memory");
-  }
-}
-// This only fills the L2, so it may come before dependent_launch_wait.
-GS_DEVICE void tma_prefetch(const TensorMap& map, Coordinates at) {
-  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
-               "r"(at.column), "r"(at.row), "r"(at.layer));
+template <int Blocks, bool Streams>
+GS_DEVICE void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 barrier) {
+  if constexpr (Blocks == 1 && !Streams) GS_TENSOR_LOAD("", "");
+  if constexpr (Blocks == 1 && Streams) GS_TENSOR_LOAD(".L2::cache_hint", ", %6");
+  if constexpr (Blocks > 1 && !Streams) GS_TENSOR_LOAD(".multicast::cluster", ", %7");
+  if constexpr (Blocks > 1 && Streams)
+    GS_TENSOR_LOAD(".multicast::cluster.L2::cache_hint", ", %7, %6");
 }
 GS_DEVICE void tma_store(const TensorMap& map, Coordinates at, u32 source, u64 policy) {
   asm volatile(GS_TENSOR_COPY("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group",
@@ -121,11 +119,16 @@ GS_DEVICE void tma_store_wait() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
 }
 
-// The inverse of lds_load_blocks.
+// The inverse of lds_load_blocks. It can transpose each block.
+template <bool Transposes = false>
 GS_DEVICE void lds_store_blocks(u32 address, const u32 (&v)[4]) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
-               "r"(v[0]), "r"(v[1]), "r"(v[2]), "r"(v[3])
-               : "memory");
+#define GS_STORE_BLOCKS(modifier)                                    \
+  asm volatile("stmatrix.sync.aligned.m8n8.x4" modifier              \
+               ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address), \
+               "r"(v[0]), "r"(v[1]), "r"(v[2]), "r"(v[3])            \
+               : "memory")
+  if constexpr (Transposes) GS_STORE_BLOCKS(".trans");
+  if constexpr (!Transposes) GS_STORE_BLOCKS("");
 }
 
 // Accesses that may be narrower than the words that the simulator tracks.

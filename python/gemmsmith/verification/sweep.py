@@ -20,7 +20,7 @@ def check_kernel(device: Device, kernel: dict[str, Any]) -> None:
     sweep = Sweep(device, kernel)
     sweep.every_depth()
     sweep.real_values()
-    if kernel["width_step"] < kernel["tile"][1]:
+    if kernel["width_step"] < sweep.widest:
         sweep.narrowed()
     for layout in ("rcr", "crc", "ccr") if kernel["layout"] == "any" else (kernel["layout"],):
         if layout[2] == "c" and "_" in kernel["dtype"]:
@@ -35,6 +35,7 @@ class Sweep:
             size * blocks for size, blocks in zip(kernel["tile"], kernel["cluster"], strict=False)
         )
         self.k = kernel["tile"][2]
+        self.widest = kernel["tile"][kernel["narrow_axis"]]
         self.layout = kernel["layout"].replace("any", "rcr")
         self.dtype = names.DTYPES[kernel["dtype"]]
         self.scaled = self.dtype.scaled(kernel["scales"])
@@ -44,7 +45,7 @@ class Sweep:
         self.random = np.random.default_rng(1)
         # One compute unit makes each block take several tiles.
         self.options: dict[str, Any] = {
-            "kernel": f"{kernel['name']}:{kernel['tile'][1]}",
+            "kernel": f"{kernel['name']}:{self.widest}",
             "split_k": 1 if self.stores else 3,
             "max_compute_units": 1,
             "epilogue": self.epilogue,
@@ -67,14 +68,17 @@ class Sweep:
 
     def narrowed(self) -> None:
         """Checks each narrowed tile width, both as a full tile and as an edge tile."""
-        step, widest = self.kernel["width_step"], self.kernel["tile"][1]
-        grouping: dict[str, Any] = {}
-        if self.kernel["op"] == "grouped":
-            grouping = {"rows": [3, 20]} if self.layout[0] == "r" else {"depths": [3, self.k + 8]}
-        for turn, width in enumerate(range(step, widest, step)):
-            n = width * self.kernel["cluster"][1] + step * (1 + turn // 2) + (turn % 4 == 3)
-            problem = self.problem(24, n, self.k + 16, self.layout, **grouping)
-            bias = operands.integers(self.random, (1, n), np.float32) if turn % 3 == 1 else None
+        step, axis = self.kernel["width_step"], self.kernel["narrow_axis"]
+        for turn, width in enumerate(range(step, self.widest, step)):
+            size = width * self.kernel["cluster"][axis] + step * (1 + turn // 2) + (turn % 4 == 3)
+            m, n = (24, size) if axis else (size, 24)
+            grouping: dict[str, Any] = {}
+            if self.kernel["op"] == "grouped":
+                by_rows = self.layout[0] == "r"
+                grouping = {"rows": [3, m - 4]} if by_rows else {"depths": [3, self.k + 8]}
+            problem = self.problem(m, n, self.k + 16, self.layout, **grouping)
+            bias = operands.integers(self.random, (1, problem.b.shape[-1]), np.float32)
+            bias = bias if turn % 3 == 1 else None
             self.check(problem, kernel=f"{self.kernel['name']}:{width}", bias=bias)
 
     def dense(self, layout: str) -> None:

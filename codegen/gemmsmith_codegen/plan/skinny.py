@@ -1,0 +1,93 @@
+"""The plan of the skinny pipeline: waves divide K, and load both operands straight to registers."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gemmsmith_codegen.config.hardware import CHUNK_BYTES, SIMDS_PER_CU
+from gemmsmith_codegen.plan import tiled
+from gemmsmith_codegen.plan.kernel import Kernel
+
+_BOOKKEEPING_REGISTERS = 36
+
+
+@dataclass(frozen=True)
+class SkinnyPlan:
+    kernel: Kernel
+    family = body = "skinny"
+    wave_grids = ((1, 1),)
+    stages = 1
+
+    @property
+    def steps(self) -> int:
+        """Those of one wave in a K tile, which are all in flight together."""
+        return self.kernel.steps // self.kernel.k_waves
+
+    @property
+    def threads(self) -> int:
+        return self.kernel.wave_count * self.kernel.architecture.wave_size
+
+    @property
+    def waves_per_simd(self) -> int:
+        return math.ceil(self.kernel.wave_count * (self.kernel.blocks_per_cu or 1) / SIMDS_PER_CU)
+
+    @property
+    def row_bytes(self) -> int:
+        """Of a wave's accumulators in LDS. The padding spreads rows over the banks."""
+        return 4 * self.kernel.tile[1] + CHUNK_BYTES
+
+    @property
+    def lds_bytes(self) -> int:
+        return self.kernel.k_waves * self.kernel.tile[0] * self.row_bytes
+
+    @property
+    def registers(self) -> int:
+        kernel = self.kernel
+        in_step = sum(x.tiles * x.rows * kernel.step_depth * x.size for x in kernel.inputs)
+        copies = 2 if "-" in kernel.lanes.a else 1  # both halves of an RDNA3 wave hold every row
+        loads = self.steps * copies * in_step // 4 // kernel.architecture.wave_size
+        return loads + kernel.accumulator_registers + _BOOKKEEPING_REGISTERS
+
+    @property
+    def register_limit(self) -> int:
+        return min(self.kernel.register_limit(self.kernel.wave_count), 256)
+
+    @property
+    def blocks_per_cu(self) -> int:
+        fitting = self.kernel.resident_blocks(self.registers, self.lds_bytes)
+        return self.kernel.blocks_per_cu or max(1, fitting)
+
+    @property
+    def tile_cycles(self) -> float:
+        return self.kernel.matrix_cycles
+
+    @property
+    def width_step(self) -> int:
+        return self.kernel.tile[1]
+
+    @property
+    def order(self) -> object:
+        return self.kernel.instruction, self.kernel.tile[2], self.kernel.k_waves, "skinny"
+
+
+def takes_rows_along_k(kernel: Kernel) -> str | None:
+    if kernel.layout != "rcr" or kernel.instruction.kind in ("fma", "outer"):
+        return "the skinny pipeline needs layout rcr, and a matrix instruction"
+    if kernel.scales or kernel.dtype.own_scales:
+        return "the skinny pipeline takes no scales along K"
+    return None
+
+
+def waves_divide_k(kernel: Kernel) -> str | None:
+    if kernel.waves != (1, 1) or kernel.stages:
+        return "the skinny pipeline takes k_waves, and neither waves nor stages"
+    if kernel.tile[2] % (depth := kernel.k_waves * kernel.step_depth):
+        return f"tile K is {kernel.tile[2]}, but {kernel.k_waves} waves need a multiple of {depth}"
+    return None
+
+
+RULES: tuple[Callable[[Kernel], str | None], ...] = (
+    tiled.has_no_cluster,
+    takes_rows_along_k,
+    waves_divide_k,
+)

@@ -1,0 +1,40 @@
+// The cost model of the skinny kernels, which wait for memory and little else.
+#pragma once
+
+#include "select/workload.hpp"
+
+namespace gemmsmith {
+
+class SkinnyModel : public Tiling {
+ public:
+  SkinnyModel(const Workload& workload, const Plan& plan)
+      : Tiling(workload, *plan.kernel, {}), c_(workload.costs.skinny) {}
+
+  // Lower bounds on a launch, and on a K tile of a busy compute unit.
+  static double least_launch(const Costs& costs) { return costs.skinny.launch; }
+  static double least_k_tile(const Costs& costs, const Kernel& kernel) {
+    return costs.skinny.b_line * kernel.tile[1] * kernel.tile[2] * size_of(kernel.types[kB]) /
+           kLineBytes;
+  }
+
+  double cycles(int width, int splits) const {
+    const double share = tiles(width) * splits / work.compute_units;
+    const double steps = k_tiles(splits);
+    const double lines = work.k / splits * size_of(kernel.types[kB]) / kLineBytes;
+    const double tile = (work.call.grouping == Grouping::batch ? c_.tile : c_.grouped_tile) +
+                        (work.call.epilogue.plain ? 0 : c_.fused);
+    // The resident blocks hide each other's latency, but share the way into the compute unit.
+    const double waits =
+        fast_ceil(rounds(share) / kernel.blocks_per_cu) * (steps * c_.load_latency + tile);
+    const double loads =
+        rounds(share) * (lines * (rows * c_.a_line + width * c_.b_line) + c_.shared_tile);
+    const double matrix = rounds(share) * steps * kernel.tile_cycles * c_.matrix;
+    return c_.launch +
+           overlapped(c_.overlap, waits, loads, matrix, c_.memory * work.memory_cycles(width));
+  }
+
+ private:
+  const SkinnyCosts& c_;
+};
+
+}  // namespace gemmsmith
