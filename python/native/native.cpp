@@ -125,7 +125,10 @@ NB_MODULE(_native, module) {
   module.attr("OPERANDS") = operands;
   nb::class_<gemmsmith_problem>(module, "Problem")
       .def(nb::init<int64_t, int64_t, int64_t>())
-      .def("set", set_operand);
+      .def("set", set_operand)
+      .def_prop_ro("layout", [](const gemmsmith_problem& x) {
+        return std::string{"rc"[x.a.layout], "rc"[x.b.layout], "rc"[x.d.layout]};
+      });
   nb::class_<Call>(module, "Call").def("__init__", construct);
   nb::class_<Device>(module, "Device")
       .def(nb::init<int, const char*>())

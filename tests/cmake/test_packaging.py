@@ -161,17 +161,23 @@ def test_a_wheel_made_from_the_sdist(tmp_path):
     pip = (sys.executable, "-m", "pip")
     offline = ("--no-deps", "--no-index", "--no-build-isolation")
     [sdist] = tmp_path.glob("*.tar.gz")
-    builds.run(*pip, "wheel", *offline, "-w", tmp_path, sdist, SKBUILD_CMAKE_BUILD_TYPE="None")
+    defined = f"-Ccmake.args=-DGEMMSMITH_CONFIG={builds.SMALL};-DGEMMSMITH_SIMULATOR=ON"
+    settings = {"GPU_TARGETS": "gfx1201", "SKBUILD_CMAKE_BUILD_TYPE": "None"}
+    builds.run(*pip, "wheel", *offline, defined, "-w", tmp_path, sdist, **settings)
     builds.run(*pip, "install", *offline, "--target", tmp_path / "site", *tmp_path.glob("*.whl"))
 
-    def profile():
+    def profile(dtype, **variables):
         """-S hides the checkout's editable install."""
-        command = "-S -m gemmsmith profile --simulator --arch gfx1201 -m 70 -n 50 -k 40"
+        command = "-S -m gemmsmith profile --simulator --arch gfx1201 -m 70 -n 50 -k 40 --dtype"
         path = f"{tmp_path / 'site'}:{builds.SITE_PACKAGES}"
-        variables = {"PYTHONPATH": path, "GEMMSMITH_CACHE": tmp_path / "cache"}
-        result = builds.attempt(sys.executable, *command.split(), cwd=tmp_path, **variables)
+        variables |= {"PYTHONPATH": path, "GEMMSMITH_CACHE": tmp_path / "cache"}
+        result = builds.attempt(sys.executable, *command.split(), dtype, cwd=tmp_path, **variables)
         assert "verified" in result.stdout, result.stderr
         return result.stderr
 
-    assert "building" in profile()
-    assert profile() == ""
+    # The wheel carries bf16 kernels, which need no compiler. It builds others on demand.
+    assert (tmp_path / "site" / "gemmsmith" / "libgemmsmith_gfx1201.so").exists()
+    assert profile("bf16", CXX="false") == ""
+    assert not (tmp_path / "cache").exists()
+    assert "building" in profile("f16")
+    assert profile("f16") == ""

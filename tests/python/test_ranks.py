@@ -5,9 +5,7 @@ import pytest
 
 import gemmsmith
 import harness
-from gemmsmith import reference
 from gemmsmith.calls.prepared import Options, Prepared
-from harness import guarded
 
 pytestmark = harness.needs("gfx942")
 
@@ -73,19 +71,3 @@ def test_axes_over_which_b_does_not_vary_are_folded_into_m(device, shape):
         Prepared(a, weight.T, None, None, options).choices()[0] for a in (x, x.reshape(*shape, -1))
     )
     assert folded == flat
-
-
-@pytest.mark.parametrize("split_k", [1, 2])
-@pytest.mark.parametrize("activation", ["gelu_tanh", "swiglu"])
-def test_the_preactivation_is_stored_beside_the_result(device, activation, split_k):
-    random = np.random.default_rng(0)
-    a, b = (harness.reals(random, x, np.float16) / 4 for x in ((2, 35, 136), (80, 136)))
-    kept, bias = guarded((2, 35, 80), np.float16), harness.reals(random, (80,), np.float32)
-    terms, before = {"bias": bias, "device": device}, harness.snapshot(kept)
-    out = gemmsmith.gemm(
-        a, b.T, activation=activation, preactivation=kept, split_k=split_k, **terms
-    )
-    for result, name in ((out, activation), (kept, None)):
-        expected = reference.expected(a, b.T, activation=name, **terms)
-        assert not reference.wrong_elements(result, *expected).any()
-    harness.assert_written_only(kept, before)

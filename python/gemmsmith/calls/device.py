@@ -97,12 +97,12 @@ class Device:
             built = choices
         return choices
 
-    def build_family(self, call: _native.Call) -> None:
+    def build_family(self, call: _native.Call, layout: str) -> None:
         """Builds all the kernels that calls of this type and layout can select."""
         from gemmsmith.libraries import family  # a warm cache never needs the generator
 
         if self._is_cached:
-            self.build(family.kernels(self.architecture, self._fusion, self.explain(call)))
+            self.build(family.kernels(self.architecture, self._fusion, layout, self.explain(call)))
 
     def _open(self, folder: Path) -> None:
         if folder != self._folder:

@@ -89,7 +89,7 @@ class Prepared:
         except _native.NotBuiltError:
             # The simulator is for tests, where a short first call matters more than one pause.
             if not (self.device.simulated or self._kernel):
-                self.device.build_family(self.call)
+                self.device.build_family(self.call, self.problems[0].native.layout)
             self.device.built_choices(self.call)
             self._workspace = None
             self._launch()

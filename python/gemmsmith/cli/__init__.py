@@ -76,7 +76,7 @@ def _add_problem(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dtype", default="f16", help="of A and B (default: f16)")
     parser.add_argument("--out-dtype", help="of D: f16, bf16, f32, i32, fp8 or bf8")
     parser.add_argument("--scales", help="of A and B: tensor, rows, blocks or mx")
-    parser.add_argument("--activation", help="relu, gelu, silu or swiglu")
+    parser.add_argument("--activation", help="relu, gelu, gelu_tanh, silu or swiglu")
     parser.add_argument("--bias", action="store_true", help="add one to each row")
     parser.add_argument("--layout", default="rcr", help="of A, B and D (default: rcr)")
     for operand in "abd":

@@ -19,7 +19,7 @@ from gemmsmith import _native
 from gemmsmith.calls import gpus
 from gemmsmith.calls.device import Device
 from gemmsmith.cli import devices
-from gemmsmith.libraries import build, folders, location
+from gemmsmith.libraries import build, folders, location, prebuilt
 from gemmsmith_codegen.config import hardware, tuned
 from gemmsmith_codegen.plan import planner
 
@@ -66,12 +66,15 @@ def _findings(arguments: Namespace) -> Iterator[Finding]:
             usable.setdefault(devices.architecture(ordinal), ordinal)
     named = [hardware.architecture(name).name for name in arguments.arch or ()]
     architectures = list(dict.fromkeys([*usable, *named])) or [devices.DEFAULT_SIMULATOR]
-    for name in architectures:
-        yield _found(f"compiler for {name}", partial(_compiler, name))
-    yield _found("host compiler", _host_compiler)
+    compilers = [_found(f"compiler for {x}", partial(_compiler, x)) for x in architectures]
+    is_prebuilt = all(prebuilt.folder(name, simulated=False) for name in architectures)
+    for each in (*compilers, _found("host compiler", _host_compiler)):
+        spared = Finding(each.what, True, "none; only kernels that are not prebuilt need it")
+        yield spared if is_prebuilt and not each.ok else each
     yield _found("cache", _cache)
     yield _found("tuned table", partial(_tuned, architectures))
     searched = os.environ.get("GEMMSMITH_LIBRARY_PATH", "").split(":")
+    searched += {str(each.parent) for each in prebuilt.WHEEL.glob("libgemmsmith_*.so")}
     for folder in (*(arguments.library or ()), *map(Path, filter(None, searched))):
         yield _found("library", partial(_library, folder, usable))
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gemmsmith.libraries.cache import Fusion
+from gemmsmith_codegen.config import names
 from gemmsmith_codegen.plan import planner
 from gemmsmith_codegen.plan.kernel import Kernel
 
@@ -14,20 +15,19 @@ if TYPE_CHECKING:
     from gemmsmith.calls.device import Choice
 
 
-def kernels(architecture: str, fusion: Fusion, choices: Sequence["Choice"]) -> set[str]:
-    """`choices` are those of one such call, best first."""
+def kernels(
+    architecture: str, fusion: Fusion, layout: str, choices: Sequence["Choice"]
+) -> set[str]:
+    """`choices` are those of one such call."""
     (library,) = planner.libraries(fusion.request((architecture,)))
     listed = {plan.kernel.name: plan.kernel for plan in library.plans}
-    legal = [(listed[x.kernel], x.packs_a + x.packs_b) for x in choices if x.kernel in listed]
-    kinds = {_kind(kernel) for kernel, _ in legal}
+    kinds = {_kind(listed[each.kernel]) for each in choices if each.kernel in listed}
     layouts = {"any"}
-    if tiled := [(kernel.layout, packs) for kernel, packs in legal if kernel.layout != "any"]:
-        own, _ = min(tiled, key=lambda each: each[1])
+    for own in (layout, names.row_major_output(names.DTYPES["f32"], layout)[1]):
         # At some sizes it pays to pack an operand so that K is contiguous, as in rcr.
         layouts |= {f"{a}{b}r" for a in (own[0], "r") for b in (own[1], "c")}
-    if (
-        library.architecture.vendor == "amd"
-    ):  # these compile quickly, and not every layout has tiles
+    if library.architecture.vendor == "amd":
+        # These compile quickly, and a layout with few tiles of its own borrows from any other.
         layouts = {kernel.layout for kernel in listed.values()}
     return {
         *(name for name, x in listed.items() if _kind(x) in kinds and x.layout in layouts),

@@ -112,7 +112,7 @@ class _Gemm(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
 
 
 def _kernel(operator: Any, keys: Any, *arguments: Any) -> Any:
-    is_recorded = torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)
+    is_recorded = torch.is_grad_enabled() and any(x.requires_grad for x in _tensors(arguments))
     # Compiled code comes this way, and a second dispatch would double its host time.
     if operator is operators.GEMM and not is_recorded:
         result = eager.replay(*operators.as_call(*arguments), eager.UNLESS_WATCHED)
@@ -141,8 +141,11 @@ def _kernel(operator: Any, keys: Any, *arguments: Any) -> Any:
 def _has_tangents(arguments: tuple[Any, ...], is_transformed: bool) -> bool:
     if not is_transformed and forward_ad._current_level < 0:
         return False
-    tensors = (x for x in arguments if isinstance(x, Tensor))
-    return any(torch._unpack_dual(x, 0).tangent is not None for x in tensors)
+    return any(torch._unpack_dual(x, 0).tangent is not None for x in _tensors(arguments))
+
+
+def _tensors(arguments: tuple[Any, ...]) -> list[Tensor]:
+    return [x for x in arguments if isinstance(x, Tensor)]
 
 
 for _operator in (operators.GEMM, operators.KEEPING):

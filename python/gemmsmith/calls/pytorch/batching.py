@@ -36,7 +36,7 @@ def _mapped(operator: Any, info: Any, axes: tuple[int | None, ...], *arguments: 
     return results, 0 if operator is operators.GEMM else (0, 0)
 
 
-for _operator in (operators.GEMM, operators.KEEPING):
-    torch.library.register_vmap(
-        _operator, functools.partial(_mapped, _operator), lib=operators.LIBRARY
-    )
+if hasattr(torch.library, "register_vmap"):  # from PyTorch 2.5; before it, vmap loops
+    for _operator in (operators.GEMM, operators.KEEPING):
+        _rule = functools.partial(_mapped, _operator)
+        torch.library.register_vmap(_operator, _rule, lib=operators.LIBRARY)
