@@ -7,6 +7,7 @@ import argparse
 import ctypes
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,8 +21,10 @@ from gemmsmith.libraries import build
 from gemmsmith_codegen import emit
 from gemmsmith_codegen.config import hardware
 from gemmsmith_codegen.config.epilogues import SWIGLU
+from gemmsmith_codegen.config.names import SCALES
 from gemmsmith_codegen.paths import CONFIGS, PROJECT
-from gemmsmith_codegen.plan.planner import Request
+from gemmsmith_codegen.plan.planner import Request, libraries
+from gemmsmith_codegen.plan.rules import Plan
 
 _PROBLEM = re.compile(r"(\w+) (\w+) (\w+) (?:(\d+):)?(\d+)x(\d+)x(\d+) ?(\w*)")
 _COUNTS = {"batched": "batch", "grouped_m": "ragged_m", "grouped_k": "ragged_k"}
@@ -49,10 +52,13 @@ def shape_of(text: str) -> Shape:
     )
 
 
-def open_model(architecture: str, folder: Path) -> tuple[gemmsmith.Device, np.ndarray]:
+def open_model(
+    architecture: str, folder: Path, more: tuple[Plan, ...] = ()
+) -> tuple[gemmsmith.Device, np.ndarray]:
     """A device that can only select kernels, and a writable view of its constants."""
-    request = Request((architecture,), epilogues=(SWIGLU,), scales=("blocks",), only=frozenset())
-    emit.generate(request, folder)
+    request = Request((architecture,), epilogues=(SWIGLU,), scales=SCALES, only=frozenset())
+    (planned,) = libraries(request)
+    emit.write([replace(planned, plans=planned.plans + more)], request, folder)
     build.compile_folder(folder, code_objects=False, simulator=True, runtime=False)
     library = ctypes.CDLL(str(folder / f"libgemmsmith_{architecture}_simulator.so"))
     groups = hardware.costs(hardware.architecture(architecture).model.costs).constants

@@ -30,7 +30,12 @@ _PTX_TYPES = {"fp8": "e4m3", "bf8": "e5m2"}
 
 def generate(request: Request, folder: Path, spilled: Spilled = frozenset()) -> dict[str, Any]:
     """Writes only what changed, so that a build redoes only that. Returns the manifest."""
-    planned = libraries(request, spilled)
+    return write(libraries(request, spilled), request, folder, spilled)
+
+
+def write(
+    planned: list[Library], request: Request, folder: Path, spilled: Spilled = frozenset()
+) -> dict[str, Any]:
     known = [name for library in planned for name in library.names]
     known += (name for _, name in spilled)
     for name in sorted((request.only or set()) - set(known)):

@@ -21,4 +21,4 @@ model:
   gigahertz: 2.5
   gigabytes_per_second: 960
   flops_per_cycle: {f16: 1024, bf16: 1024, f32: 256, i8: 1024}
-  costs: h100
+  costs: gfx1100

@@ -21,4 +21,4 @@ model:
   gigahertz: 2.4
   gigabytes_per_second: 23300
   flops_per_cycle: {f16: 8192, bf16: 8192, f32: 512, i8: 8192, fp8: 16384}
-  costs: h100
+  costs: gfx950

@@ -24,4 +24,4 @@ model:
   gigahertz: 2.1
   gigabytes_per_second: 5300
   flops_per_cycle: {f16: 2048, bf16: 2048, f32: 256, i8: 4096, fp8: 4096}  # per compute unit
-  costs: h100  # the file in configs/costs
+  costs: gfx942  # the file in configs/costs

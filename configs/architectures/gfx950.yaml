@@ -15,3 +15,4 @@ model:
   gigahertz: 2.4
   gigabytes_per_second: 8000
   flops_per_cycle: {f16: 4096, bf16: 4096, f32: 256, i8: 8192, fp8: 8192}
+  costs: gfx950

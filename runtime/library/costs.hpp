@@ -27,11 +27,12 @@ struct EpilogueCosts {
 struct TiledCosts {
   // In cycles. A block that is alone on its compute unit waits for the previous kernel's slot.
   double launch, alone_launch, load_latency, tile, wave_tile;
-  double matrix, fma;  // as multiples of the table's cycles for a K tile
-  double alone_issue;  // the slowdown of an issue-bound wave that has its SIMD to itself
-  double vector_read;  // for 128 bytes
+  double matrix, fma, lds;  // as multiples of the table's cycles for a K tile
+  double block_scaled;      // the extra share of the matrix time that applies block scales
+  double alone_issue;       // the slowdown of an issue-bound wave that has its SIMD to itself
+  double vector_read;       // for 128 bytes
   double scalar_issue, scalar_along_k, scalar_across_k;  // for each element
-  double matrix_energy;
+  double matrix_energy, load_energy;
   double loop_overlap, tile_overlap;
 };
 

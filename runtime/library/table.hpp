@@ -8,7 +8,7 @@
 namespace gemmsmith {
 
 // Raise it with any change to this file or to what it includes.
-constexpr int kTableVersion = 6;
+constexpr int kTableVersion = 7;
 
 enum class Role : u8 { gemm, reduce, pack, upload };
 enum class Fp8 : u8 { none, ocp, fnuz };
@@ -36,7 +36,8 @@ struct Code {
 // Each wave reads fragments and multiplies them in registers.
 struct TiledKernel {
   bool loads_scalars;  // and so takes any layout and alignment
-  int stages;
+  int lds_cycles;      // of a K tile
+  double in_flight;    // K tiles that hide the latency of a load
 };
 
 // A producer warp feeds consumer warpgroups by TMA.
@@ -68,7 +69,7 @@ struct Kernel {
   int lds_bytes = 0;
   int accumulator_registers = 0;
   int blocks_per_cu = 1;    // an estimate, for the cost model
-  int tile_cycles = 0;      // an estimate of one K tile's time on a busy compute unit
+  int tile_cycles = 0;      // of one K tile's matrix instructions on a compute unit
   bool tuned_only = false;  // built for a tuned entry, so it must change no other problem's kernel
   int order = 0;            // kernels with the same one add a row's products in the same order
   Family family = Family::tiled;

@@ -1,6 +1,8 @@
 // The cost model of the tiled kernels, whose waves load, multiply and store in turn.
 #pragma once
 
+#include <cmath>
+
 #include "select/workload.hpp"
 
 namespace gemmsmith {
@@ -17,26 +19,33 @@ class TiledModel : public Tiling {
     const double each = kernel.tiled.loads_scalars
                             ? c.scalar_issue
                             : c.vector_read * size_of(kernel.types[kA]) / kLineBytes;
-    return std::max(kernel.tile_cycles * std::min(c.matrix, c.fma),
-                    each * (kernel.tile[0] + kernel.tile[1]) * kernel.tile[2]);
+    const double matrix = matrix_cycles(c, kernel);
+    const double load = each * (kernel.tile[0] + kernel.tile[1]) * kernel.tile[2];
+    return overlapped(costs.shared.overlap,
+                      overlapped(c.loop_overlap, matrix, c.lds * kernel.tiled.lds_cycles, load),
+                      c.matrix_energy * matrix + c.load_energy * load);
   }
 
   double cycles(int width, int splits) const {
     constexpr double kSimds = 4;  // in a compute unit
     const bool loads_scalars = kernel.tiled.loads_scalars;
-    const bool uses_fmas = kernel.types[kA] == Type::f32;
     const double waves = kernel.threads / work.wave_size;
-    const double matrix = kernel.tile_cycles * (uses_fmas ? c_.fma : c_.matrix);
+    const double matrix = matrix_cycles(c_, kernel);
     const double load =
         kernel.tile[2] *
         (rows * element_cycles(kA) + std::min<double>(width, work.n) * element_cycles(kB) +
          (loads_scalars ? c_.scalar_issue * (kernel.tile[0] + width) : 0));
     // Loads can issue during matrix instructions, but FMAs and scalar loads take every issue slot.
-    const bool is_busy = loads_scalars || uses_fmas;
+    const bool is_busy = loads_scalars || kernel.types[kA] == Type::f32;
     // A K tile on what a compute unit's blocks share, and as the latency of one block.
-    const double shared = overlapped(is_busy ? 1 : c_.loop_overlap, matrix, load);
+    const double lds = c_.lds * kernel.tiled.lds_cycles;
+    const double shared = is_busy ? overlapped(c_.loop_overlap, matrix, lds) + load
+                                  : overlapped(c_.loop_overlap, matrix, lds, load);
     const double idle = std::max(1.0, (is_busy ? c_.alone_issue : 1) * kSimds / waves);
-    const double own = std::max(idle * shared, c_.load_latency / kernel.tiled.stages);
+    const double issue = std::max(shared, idle * (is_busy ? shared : matrix));
+    const double wait = c_.load_latency / kernel.tiled.in_flight;
+    const double own = std::sqrt(issue * issue + wait * wait);
+    const double energy = c_.matrix_energy * matrix + c_.load_energy * load;
 
     const double share = tiles(width) * splits / work.compute_units;
     const double turns = rounds(share);
@@ -49,12 +58,17 @@ class TiledModel : public Tiling {
     const double tile = overlapped(c_.tile_overlap, (steps * own + store + epilogue) / blocks,
                                    steps * shared + store);
     const double path = (turns - 1) * tile + std::max(tile, steps * shared + store + epilogue);
-    return work.with_memory(path, share * steps * c_.matrix_energy * matrix, width, share / turns) +
+    return work.with_memory(path, share * steps * energy, width, share / turns) +
            work.costs.tiled_epilogue.store_last * rows * width / 64 + c_.launch +
            (kernel.blocks_per_cu == 1 ? c_.alone_launch : 0);
   }
 
  private:
+  static double matrix_cycles(const TiledCosts& c, const Kernel& kernel) {
+    return kernel.tile_cycles * (kernel.types[kA] == Type::f32 ? c.fma : c.matrix) *
+           (kernel.scaling == Scaling::blocks ? 1 + c.block_scaled : 1);
+  }
+
   double element_cycles(Operand operand) const {
     const Input& input = work.call.inputs[operand];
     if (!kernel.tiled.loads_scalars) return c_.vector_read * size_of(input.type) / kLineBytes;

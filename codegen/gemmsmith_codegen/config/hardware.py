@@ -114,11 +114,22 @@ class Costs(Strict, frozen=True):
 
     source: str
     constants: dict[str, dict[str, float]]
+    extends: str | None = None  # the file with the constants that this one leaves out
+
+
+@functools.cache
+def own_costs(name: str) -> Costs:
+    return yaml_file.convert(yaml_file.read(CONFIGS / "costs" / f"{name}.yaml"), Costs)
 
 
 @functools.cache
 def costs(name: str) -> Costs:
-    return yaml_file.convert(yaml_file.read(CONFIGS / "costs" / f"{name}.yaml"), Costs)
+    """With every constant."""
+    own = own_costs(name)
+    if own.extends is None:
+        return own
+    inherited = costs(own.extends).constants
+    return Costs(own.source, {x: inherited[x] | own.constants.get(x, {}) for x in inherited})
 
 
 def weights(bits: tuple[str, ...], axis: str) -> tuple[int, ...]:

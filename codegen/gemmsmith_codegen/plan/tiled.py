@@ -117,7 +117,11 @@ class TiledPlan(ABC, Generic[_Loads]):
     @property
     def table_fields(self) -> dict[str, object]:
         """Those of TiledKernel in runtime/library/table.hpp."""
-        return {"loads_scalars": self.loads_scalars, "stages": self.stages}
+        return {
+            "loads_scalars": self.loads_scalars,
+            "lds_cycles": round(self._lds_cycles),
+            "in_flight": self.in_flight,
+        }
 
     @property
     def cuts_ranges(self) -> bool:
@@ -277,9 +281,7 @@ class TiledPlan(ABC, Generic[_Loads]):
 
     @property
     def tile_cycles(self) -> float:
-        """Estimated cycles per K tile on a fully occupied compute unit."""
-        kernel, lds_cycles = self.kernel, self._lds_cycles
-        return max(kernel.matrix_cycles, lds_cycles) + 0.2 * lds_cycles
+        return self.kernel.matrix_cycles
 
     def phase(self, multiplies: int, steps_read: int = 0, refills: bool = False) -> list[Stretch]:
         """Spreads the matrix instructions in proportion to the memory work that they hide."""
