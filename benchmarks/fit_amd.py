@@ -3,13 +3,16 @@
 A record is a problem, the tile and split of K that won it in another library's tuning, and their
 time. The CSV file has the columns arch, op, dtype, scales, batch, m, n, k, tile_m, tile_n, tile_k,
 split_k (empty for stream-K), microseconds and source (FILE:LIBRARY). The constants that the GPU's
-file in configs/costs lists are fitted, and rewritten. It needs SciPy and no GPU.
+file in configs/costs lists are fitted, starting from those that it extends.
+It needs SciPy and no GPU.
 """
 
 import argparse
 import csv
 import zlib
 from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -21,7 +24,8 @@ from scipy.optimize import least_squares
 from tabulate import tabulate
 
 import fit
-import gemmsmith
+from gemmsmith._native import Call
+from gemmsmith.calls.device import Choice
 from gemmsmith.cli.operands import Operands, Shape
 from gemmsmith_codegen.config import hardware, names
 from gemmsmith_codegen.paths import CONFIGS, PROJECT
@@ -30,10 +34,19 @@ from gemmsmith_codegen.plan.kernel import Kernel
 from gemmsmith_codegen.plan.register_staged import RegisterStagedPlan
 
 _ROUNDS = 3  # each finds the winners' rivals anew
+_LEAST_START = 0.2  # a constant that starts near zero stays there
 _PRIOR = 0.15  # holds the constants that the records say little about
 # Nothing runs much above its peak rate, and an overlap is a share.
-_LOWEST = {"matrix": 0.9, "read": 0.9, "written": 0.9}
+_LOWEST = {
+    "lds": 0.7,
+    "matrix": 0.9,
+    "memory": 0.9,
+    "read": 0.9,
+    "written": 0.9,
+    "vector_read": 1.8,
+}
 _HIGHEST = {"overlap": 1, "loop_overlap": 1, "tile_overlap": 1}
+_SKINNY_ROWS = 64  # with more, a skinny kernel is no contender
 _ROWS = {"1-16": 16, "17-128": 128, "129-1024": 1024, "Above": np.inf}
 
 
@@ -43,6 +56,13 @@ class TheirPlan(RegisterStagedPlan):
     @property
     def in_flight(self) -> int:
         return 1 if self.kernel.scales == "blocks" else 2
+
+
+class UnsharedPlan(TheirPlan):
+    """A skinny kernel in the terms of the tiled model: one K tile in flight, and no LDS."""
+
+    in_flight = 1
+    _lds_cycles = 0
 
 
 class Tile(NamedTuple):
@@ -122,144 +142,164 @@ class Model:
     """The runtime's model, with the default kernels and with every tile as the others build it."""
 
     def __init__(self, architecture: str, records: list[Record]) -> None:
-        request = planner.Request((architecture,), scales=names.SCALES)
-        plans = planner.libraries(request)[0].plans
-        self._ours = {x.kernel.name: x.kernel for x in plans if x.body == "tiled"}
-        self._ours = {name: x for name, x in self._ours.items() if x.layout == "rcr"}
-        tiles = dict.fromkeys([*(x.tile for x in records), *map(Tile.of, self._ours.values())])
-        like = next(iter(self._ours.values()))
+        (library,) = planner.libraries(planner.Request((architecture,), scales=names.SCALES))
+        plans = [x for x in library.plans if x.kernel.layout == "rcr"]
+        self._tiled = {x.kernel.name: x.kernel for x in plans if x.body == "tiled"}
+        like = next(iter(self._tiled.values()))
+        tiles = dict.fromkeys([*(x.tile for x in records), *map(Tile.of, self._tiled.values())])
         keys = product(tiles, ("store", "partial"))
-        theirs = {(tile, op): TheirPlan(tile.kernel(like, op)) for tile, op in keys}
-        self._theirs = {key: plan.kernel.name for key, plan in theirs.items()}
-        folder = PROJECT / "build" / "fit" / architecture
-        self.device, self.constants = fit.open_model(architecture, folder, (*theirs.values(),))
+        self._theirs = {(tile, op): TheirPlan(tile.kernel(like, op)) for tile, op in keys}
+        self._unshared = {
+            x.kernel.name: UnsharedPlan(
+                replace(Tile.of(x.kernel).kernel(like, "store"), blocks_per_cu=x.blocks_per_cu)
+            )
+            for x in plans
+            if x.body == "skinny" and x.kernel.memory_op == "store"
+        }
+        more = *self._theirs.values(), *self._unshared.values()
+        self.device, self._constants = fit.open_model(architecture, PROJECT / "build" / "fit", more)
         shapes = {record.shape for record in records}
         self._calls = {x: Operands.described(x, architecture).prepare(self.device) for x in shapes}
+        self.name = library.architecture.model.costs
+        self.costs = hardware.own_costs(self.name)
+        groups = hardware.costs(self.name).constants
+        self._keys = [(group, key) for group in groups for key in groups[group]]
 
-    def way(self, shape: Shape, tile: Tile, split_k: int | None) -> gemmsmith._native.Call:
+    def microseconds(self, call: Call) -> float:
+        return Choice(*self.device.native.explain(call)[0]).modelled_microseconds
+
+    def log_times(self, calls: list[Call]) -> np.ndarray:
+        return np.log([*map(self.microseconds, calls)])
+
+    def way(self, shape: Shape, tile: Tile, split_k: int | None) -> Call:
         """Stream-K counts as the best split."""
         ops = ("store", "partial") if split_k is None else ("partial" if split_k > 1 else "store",)
-        calls = (self._calls[shape].on(self._theirs[tile, op], split_k).call for op in ops)
-        return min(calls, key=self.microseconds)
+        calls = (self._calls[shape].on(self._theirs[tile, x].kernel.name, split_k) for x in ops)
+        return min((each.call for each in calls), key=self.microseconds)
 
-    def microseconds(self, call: gemmsmith._native.Call) -> float:
-        return gemmsmith.calls.device.Choice(
-            *self.device.native.explain(call)[0]
-        ).modelled_microseconds
-
-    def winner(self, record: Record) -> gemmsmith._native.Call:
+    def winner(self, record: Record) -> Call:
         return self.way(record.shape, record.tile, record.split_k)
 
     def ours(self, shape: Shape) -> float:
-        """The time of the default choice's tile and split, with no credit for its pipeline."""
+        """The default choice's time. A tiled kernel gets no credit for its pipeline."""
         call = self._calls[shape]
         choice = call.choices()[0]
-        if choice.kernel not in self._ours:
+        if choice.kernel not in self._tiled:
             return choice.modelled_microseconds
         split_k = 1 if choice.last_wave_kernel else choice.split_k
-        theirs = self.way(shape, Tile.of(self._ours[choice.kernel]), split_k)
+        theirs = self.way(shape, Tile.of(self._tiled[choice.kernel]), split_k)
         own = call.on(choice.kernel, split_k).call
         return choice.modelled_microseconds * self.microseconds(theirs) / self.microseconds(own)
 
+    def skinny_ways(self, shape: Shape) -> list[tuple[Call, float]]:
+        """Each skinny kernel that serves it, with its time by the tiled model."""
+        call, ways = self._calls[shape], []
+        for name, plan in self._unshared.items():
+            with suppress(ValueError):  # it is for another type or operation
+                time = self.microseconds(call.on(plan.kernel.name, 1).call)
+                ways.append((call.on(name, 1).call, time))
+        return ways
 
-def rivals(model: Model, records: list[Record]) -> list[gemmsmith._native.Call]:
-    """For each record, the model's favourite among the tiles that won anything in its library."""
+    def fit(self, groups: set[str], rounds: Iterable[Callable[[], np.ndarray]], steps: int) -> None:
+        """Makes each round's errors small in turn, by changing the constants of these groups."""
+        own, inherited = self.costs.constants, hardware.costs(self.costs.extends).constants
+        keys = [(group, key) for group in own if group in groups for key in own[group]]
+        places = [*map(self._keys.index, keys)]
+        start = np.array([inherited[group][key] for group, key in keys]).clip(_LEAST_START)
+        lowest = np.log([_LOWEST.get(key, 1e-9) for _, key in keys] / start)
+        highest = np.log([_HIGHEST.get(key, 1e9) for _, key in keys] / start)
+
+        def residuals(logs: np.ndarray, errors: Callable[[], np.ndarray]) -> np.ndarray:
+            self._constants[places] = start * np.exp(logs)
+            return np.concatenate([errors(), _PRIOR * logs])
+
+        logs = np.zeros(len(keys)).clip(lowest, highest)
+        self._constants[places] = start
+        options = {
+            "loss": "soft_l1",
+            "f_scale": 0.1,
+            "max_nfev": steps,
+            "bounds": (lowest, highest),
+        }
+        for errors in rounds:
+            logs = least_squares(residuals, logs, args=(errors,), **options).x
+            self._constants[places] = [float(f"{value:.3g}") for value in start * np.exp(logs)]
+
+    def save(self) -> None:
+        values = dict(zip(self._keys, self._constants.tolist(), strict=True))
+        own = self.costs.constants
+        constants = {group: {key: values[group, key] for key in own[group]} for group in own}
+        content = {"source": self.costs.source, "extends": self.costs.extends}
+        text = yaml.safe_dump(content | {"constants": constants}, sort_keys=False)
+        (CONFIGS / "costs" / f"{self.name}.yaml").write_text(text)
+
+
+def tiled_errors(model: Model, records: list[Record]) -> Callable[[], np.ndarray]:
+    """A winner should take its measured time, and no longer than the model's present favourite
+    among the tiles that won anything in the same library."""
     menus = defaultdict(dict)
-    for record in records:
-        menus[record.library, record.tile[:3]][record.tile] = None
-    return [
-        min(
-            (model.way(x.shape, tile, x.split_k) for tile in menus[x.library, x.tile[:3]]),
-            key=model.microseconds,
-        )
-        for x in records
-    ]
+    for x in records:
+        menus[x.library, x.tile[:3]][x.tile] = None
+    winners, rivals = [*map(model.winner, records)], []
+    for x in records:
+        ways = (model.way(x.shape, tile, x.split_k) for tile in menus[x.library, x.tile[:3]])
+        rivals.append(min(ways, key=model.microseconds))
+    measured = np.log([x.microseconds for x in records])
+
+    def errors() -> np.ndarray:
+        won = model.log_times(winners)
+        lead = won - model.log_times(rivals)
+        return np.concatenate([np.nan_to_num(won - measured), lead.clip(0)])
+
+    return errors
 
 
-def fit_constants(model: Model, free: dict[int, str], records: list[Record], steps: int) -> None:
-    """A winner should take its measured time, and no longer than its rival."""
-    places = list(free)
-    start, logs = model.constants[places], np.zeros(len(free))
-    lowest = np.log([_LOWEST.get(name, 1e-9) for name in free.values()] / start)
-    highest = np.log([_HIGHEST.get(name, 1e9) for name in free.values()] / start)
-    measured = np.log([record.microseconds for record in records])
-
-    def residuals(logs: np.ndarray, *calls: list) -> np.ndarray:
-        model.constants[places] = start * np.exp(logs)
-        won, lost = np.log([[*map(model.microseconds, each)] for each in calls])
-        errors = np.nan_to_num(won - measured)
-        return np.concatenate([errors, np.maximum(won - lost, 0), _PRIOR * logs])
-
-    for _ in range(_ROUNDS):
-        calls = [*map(model.winner, records)], rivals(model, records)
-        options = {"loss": "soft_l1", "f_scale": 0.1, "max_nfev": steps, "args": calls}
-        logs = least_squares(residuals, logs, bounds=(lowest, highest), **options).x
-        model.constants[places] = [float(f"{value:.3g}") for value in start * np.exp(logs)]
+def skinny_errors(model: Model, records: list[Record]) -> Callable[[], np.ndarray]:
+    """Hardly any record is of a skinny kernel, so its model is fitted to the tiled one."""
+    shapes = (x.shape for x in records if x.shape.m <= _SKINNY_ROWS * (x.shape.ragged_m or 1))
+    ways = [way for shape in shapes for way in model.skinny_ways(shape)]
+    calls, times = zip(*ways, strict=True)
+    return lambda: model.log_times(calls) - np.log(times)
 
 
 def report(model: Model, records: list[Record]) -> None:
-    won = np.array([model.microseconds(model.winner(record)) for record in records])
-    errors = np.abs(won / [record.microseconds for record in records] - 1)
-    print(
-        "Error of the winners' times: {:.0%} at the median, {:.0%} at the 90th percentile".format(
-            *np.nanpercentile(errors, (50, 90))
-        )
-    )
+    won = np.exp(model.log_times([*map(model.winner, records)]))
+    median, high = np.nanpercentile(abs(won / [x.microseconds for x in records] - 1), (50, 90))
+    print(f"The winners' times are off by {median:.0%} (median) and {high:.0%} (90th percentile).")
     ratios = np.array([model.ours(record.shape) for record in records]) / won
     bands = np.searchsorted(list(_ROWS.values()), [record.shape.m for record in records])
     parts = {name: ratios[bands == band] for band, name in enumerate(_ROWS)} | {"All": ratios}
     rows = [
-        (
-            name,
-            len(x),
-            f"{np.mean(x <= 1.05):.1%}",
-            f"{np.mean(x > 1.25):.1%}",
-            np.exp(np.log(x.clip(1)).mean()),
-            x.max(),
-        )
+        (name, len(x), f"{np.mean(x <= 1.05):.1%}", f"{np.mean(x > 1.25):.1%}", x.max())
         for name, x in parts.items()
         if len(x)
     ]
-    print("Our modelled time over the winner's, with no credit for a win:")
-    print(
-        tabulate(rows, ("M", "Records", "Within 5%", "Over 1.25", "Mean", "Worst"), floatfmt=".2f")
-    )
+    print("The default choice's modelled time over the winner's:")
+    print(tabulate(rows, ("M", "Records", "Within 5%", "Over 1.25", "Worst"), floatfmt=".2f"))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("records", type=Path)
     parser.add_argument("--arch", default="gfx942")
-    parser.add_argument("--steps", type=int, default=4, help="of each round; 0 only judges")
+    parser.add_argument("--steps", type=int, default=6, help="of each round; 0 only judges")
     parser.add_argument(
-        "--hold-out",
-        action="store_true",
-        help="fit half of the (N, K) pairs, judge the rest, save none",
+        "--hold-out", action="store_true", help="fit half of the (N, K), judge the rest, save none"
     )
     arguments = parser.parse_args()
-    records = read(arguments.records, arguments.arch)
-    model = Model(arguments.arch, records)
-    name = hardware.architecture(arguments.arch).model.costs
-    own = hardware.own_costs(name)
-    every = [(group, key) for group, x in hardware.costs(name).constants.items() for key in x]
-    places = {
-        (group, key): every.index((group, key)) for group, x in own.constants.items() for key in x
-    }
-    fitted = judged = records
+    fitted = judged = records = read(arguments.records, arguments.arch)
+    if not records:
+        parser.error(f"{arguments.records} has no record for {arguments.arch}")
     if arguments.hold_out:
         fitted, judged = ([x for x in records if x.is_held_out == held] for held in (False, True))
+    model = Model(arguments.arch, records)
     if arguments.steps:
-        fit_constants(
-            model, {place: key for (_, key), place in places.items()}, fitted, arguments.steps
-        )
+        rounds = (tiled_errors(model, fitted) for _ in range(_ROUNDS))
+        model.fit({"shared", "tiled", "tiled_epilogue"}, rounds, arguments.steps)
+        model.fit({"skinny"}, [skinny_errors(model, fitted)], _ROUNDS * arguments.steps)
+        if not arguments.hold_out:
+            model.save()
     report(model, judged)
-    if arguments.steps and not arguments.hold_out:
-        constants = {
-            group: {key: float(model.constants[places[group, key]]) for key in keys}
-            for group, keys in own.constants.items()
-        }
-        content = {"source": own.source, "extends": own.extends, "constants": constants}
-        (CONFIGS / "costs" / f"{name}.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
 
 
 if __name__ == "__main__":
