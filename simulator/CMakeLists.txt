@@ -4,7 +4,7 @@ if(NOT TARGET Boost::context)
 endif()
 
 add_library(gemmsmith_simulator STATIC
-  banks.cpp copies.cpp formats.cpp hopper.cpp machine.cpp matrix.cpp memory.cpp)
+  banks.cpp coherence.cpp copies.cpp formats.cpp hopper.cpp machine.cpp matrix.cpp memory.cpp)
 target_compile_features(gemmsmith_simulator PUBLIC cxx_std_20)
 target_compile_definitions(gemmsmith_simulator PUBLIC GS_SIMULATOR)
 target_compile_options(gemmsmith_simulator PUBLIC -fno-strict-aliasing PRIVATE -Wall -Wextra)

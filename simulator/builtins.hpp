@@ -28,6 +28,11 @@ const void* lds_read(u32 address, u32 bytes);
 void* lds_write(u32 address, u32 bytes);
 void lds_load_blocks(u32 address, u32* words);
 
+// coherence.cpp. Other blocks run before each atomic.
+void release_fence();
+void acquire_fence();
+u64* global_atomic(u64* counter, bool synchronises);
+
 // copies.cpp. A null source gives zeros.
 void copy_lanes(u32 start, const char* source);
 void copy_box(u32 target, int lines, int line_bytes, int padding, const char* source, u32 stride,

@@ -96,7 +96,8 @@ void mbarrier_init(u32 barrier, u32 arrivals) {
 
 void mbarrier_arrive(u32 barrier, int rank, u32 bytes) {
   Wave& wave = *lane->wave;
-  MBarrier& found = mbarrier_at(rank < 0 ? *wave.block : machine->blocks.at(rank), barrier);
+  MBarrier& found =
+      mbarrier_at(rank < 0 ? *wave.block : machine->cluster->blocks.at(rank), barrier);
   if (++found.arrived > found.arrivals) fault("too many arrivals at the mbarrier at ", barrier);
   found.bytes_missing += bytes;
   wave.publish(found.gathering);
@@ -118,7 +119,7 @@ void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 barrier, int
   Wave& wave = *lane->wave;
   const Box box(map, at, target);
   for (int rank = 0; rank < blocks; ++rank) {
-    Block& block = blocks == 1 ? *wave.block : machine->blocks.at(rank);
+    Block& block = blocks == 1 ? *wave.block : machine->cluster->blocks.at(rank);
     MBarrier& found = mbarrier_at(block, barrier);
     block.lds.claim(wave, target, box.bytes());
     wave.publish(found.gathering);

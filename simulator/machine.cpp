@@ -1,8 +1,10 @@
-// Runs a launch cluster by cluster, and implements barriers and exchanges between lanes.
+// Runs the clusters of a launch, and implements barriers and exchanges between lanes.
 #include "simulator/machine.hpp"
 
 #include <cstring>
 #include <memory>
+#include <numeric>
+#include <random>
 #include <utility>
 
 namespace gemmsmith::simulator {
@@ -41,20 +43,21 @@ Lane& run_lane(Lane& self) {
   return machine->scheduler;
 }
 
-void start_cluster(u32 first_block, char* stacks) {
+void start(Cluster& cluster, u32 first_block) {
+  char* stacks = cluster.stacks.get();
   const int wave_size = machine->simulation.table->wave_size;
   const int block_waves = machine->simulation.kernel->threads / wave_size;
-  machine->cluster_barrier = {};
-  for (Block& block : machine->blocks) {
+  cluster.barrier = {};
+  for (Block& block : cluster.blocks) {
     block.id = first_block++;
     block.lds.allocate(0, 0);
     block.barrier = {};
     block.warpgroup_barriers.clear();
     block.mbarriers.clear();
   }
-  for (int id = 0; id < std::ssize(machine->waves); ++id) {
-    Wave& wave = machine->waves[id];
-    wave.block = &machine->blocks[id / block_waves];
+  for (int id = 0; id < std::ssize(cluster.waves); ++id) {
+    Wave& wave = cluster.waves[id];
+    wave.block = &cluster.blocks[id / block_waves];
     wave.id = id;
     wave.first_thread = id % block_waves * wave_size;
     wave.clock = {};
@@ -77,24 +80,57 @@ void start_cluster(u32 first_block, char* stacks) {
   }
 }
 
-void run_cluster() {
+// Runs a cluster until it ends or yields, and returns whether it has ended.
+bool advance(Cluster& cluster) {
+  machine->cluster = &cluster;
+  const u64 yields = machine->yields;
   for (bool progress = true; progress;) {
     progress = false;
-    for (Wave& wave : machine->waves) {
+    for (Wave& wave : cluster.waves) {
       if (wave.parked == nullptr || !wave.ready()) continue;
       progress = true;
       switch_to(*std::exchange(wave.parked, nullptr));
-      if (!machine->fault.empty()) return;
+      if (!machine->fault.empty()) return false;
     }
+    if (machine->yields != yields) return false;
   }
-  for (const Wave& wave : machine->waves) {
+  for (const Wave& wave : cluster.waves) {
     if (wave.parked == nullptr) continue;
     fault("divergent barrier: wave ", wave.id, " of block ", wave.block->id, " waits at ",
           wave.site.name, " that the other waves never reach");
   }
+  return true;
 }
 
-size_t block_waves() { return machine->waves.size() / machine->blocks.size(); }
+// A few clusters are resident, and take turns at their atomics. The others start when one ends, in
+// no simple order, so a kernel may count on neither.
+void run_all(std::vector<Cluster>& resident, u32 cluster_size) {
+  constexpr u64 kMaxYields = 1 << 16;
+  std::vector<u32> waiting(machine->simulation.blocks / cluster_size);
+  std::iota(waiting.rbegin(), waiting.rend(), 0);
+  std::minstd_rand random(waiting.size());
+  if (machine->simulation.kernel->combines) std::ranges::shuffle(waiting, random);
+  std::vector<Cluster*> idle, running;
+  for (Cluster& cluster : resident) idle.push_back(&cluster);
+  while (machine->fault.empty() && !(waiting.empty() && running.empty())) {
+    if (!waiting.empty() && !idle.empty() && (running.empty() || random() % 2 == 0)) {
+      start(*idle.back(), waiting.back() * cluster_size);
+      running.push_back(idle.back());
+      idle.pop_back();
+      waiting.pop_back();
+    }
+    std::swap(running[random() % running.size()], running.back());
+    if (advance(*running.back())) {
+      idle.push_back(running.back());
+      running.pop_back();
+      machine->yields = 0;
+    } else if (machine->yields > kMaxYields) {
+      fault("it spins on an atomic, waiting for a block that may not be resident");
+    }
+  }
+}
+
+size_t block_waves() { return machine->cluster->waves.size() / machine->cluster->blocks.size(); }
 
 void arrive(Wave& wave, Barrier& barrier, size_t waves) {
   if (wave.arrived_in) fault("the wave arrives at a barrier before it has waited for the last");
@@ -145,22 +181,28 @@ void wait_until(std::function<bool()> ready) {
   switch_to(machine->scheduler);
 }
 
+void yield() {
+  ++machine->yields;
+  lane->wave->ready = [] { return true; };
+  lane->wave->parked = lane;
+  switch_to(machine->scheduler);
+}
+
 const char* run(const Simulation& simulation) {
   static thread_local std::string report;
   const Kernel& kernel = *simulation.kernel;
-  const size_t cluster = static_cast<size_t>(kernel.cluster[0]) * kernel.cluster[1];
-  const auto stacks =
-      std::make_unique_for_overwrite<char[]>(cluster * kernel.threads * kStackBytes);
+  const u32 size = kernel.cluster[0] * kernel.cluster[1];
   Machine state(simulation);
   machine = &state;
   lane = &state.scheduler;
-  state.blocks.resize(cluster);
-  state.waves = std::vector<Wave>(cluster * kernel.threads / simulation.table->wave_size);
+  std::vector<Cluster> resident(kernel.combines ? 3 : 1);
+  for (Cluster& cluster : resident) {
+    cluster.stacks = std::make_unique_for_overwrite<char[]>(kStackBytes * size * kernel.threads);
+    cluster.blocks.resize(size);
+    cluster.waves = std::vector<Wave>(size * kernel.threads / simulation.table->wave_size);
+  }
   try {
-    for (u32 block = 0; block < simulation.blocks && state.fault.empty(); block += cluster) {
-      start_cluster(block, stacks.get());
-      run_cluster();
-    }
+    run_all(resident, size);
   } catch (const std::exception& error) {
     state.fault = error.what();
   }
@@ -190,8 +232,9 @@ void barrier_wait(int line) {
 }
 
 void cluster_barrier() {
-  collective({"a cluster barrier"},
-             [](Wave& wave) { meet(wave, machine->cluster_barrier, machine->waves.size()); });
+  collective({"a cluster barrier"}, [](Wave& wave) {
+    meet(wave, machine->cluster->barrier, machine->cluster->waves.size());
+  });
 }
 
 void warpgroup_barrier(int warpgroup) {

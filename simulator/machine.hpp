@@ -14,17 +14,9 @@
 #include "library/table.hpp"
 #include "simulator/banks.hpp"
 #include "simulator/builtins.hpp"
+#include "simulator/coherence.hpp"
 
 namespace gemmsmith::simulator {
-
-constexpr int kMaxWaves = 32;  // in a cluster
-
-// A vector clock: entry w is the latest time of wave w that is known to have happened before.
-struct Clock : std::array<u32, kMaxWaves> {
-  void join(const Clock& other) {
-    for (int w = 0; w < kMaxWaves; ++w) (*this)[w] = std::max((*this)[w], other[w]);
-  }
-};
 
 struct Wave;
 
@@ -134,6 +126,14 @@ class Ranges {
   std::vector<std::pair<const char*, const char*>> ranges_;
 };
 
+// The blocks that share a barrier; usually one.
+struct Cluster {
+  std::unique_ptr<char[]> stacks;
+  std::vector<Block> blocks;
+  std::vector<Wave> waves;
+  Barrier barrier;
+};
+
 struct Machine {
   explicit Machine(const Simulation& given)
       : simulation(given),
@@ -144,9 +144,9 @@ struct Machine {
   const Simulation& simulation;
   Ranges readable, writable;
   std::unique_ptr<BankCounter> banks;
-  std::vector<Block> blocks;  // of the cluster that is running
-  std::vector<Wave> waves;
-  Barrier cluster_barrier;
+  Coherence coherence;
+  Cluster* cluster = nullptr;  // the one that is running
+  u64 yields = 0;
   Lane scheduler;
   Lane* previous = nullptr;
   std::string fault;
@@ -166,6 +166,9 @@ void switch_to(Lane& next);
 void check_converged(Site site);
 // Parks the wave until `ready`. Only inside a collective operation.
 void wait_until(std::function<bool()> ready);
+
+// Lets other blocks run before this lane goes on.
+void yield();
 
 // Runs `operation` once, when every lane of the wave has arrived.
 template <class Operation>

@@ -17,6 +17,13 @@ void check_global(const Ranges& ranges, const void* pointer, u32 bytes, const ch
   }
 }
 
+// Blocks pass data to each other only in the workspace, which is the first region.
+bool is_shared(const void* pointer) {
+  const Region& workspace = machine->simulation.regions[0];
+  return machine->simulation.kernel->combines && pointer >= workspace.begin &&
+         pointer < workspace.end;
+}
+
 }  // namespace
 
 Ranges::Ranges(const Simulation& simulation, bool writable) {
@@ -112,11 +119,13 @@ char* Lds::land(u32 address, u32 bytes) {
 
 const void* global_read(const void* pointer, u32 bytes) {
   check_global(machine->readable, pointer, bytes, "read");
+  if (is_shared(pointer)) machine->coherence.read(*lane->wave, pointer);
   return pointer;
 }
 
 void* global_write(void* pointer, u32 bytes) {
   check_global(machine->writable, pointer, bytes, "write");
+  if (is_shared(pointer)) machine->coherence.write(*lane->wave, pointer);
   return pointer;
 }
 
@@ -126,7 +135,7 @@ void allow_reads(const void* constant, u32 bytes) {
 
 void allocate_lds(u32 bytes) {
   Lds& lds = lane->wave->block->lds;
-  if (!lds.allocated()) lds.allocate(bytes, static_cast<int>(machine->waves.size()));
+  if (!lds.allocated()) lds.allocate(bytes, static_cast<int>(machine->cluster->waves.size()));
 }
 
 const void* lds_read(u32 address, u32 bytes) {

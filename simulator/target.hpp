@@ -15,10 +15,12 @@
 
 namespace gemmsmith {
 
+using simulator::acquire_fence;
 using simulator::block_count;
 using simulator::block_id;
 using simulator::count_lanes;
 using simulator::from_f16;
+using simulator::release_fence;
 using simulator::shuffle;
 using simulator::thread_id;
 using simulator::uniform;
@@ -105,6 +107,16 @@ char* constant_word() {
 template <class T>
 void global_add(void* pointer, T value) {
   global_store<T>(pointer, global_load<T>(pointer) + value);
+}
+
+inline u64 atomic_load(u64* counter) { return *simulator::global_atomic(counter, false); }
+inline void atomic_store(u64* counter, u64 value) {
+  *simulator::global_atomic(counter, false) = value;
+}
+inline u64 atomic_increment(u64* counter) { return (*simulator::global_atomic(counter, true))++; }
+inline void atomic_compare_swap(u64* counter, u64 expected, u64 value) {
+  u64& found = *simulator::global_atomic(counter, false);
+  if (found == expected) found = value;
 }
 
 class Buffer {

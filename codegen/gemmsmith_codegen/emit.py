@@ -111,6 +111,7 @@ def _describe(plan: Plan) -> dict[str, Any]:
         "cluster",
         "teams",
         "narrow_axis",
+        "combines",
         "scales",
     )
     return {

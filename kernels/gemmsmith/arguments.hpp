@@ -42,11 +42,24 @@ struct Epilogue {
 
 // What the host has worked out for the tile scheduler of a batch.
 struct BatchTiles {
-  u32 count;  // with all batches and splits
+  u32 count;  // with all batches and splits, and the runs of `Sharing`
+  u32 whole;  // those before the runs
   u32 is_one_row;
   u32 split_depth;
   Reciprocal in_matrix;
   TileGrid<Reciprocal> grid;
+};
+
+constexpr int kMaxShares = 4096;  // of one tile
+
+// The tiles that blocks share within one launch. Their K tiles, laid end to end, are cut into runs
+// of one length. For split-K each tile is padded to whole runs; in stream-K a run may span two.
+struct Sharing {
+  u32 tiles;
+  Reciprocal depth, run;  // in K tiles
+  u64 tag;                // random, but for the low bits, which count arrivals
+  u64* counters;
+  char* slots;
 };
 
 // What a kernel needs first comes first, since each cache line of arguments is a miss.
@@ -66,6 +79,7 @@ struct Arguments {
   int block_shifts[2];  // row r of A or B has its block scales in row r >> shift
   double alpha, beta;
   Epilogue epilogue;
+  Sharing sharing;
 };
 
 // Hopper's opaque description of a matrix; see sm90/tma.hpp for its dimensions.

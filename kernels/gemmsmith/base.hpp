@@ -17,6 +17,8 @@ enum class Caching : u8 { normal, streaming, reused };
 #include "gemmsmith/target/cuda.hpp"
 #endif
 
+#define GS_SELDOM(condition) __builtin_expect(condition, 0)
+
 namespace gemmsmith {
 
 // The 16 bytes that one lane moves at a time.

@@ -21,6 +21,12 @@ GS_DEVICE Work in_output(Work work) {
   return work;
 }
 
+// A block's place among those that share a tile.
+struct Share {
+  u32 tile, first_slot;
+  int own, count;
+};
+
 // The rows and K range that one group owns.
 struct Extent {
   int row, rows, columns, k, depth;
@@ -85,7 +91,7 @@ class TileWalk {
 };
 
 // Problems of one size, a stride apart. A plain GEMM is a batch of one.
-template <int M, int N, int K, int Cluster = 1>
+template <int M, int N, int K, int Cluster = 1, bool Combines = false>
 class BatchScheduler : public TileWalk<Cluster> {
  public:
   GS_DEVICE explicit BatchScheduler(const Arguments& arguments, int height = M, int width = N)
@@ -98,14 +104,45 @@ class BatchScheduler : public TileWalk<Cluster> {
     if (M <= 64 && tiles.is_one_row) {  // every instruction before the first load delays it
       const int column = static_cast<int>(this->tile_ * this->width_);
       work = {0, 0, 0, column, 0, problem.m, min(this->width_, problem.n - column), problem.k};
-    } else {
-      const u32 group = tiles.in_matrix.divide(this->tile_);
-      work = this->work_at(static_cast<int>(group),
-                           tiles.grid.place(this->tile_ - group * tiles.in_matrix.value),
-                           tiles.split_depth, {0, problem.m, problem.n, 0, problem.k});
+      this->tile_ += this->workers_;
+      return true;
+    }
+    const bool is_shared = Combines && this->tile_ >= tiles.whole;
+    const Sharing& sharing = this->arguments_.sharing;
+    u32 tile = this->tile_;
+    if (is_shared) {
+      const u32 run = (this->tile_ - tiles.whole) * sharing.run.value;
+      start_ = start_ < run || start_ == kNone
+                   ? run
+                   : (sharing.depth.divide(start_) + 1) * sharing.depth.value;
+      tile = tiles.whole + sharing.depth.divide(start_);
+    }
+    const u32 group = tiles.in_matrix.divide(tile);
+    work = this->work_at(static_cast<int>(group),
+                         tiles.grid.place(tile - group * tiles.in_matrix.value), tiles.split_depth,
+                         {0, problem.m, problem.n, 0, problem.k});
+    if (is_shared) {
+      const u32 first = start_ - (tile - tiles.whole) * sharing.depth.value;
+      const u32 left = (this->tile_ - tiles.whole + 1) * sharing.run.value - start_;
+      work.k = static_cast<int>(first * K);
+      work.depth = min(static_cast<int>(left * K), problem.k - work.k);
+      if (first + left > sharing.depth.value && tile + 1 < tiles.whole + sharing.tiles) return true;
     }
     this->tile_ += this->workers_;
     return true;
+  }
+
+  // Whether other blocks have the rest of the last tile's K.
+  GS_DEVICE bool is_shared(const Work& work) const {
+    return start_ != kNone && work.depth < this->arguments_.problem.k;
+  }
+  GS_DEVICE Share share() const {
+    const Sharing& sharing = this->arguments_.sharing;
+    const u32 tile = sharing.depth.divide(start_);
+    const u32 first = sharing.run.divide(tile * sharing.depth.value);
+    const u32 last = sharing.run.divide((tile + 1) * sharing.depth.value - 1);
+    return {tile, first + tile, static_cast<int>(sharing.run.divide(start_) - first),
+            static_cast<int>(last - first + 1)};
   }
 
   GS_DEVICE Matrix matrix(Operand operand, const Work& work) const {
@@ -113,6 +150,10 @@ class BatchScheduler : public TileWalk<Cluster> {
   }
   GS_DEVICE int columns(const Work& /*work*/) const { return this->arguments_.problem.n; }
   GS_DEVICE bool has_product(const Work& /*work*/) const { return this->arguments_.problem.k > 0; }
+
+ private:
+  static constexpr u32 kNone = ~0U;
+  u32 start_ = kNone;  // of the last share, among the K tiles of `Sharing`
 };
 
 // Groups whose sizes are known only on the device. Each lane counts the tiles of one group, so a

@@ -64,18 +64,24 @@ gemmsmith_matrix blas_matrix(char transpose, const void* data, gemmsmith_dtype d
 }
 
 gemmsmith_choice describe(const Library& library, const Call& call, const Plan& plan) {
-  const Helpers helpers(library, call, plan.last());
+  const Helpers helpers(library, call, plan);
   const auto name = [](const Kernel* kernel) { return kernel ? kernel->name : nullptr; };
+  const auto extent = [&](Operand input) {
+    return plan.kernel ? tile_extent(*plan.kernel, input, plan.width) : 0;
+  };
   return {.kernel = name(plan.kernel ? plan.kernel : helpers.reducer),
-          .last_wave_kernel = name(plan.tail.kernel),
+          .last_wave_kernel = nullptr,
           .helpers = {name(helpers.uploader), name(helpers.packer),
                       name(plan.kernel ? helpers.reducer : nullptr)},
-          .split_k = plan.last().splits,
+          .split_k = plan.splits,
           .packs_a = plan.packs[kA],
           .packs_b = plan.packs[kB],
-          .workspace_bytes = static_cast<size_t>(workspace_size(call, plan)),
+          .workspace_bytes = static_cast<size_t>(WorkspaceLayout(call, plan).bytes),
           .modelled_microseconds = plan.cycles / library.table().gigahertz / 1000,
           .width = plan.width,
+          .stream_k = plan.stream_k,
+          .tile = {extent(call.is_transposed ? kB : kA), extent(call.is_transposed ? kA : kB),
+                   plan.kernel ? plan.kernel->tile[2] : 0},
           .reserved = 0};
 }
 
@@ -123,7 +129,7 @@ gemmsmith_status gemmsmith_workspace_size(gemmsmith_device* device, const gemmsm
   return guarded([&] {
     present(bytes, "bytes") = 0;
     with_call(device, call, [&](const Call& checked) {
-      *bytes = workspace_size(checked, best_plan(device->library, checked));
+      *bytes = WorkspaceLayout(checked, best_plan(device->library, checked)).bytes;
     });
   });
 }

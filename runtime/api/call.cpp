@@ -16,7 +16,6 @@ namespace gemmsmith {
 namespace {
 
 constexpr i64 kMaxExtent = (i64{1} << 31) - (1 << 16);  // leaves room to round up to a tile
-constexpr int kMaxSplits = 4096;
 static_assert(kMaxInputs == GEMMSMITH_MAX_INPUTS);
 
 bool is_aligned(const Matrix& matrix, i64 stride) {
@@ -44,8 +43,8 @@ Call::Call(const gemmsmith_call& call, const Library& library, int device_units)
   require(grouping >= Grouping::batch && grouping <= Grouping::ragged_k, "unknown grouping");
   require(call.count >= 0 && call.count <= kMaxExtent, "count is ", call.count, ", outside 0 to ",
           kMaxExtent);
-  require(split_k >= 0 && split_k <= kMaxSplits, "split_k is ", split_k, ", outside 0 to ",
-          kMaxSplits);
+  require(split_k >= 0 && split_k <= kMaxShares, "split_k is ", split_k, ", outside 0 to ",
+          kMaxShares);
   require(call.max_compute_units >= 0, "max_compute_units is negative");
   compute_units = std::min(call.max_compute_units ? call.max_compute_units : INT_MAX, device_units);
   if (grouping == Grouping::list && groups == 0) return;
@@ -90,6 +89,11 @@ Call::Call(const gemmsmith_call& call, const Library& library, int device_units)
 }
 
 void Call::read_kernel(std::string_view name, const Library& library) {
+  constexpr std::string_view kStream = ":stream";
+  stream_k = name.ends_with(kStream);
+  if (stream_k) name.remove_suffix(kStream.size());
+  require(!stream_k || (split_k <= 1 && !batch_invariant),
+          "stream-K goes with neither split_k nor batch_invariant");
   const size_t colon = name.find(':');
   if (colon != name.npos) {
     const bool is_whole =
@@ -225,6 +229,7 @@ void Call::fold_batch() {
 
 // D' = B' A'. A and B are both viewed as [rows, K], so they are only swapped.
 void Call::transpose(std::span<Problem> problems) {
+  is_transposed = true;
   std::swap(inputs[kA], inputs[kB]);
   for (Problem& problem : problems) std::swap(problem.m, problem.n);
   for (const auto& [operand, name, use, partner] : kOperandRows) {
@@ -237,25 +242,6 @@ void Call::transpose(std::span<Problem> problems) {
     std::swap(epilogue.types[operand], epilogue.types[partner]);
     if (has(operand) != has(partner)) epilogue.present ^= 1U << operand | 1U << partner;
   }
-}
-
-Call Call::part(Axis axis, i64 begin, i64 end) const {
-  Call part = *this;
-  static_cast<Signature&>(part) = with_extent(axis, end - begin);
-  part.single_.m = static_cast<int>(part.m);
-  part.single_.n = static_cast<int>(part.n);
-  for (const OperandRow& row : kOperandRows) {
-    Matrix& matrix = part.single_.operands[row.operand];
-    const bool of_b = has_rows_of_b(row.operand);
-    const i64 down = of_b ? 0 : matrix.row_stride;
-    const i64 across = of_b                        ? matrix.row_stride
-                       : runs_along_k(row.operand) ? 0
-                                                   : matrix.column_stride;
-    matrix.data += begin * (axis == Axis::rows      ? down
-                            : axis == Axis::columns ? across
-                                                    : matrix.batch_stride);
-  }
-  return part;
 }
 
 std::pair<i64, i64> Call::extents(const Problem& problem, Operand operand) const {

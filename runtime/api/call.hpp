@@ -19,13 +19,12 @@ class Call : public Signature {
   std::span<const Problem> problems() const {
     return grouping == Grouping::list ? std::span(list_) : std::span(&single_, 1);
   }
-  // A range of a plain or batched call's outputs. `begin` must keep rows 16-byte aligned.
-  Call part(Axis axis, i64 begin, i64 end) const;
   Footprint footprint(const Problem& problem, Operand operand) const;
 
   const int* offsets;
   double alpha, beta;
   bool writes = false;  // some problem has an output
+  bool is_transposed = false;
 
  private:
   void read_epilogue(const gemmsmith_call& call, const Library& library);

@@ -17,8 +17,6 @@ struct Input {
   bool k_major = false;
 };
 
-enum class Axis : u8 { rows, columns, batch };
-
 struct Signature {
   // How many times an operand of one problem repeats at its batch stride.
   int batch() const { return grouping == Grouping::list ? 1 : groups; }
@@ -26,15 +24,6 @@ struct Signature {
     return grouping == Grouping::ragged_m || grouping == Grouping::ragged_k;
   }
   i64 rows(Operand input) const { return input == kA ? m : n; }
-  i64 extent(Axis axis) const {
-    return axis == Axis::rows ? m : axis == Axis::columns ? n : groups;
-  }
-  Signature with_extent(Axis axis, i64 extent) const {
-    Signature part = *this;
-    if (axis == Axis::batch) part.groups = static_cast<int>(extent);
-    if (axis != Axis::batch) (axis == Axis::rows ? part.m : part.n) = extent;
-    return part;
-  }
   bool has(Operand operand) const { return (epilogue.present >> operand & 1) != 0; }
   int gated_parts() const { return custom ? custom->gated_parts : 1; }
   Type accumulator() const {
@@ -55,6 +44,7 @@ struct Signature {
 
   // The caller's choices. Those that are left to the library are 0.
   bool atomic = false;
+  bool stream_k = false;
   bool batch_invariant = false;
   const Kernel* kernel = nullptr;
   int width = 0;

@@ -1,10 +1,12 @@
 #include "launch/execute.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cmath>
 #include <cstddef>
 #include <cstring>
+#include <random>
 #include <utility>
 
 #include "error.hpp"
@@ -43,7 +45,7 @@ class Execution {
                   .offsets = call.offsets,
                   .grouping = call.grouping,
                   .groups = call.groups,
-                  .splits = plan.splits,
+                  .splits = plan.combines() ? 1 : plan.splits,
                   .partials = plan.partials(),
                   .split_stride = layout_.split_stride,
                   .tile_group = 1,
@@ -51,11 +53,13 @@ class Execution {
                   .block_shifts = {call.inputs[kA].block_shift, call.inputs[kB].block_shift},
                   .alpha = call.alpha,
                   .beta = call.beta,
-                  .epilogue = call.epilogue};
+                  .epilogue = call.epilogue,
+                  .sharing = {}};
   }
 
   void run() {
-    const u32 gemm_blocks = plan_.kernel ? blocks(*plan_.kernel, plan_.width, plan_.splits) : 0;
+    const u32 gemm_blocks =
+        plan_.kernel ? blocks(*plan_.kernel, plan_.width, arguments_.splits) : 0;
     const u32 reduce_blocks =
         helpers_.reducer ? blocks(*helpers_.reducer, helpers_.reducer->tile[1], 1) : 0;
     if (helpers_.uploader) {
@@ -76,13 +80,9 @@ class Execution {
   }
 
  private:
-  // A cluster's rows of A or B.
-  static i64 span(const Kernel& kernel, Operand input, int width) {
-    return i64{tile_extent(kernel, input, width)} * kernel.cluster[input];
-  }
   static std::pair<i64, i64> grid_of(const Problem& problem, const Kernel& kernel, int width) {
-    return {divide_up(problem.m, span(kernel, kA, width)),
-            divide_up(problem.n, span(kernel, kB, width))};
+    return {divide_up(problem.m, cluster_extent(kernel, kA, width)),
+            divide_up(problem.n, cluster_extent(kernel, kB, width))};
   }
 
   void order_tiles(const Kernel& kernel, int width) {
@@ -90,9 +90,29 @@ class Execution {
     const auto [rows, columns] = grid_of(arguments_.problem, kernel, width);
     const auto in_matrix = static_cast<u32>(rows * columns * arguments_.splits);
     const i64 depth = round_up(divide_up(arguments_.problem.k, arguments_.splits), kernel.tile[2]);
-    arguments_.tiles = {in_matrix * call_.groups, in_matrix * call_.groups == columns,
-                        static_cast<u32>(depth), Reciprocal(in_matrix),
+    arguments_.tiles = {in_matrix * call_.groups,
+                        in_matrix * call_.groups,
+                        in_matrix * call_.groups == columns,
+                        static_cast<u32>(depth),
+                        Reciprocal(in_matrix),
                         TileGrid<Reciprocal>(rows, columns, arguments_.tile_group)};
+  }
+
+  void share_tiles() {
+    // Tags differ from launch to launch, so what a workspace holds matches one only by chance.
+    static std::atomic<u64> next_tag = u64{std::random_device()()} << 32 | std::random_device()();
+    constexpr u64 kStep = 0x9e3779b97f4a7c15 * kMaxShares;
+    const Shares shares(call_, plan_);
+    arguments_.tiles.count = shares.whole + shares.runs;
+    arguments_.tiles.whole = shares.whole;
+    arguments_.tiles.is_one_row = 0;
+    arguments_.sharing = {
+        static_cast<u32>(shares.tiles),
+        Reciprocal(shares.depth),
+        Reciprocal(shares.run),
+        (next_tag.fetch_add(kStep, std::memory_order_relaxed) | kMaxShares) & -u64{kMaxShares},
+        reinterpret_cast<u64*>(base_ + layout_.counters),
+        base_ + layout_.partials};
   }
 
   // Kernels are persistent: the grid is what fits on the GPU at once, or the tiles if fewer.
@@ -104,6 +124,10 @@ class Execution {
       tiles += columns * (call_.grouping == Grouping::ragged_m
                               ? std::min<i64>(rows + call_.groups, problem.m)
                               : rows * call_.batch());
+    }
+    if (plan_.combines()) {
+      const Shares shares(call_, plan_);
+      tiles = shares.whole + shares.runs;
     }
     require(tiles <= kMaxTiles / splits, "this call has more than the limit of ", kMaxTiles,
             " tiles");
@@ -189,8 +213,9 @@ class Execution {
         1.0 * tile_extent(kernel, kA, plan_.width) * tile_extent(kernel, kB, plan_.width);
     const double side = std::sqrt(area * grid / arguments_.xcds);
     arguments_.tile_group =
-        std::max(1, static_cast<int>(std::lround(side / span(kernel, kA, plan_.width))));
+        std::max(1, static_cast<int>(std::lround(side / cluster_extent(kernel, kA, plan_.width))));
     order_tiles(kernel, plan_.width);
+    if (plan_.combines()) share_tiles();
     if (kernel.family != Family::wgmma) {
       // With a dependent launch, small blocks crowd onto the first compute units that become free.
       constexpr double kShort = 18000;
@@ -229,19 +254,9 @@ Helpers::Helpers(const Library& library, const Call& call, const Plan& plan)
 
 void execute(gemmsmith_device& device, const Call& call, const Plan& plan,
              std::span<char> workspace, void* stream) {
-  if (plan.tail.kernel == nullptr) {
-    Execution whole(device, call, plan, workspace, stream);
-    const CurrentDevice current(*device.backend);
-    return whole.run();
-  }
-  const Call before = plan.tail.before(call);
-  const Call after = plan.tail.after(call);
-  const Plan last = plan.last();
-  Execution full_waves(device, before, plan, workspace, stream);
-  Execution last_wave(device, after, last, workspace, stream);
+  Execution execution(device, call, plan, workspace, stream);
   const CurrentDevice current(*device.backend);
-  full_waves.run();
-  last_wave.run();
+  execution.run();
 }
 
 }  // namespace gemmsmith

@@ -14,6 +14,9 @@ struct SharedCosts {
   double memory_energy;     // at the power limit, time follows energy
   double
       overlap;  // the share of the shorter of compute, memory and energy that adds to the longest
+  // Split-K within a launch, in cycles: in all, and for each share and each 128 bytes of one that a
+  // tile's last block reads. Then the multiple of the time of all shares' bytes.
+  double combine_latency, per_share, share_line, combined;
 };
 
 struct EpilogueCosts {

@@ -8,7 +8,7 @@
 namespace gemmsmith {
 
 // Raise it with any change to this file or to what it includes.
-constexpr int kTableVersion = 7;
+constexpr int kTableVersion = 8;
 
 enum class Role : u8 { gemm, reduce, pack, upload };
 enum class Fp8 : u8 { none, ocp, fnuz };
@@ -71,6 +71,7 @@ struct Kernel {
   int blocks_per_cu = 1;    // an estimate, for the cost model
   int tile_cycles = 0;      // of one K tile's matrix instructions on a compute unit
   bool tuned_only = false;  // built for a tuned entry, so it must change no other problem's kernel
+  bool combines = false;    // it can split K, or stream it, within its own launch
   int order = 0;            // kernels with the same one add a row's products in the same order
   Family family = Family::tiled;
   union {

@@ -19,10 +19,6 @@ auto with_model(const Kernel& kernel, Body body) {
   return body(std::type_identity<TiledModel>{});
 }
 
-double tiles_of(const Workload& work, const Plan& plan) {
-  return Tiling(work, *plan.kernel, {}).tiles(plan.width);
-}
-
 // The least width that covers the narrow axis in at most `count` tiles.
 int width_for(const Tiling& tiling, double count) {
   const Kernel& kernel = tiling.kernel;
@@ -33,30 +29,41 @@ int width_for(const Tiling& tiling, double count) {
 }
 
 template <class Model>
-void complete(const Model& model, Plan& plan, int split_k, int tile_width) {
+void complete(Model model, Plan& plan, int split_k, int tile_width) {
   const Kernel& kernel = model.kernel;
   const Workload& work = model.work;
   plan.cycles = std::numeric_limits<double>::infinity();
-  const auto weigh = [&](int width, int splits) {
-    const double cycles =
-        model.cycles(width, splits) + (plan.reduces() ? work.reduce_cycles(splits) : 0);
+  const auto weigh = [&](int width, int splits, bool stream_k) {
+    model.streams = stream_k;
+    const double cycles = model.cycles(width, splits) + (plan.reduces() ? work.reduce_cycles(splits)
+                                                         : splits > 1 || stream_k
+                                                             ? model.combine_cycles(width, splits)
+                                                             : 0);
     if (cycles >= plan.cycles) return;
     plan.cycles = cycles;
     plan.width = width;
     plan.splits = splits;
+    plan.stream_k = stream_k;
   };
-  // Try only the splits that just fill half of the compute units, or all of them 1, 2 or 4 times.
-  const auto weigh_splits = [&](int width) {
-    if (!plan.reduces() || split_k != 0) return weigh(width, std::max(split_k, 1));
+  const bool may_combine = kernel.combines && work.call.has_workspace && model.depth >= 8;
+  const auto weigh_splits = [&](int width, bool may_share) {
+    if (split_k != 0 || work.call.stream_k)
+      return weigh(width, std::max(split_k, 1), work.call.stream_k);
+    if (!plan.reduces()) weigh(width, 1, false);
+    if (!plan.reduces() && !(may_combine && may_share)) return;
+    // Try only the splits that just fill half of the compute units, or all of them 1, 2 or 4 times.
     const double filling = work.compute_units / model.tiles(width);
-    int previous = 0;
+    int previous = plan.reduces() ? 0 : 1;
     for (const double fills : {0.5, 1.0, 2.0, 4.0}) {
+      if (!plan.reduces() && fills > kernel.blocks_per_cu) break;
       const int splits = static_cast<int>(std::max(1.0, std::min(fills * filling, model.depth)));
-      if (std::exchange(previous, splits) != splits) weigh(width, splits);
+      if (std::exchange(previous, splits) != splits) weigh(width, splits, false);
     }
+    if (!plan.reduces() && filling < 1 && filling * fast_ceil(1 / filling) > 1.05)
+      weigh(width, 1, true);
   };
   const int widest = tile_width ? tile_width : kernel.tile[model.wide];
-  weigh_splits(widest);
+  weigh_splits(widest, true);
   if (tile_width == 0 && kernel.width_step < widest) {
     // Likewise try the widths that fill the compute units, and one that keeps whole cache lines.
     const double fewest = model.tiles(widest);
@@ -66,16 +73,17 @@ void complete(const Model& model, Plan& plan, int split_k, int tile_width) {
     const int filling = width_for(model, columns);
     const int rounded = std::min(widest, (filling + 63) / 64 * 64);
     const int next = width_for(model, plan.reduces() ? 2 * columns : columns + in_a_wave);
-    if (filling < widest) weigh_splits(filling);
-    if (filling < rounded && rounded < widest) weigh_splits(rounded);
-    if (next < filling) weigh_splits(next);
+    if (filling < widest) weigh_splits(filling, plan.reduces());
+    if (filling < rounded && rounded < widest) weigh_splits(rounded, true);
+    if (next < filling) weigh_splits(next, plan.reduces());
   }
   plan.cycles += work.pack_cycles(plan);
   // A cluster would have to share its dynamic tile index, and clearing the counter takes a launch.
   constexpr double kLongEnough = 150000;
   plan.dynamic_tiles =
       kernel.family == Family::wgmma && kernel.cluster[0] * kernel.cluster[1] == 1 &&
-      work.call.has_workspace && model.tiles(plan.width) > 2 * work.compute_units &&
+      work.call.has_workspace && !plan.combines() &&
+      model.tiles(plan.width) > 2 * work.compute_units &&
       (work.call.grouping == Grouping::batch ? plan.cycles > kLongEnough && work.k >= 128
                                              : work.k >= 256);
 }
@@ -97,33 +105,6 @@ double least_cycles(const Workload& work, const Plan& plan) {
            Model::least_launch(work.costs) + work.pack_cycles(plan) +
            (plan.reduces() ? work.costs.shared.reduce_launch : 0);
   });
-}
-
-double utilisation(const Workload& work, const Plan& plan) {
-  const double share = tiles_of(work, plan) / work.compute_units;
-  return share < 1 ? 1 : share / fast_ceil(share);
-}
-
-Tail whole_waves(const Workload& work, const Plan& plan) {
-  const Kernel& kernel = *plan.kernel;
-  const double tiles = tiles_of(work, plan);
-  const double kept = std::floor(tiles / work.compute_units) * work.compute_units;
-  Tail best;
-  double largest = 0;
-  for (const Axis axis : {Axis::batch, Axis::rows, Axis::columns}) {
-    const int index = static_cast<int>(axis);
-    const int unit =
-        axis == Axis::batch
-            ? 1
-            : tile_extent(kernel, static_cast<Operand>(index), plan.width) * kernel.cluster[index];
-    const double units = fast_ceil(1.0 * work.call.extent(axis) / unit);
-    const double taken = std::floor(kept / (tiles / units));
-    if (taken < units && taken / units > largest && (axis == Axis::batch || unit % 16 == 0)) {
-      largest = taken / units;
-      best = {axis, static_cast<int>(taken) * unit};
-    }
-  }
-  return best;
 }
 
 }  // namespace gemmsmith

@@ -5,16 +5,10 @@
 
 namespace gemmsmith {
 
-// Fills in the plan's cycles, splits, width and `dynamic_tiles`. A `split_k` or `width` of 0 asks
-// for the best.
+// Fills in the plan's cycles, splits, `stream_k`, width and `dynamic_tiles`. A `split_k` or `width`
+// of 0 asks for the best.
 void complete(const Workload& work, Plan& plan, int split_k, int width);
 // A quick lower bound on the plan's cycles, used to skip candidates.
 double least_cycles(const Workload& work, const Plan& plan);
-
-// For a plain or batched call: the share of the time in which compute units have tiles.
-double utilisation(const Workload& work, const Plan& plan);
-// Splits the output so that the most tiles run in full waves. The tail starts at 0 if no split
-// does.
-Tail whole_waves(const Workload& work, const Plan& plan);
 
 }  // namespace gemmsmith

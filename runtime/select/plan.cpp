@@ -14,6 +14,25 @@ PackedInput::PackedInput(const Signature& call, Operand operand, bool k_major)
   stride = round_up(line_bytes, line_bytes > 512 ? 128 : 16);  // long lines start on a cache line
 }
 
+Shares::Shares(const Signature& call, const Plan& plan) {
+  const Kernel& kernel = *plan.kernel;
+  const i64 all = call.groups * divide_up(call.m, cluster_extent(kernel, kA, plan.width)) *
+                  divide_up(call.n, cluster_extent(kernel, kB, plan.width));
+  const i64 workers = std::max(call.compute_units / (kernel.cluster[0] * kernel.cluster[1]), 1);
+  depth = divide_up(call.k, kernel.tile[2]);
+  tiles = plan.stream_k ? all % workers : all;
+  whole = all - tiles;
+  if (plan.stream_k) {
+    run = std::max(divide_up(tiles * depth, workers), divide_up(depth, kStreamShares));
+  } else {
+    run = divide_up(depth, plan.splits);
+    depth = round_up(depth, run);
+  }
+  require(static_cast<double>(tiles + 1) * depth + whole < 0x1p31,
+          "this call has too many tiles to split K");
+  runs = divide_up(tiles * depth, run);
+}
+
 i64 WorkspaceLayout::partial_bytes(const Call& call, const Problem& problem) {
   const i64 outputs = call.grouping == Grouping::ragged_m ? 1 : call.batch();
   return outputs * problem.m * partial_row_bytes(problem);
@@ -33,6 +52,13 @@ WorkspaceLayout::WorkspaceLayout(const Call& call, const Plan& plan) {
     for (const Problem& problem : call.problems()) split_stride += partial_bytes(call, problem);
     require(split_stride < (i64{1} << 50), "the workspace of this split-K call overflows");
     partials = take(plan.partials() * split_stride);
+  }
+  if (plan.combines()) {
+    const Kernel& kernel = *plan.kernel;
+    const Shares shares(call, plan);
+    const i64 blocks = i64{kernel.cluster[0]} * kernel.cluster[1];
+    counters = take(shares.tiles * blocks * (kernel.threads / 32) * i64{sizeof(u64)});
+    partials = take((shares.runs + shares.tiles) * blocks * kernel.tile[0] * kernel.tile[1] * 4);
   }
   if (bytes > 0) bytes += kAlignment;
 }

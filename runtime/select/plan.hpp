@@ -14,23 +14,19 @@ inline int tile_extent(const Kernel& kernel, Operand input, int width) {
   return input == kernel.narrow_axis ? width : kernel.tile[input];
 }
 
-// The tiles that would leave the GPU's last wave partly empty, and the kernel that takes them
-// instead, with smaller tiles or split-K. Unlike stream-K, this needs no flags and no fixed grid.
-struct Tail {
-  Axis axis = Axis::rows;
-  int start = 0;
-  const Kernel* kernel = nullptr;  // null if the plan has no tail
-  int splits = 1;
-  int width = 0;
-  double cycles = 0;
+// A cluster's rows of A or B.
+inline i64 cluster_extent(const Kernel& kernel, Operand input, int width) {
+  return i64{tile_extent(kernel, input, width)} * kernel.cluster[input];
+}
 
-  Call before(const Call& call) const { return call.part(axis, 0, start); }
-  Call after(const Call& call) const { return call.part(axis, start, call.extent(axis)); }
-};
+// Stream-K gives a tile to at most about this many blocks, since one of them adds all the shares.
+constexpr int kStreamShares = 4;
 
 struct Plan {
   const Kernel* kernel = nullptr;  // null if there is no product, and the reduction does it all
   int splits = 1;
+  bool stream_k =
+      false;      // the tiles of the last, partly empty wave divide their K among all blocks
   int width = 0;  // of a block's tile
   bool packs[2] = {false, false};
   // Blocks take tiles from a counter. Tiles of uneven length otherwise let the blocks that share an
@@ -38,16 +34,8 @@ struct Plan {
   bool dynamic_tiles = false;
   bool tuned = false;  // measured to be the fastest, whatever the model says
   double cycles = 0;
-  Tail tail{};
 
-  // The tail's own plan if there is one. Only it can need helpers or a workspace.
-  Plan last() const {
-    return tail.kernel ? Plan{.kernel = tail.kernel,
-                              .splits = tail.splits,
-                              .width = tail.width,
-                              .cycles = tail.cycles}
-                       : *this;
-  }
+  bool combines() const { return !reduces() && (splits > 1 || stream_k); }
   bool reduces() const { return kernel == nullptr || kernel->memory_op != MemoryOp::store; }
   // The number of workspace slices that hold partial sums.
   int partials() const {
@@ -82,6 +70,14 @@ struct PackedInput {
   i64 batch, lines, length, stride;
 };
 
+// How a plan that combines within its launch divides K; see `Sharing`. Counts are of clusters.
+struct Shares {
+  Shares(const Signature& call, const Plan& plan);
+
+  i64 whole, tiles, runs;  // the tiles that are not shared, those that are, and their runs
+  i64 depth, run;          // in K tiles
+};
+
 // The workspace, as offsets from its first 256-byte boundary.
 struct WorkspaceLayout {
   static constexpr i64 kAlignment = 256;
@@ -95,15 +91,10 @@ struct WorkspaceLayout {
   i64 list = 0;
   i64 tile_counter = 0;
   i64 packed[2] = {};
-  i64 partials = 0;
+  i64 counters = 0;
+  i64 partials = 0;  // or the slots of shares
   i64 split_stride = 0;
   i64 bytes = 0;  // with the room to align any pointer
 };
-
-inline i64 workspace_size(const Call& call, const Plan& plan) {
-  return (plan.tail.kernel ? WorkspaceLayout(plan.tail.after(call), plan.last())
-                           : WorkspaceLayout(call, plan))
-      .bytes;
-}
 
 }  // namespace gemmsmith

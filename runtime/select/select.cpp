@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <optional>
 
 #include "recent.hpp"
 #include "select/cost_model.hpp"
@@ -73,7 +72,11 @@ bool suits(const Signature& call, const Kernel& kernel) {
   if (call.width != 0 &&
       (call.width % kernel.width_step != 0 || call.width > kernel.tile[kernel.narrow_axis]))
     return false;
-  if (kernel.memory_op == MemoryOp::store) return call.split_k <= 1;
+  if (kernel.memory_op == MemoryOp::store) {
+    return (call.split_k <= 1 && !call.stream_k) ||
+           (kernel.combines && call.has_workspace && !call.atomic);
+  }
+  if (call.stream_k) return false;
   if (!call.has_workspace) return false;
   return call.kernel != nullptr ||
          (call.split_k != 1 && call.atomic == (kernel.memory_op == MemoryOp::atomic));
@@ -156,7 +159,8 @@ void for_each_plan(const Library& library, const Signature& call, bool all, Visi
       return !plan.packs[operand] || (may_pack[operand] && can_pack(call, *kernel, operand));
     };
     if (!is_read(kA) || !is_read(kB) || !suits(call, *kernel)) continue;
-    plan.tuned = tuned != nullptr && tuned->kernel == kernel;
+    plan.tuned =
+        tuned != nullptr && tuned->kernel == kernel && (tuned->splits == 1 || call.has_workspace);
     if (kernel->tuned_only && !plan.tuned && call.kernel == nullptr) continue;
     if (!all && !plan.tuned && least_cycles(work, plan) > least) continue;
     complete(work, plan, plan.tuned ? tuned->splits : split_k,
@@ -171,55 +175,6 @@ bool is_better(const Plan& a, const Plan& b) {
   return a.tuned != b.tuned ? a.tuned : a.cycles < b.cycles;
 }
 
-bool packs(const Plan& plan) { return plan.packs[kA] || plan.packs[kB]; }
-
-// Uses `main` for the full waves of tiles, and the best kernel for the rest.
-std::optional<Plan> with_tail(const Library& library, const Signature& call, Plan main) {
-  Tail tail = whole_waves({call, library.table()}, main);
-  if (tail.start == 0) return std::nullopt;
-  std::optional<Plan> last;
-  for_each_plan(library, call.with_extent(tail.axis, call.extent(tail.axis) - tail.start), false,
-                [&](const Plan& plan) {
-                  if (!packs(plan) && (!last || plan.cycles < last->cycles)) last = plan;
-                });
-  if (!last) return std::nullopt;
-  const Signature before = call.with_extent(tail.axis, tail.start);
-  complete({before, library.table()}, main, 1, 0);
-  main.dynamic_tiles = false;  // the workspace is the tail's
-  main.cycles += last->cycles;
-  main.tail = {tail.axis, tail.start, last->kernel, last->splits, last->width, last->cycles};
-  return main;
-}
-
-// Visits the candidate plans and returns the best. A plan with a tail is visited only if it wins.
-template <class Visit>
-Plan search(const Library& library, const Signature& call, bool all, Visit visit) {
-  const bool may_cut = call.multiplies && call.grouping == Grouping::batch &&
-                       call.kernel == nullptr && call.split_k == 0 && call.gated_parts() == 1 &&
-                       call.scaling == Scaling::none;
-  const Workload work(call, library.table());
-  std::optional<Plan> best;
-  Plan main;
-  double if_full = std::numeric_limits<double>::infinity();  // main's cycles, were its waves full
-  for_each_plan(library, call, all, [&](const Plan& plan) {
-    visit(plan);
-    if (!best || is_better(plan, *best)) best = plan;
-    if (!may_cut || plan.reduces() || packs(plan) || plan.cycles > 2 * if_full) return;
-    if (const double cycles = plan.cycles * utilisation(work, plan); cycles < if_full) {
-      main = plan;
-      if_full = cycles;
-    }
-  });
-  // The model is not exact, and a tail costs a launch on the host too.
-  constexpr double kWorthwhile = 0.95;
-  const Plan whole = best.value_or(Plan{});
-  if (whole.tuned || if_full > kWorthwhile * whole.cycles) return whole;
-  const auto cut = with_tail(library, call, main);
-  if (!cut || cut->cycles > kWorthwhile * whole.cycles) return whole;
-  visit(*cut);
-  return *cut;
-}
-
 }  // namespace
 
 Plan best_plan(const Library& library, const Signature& call) {
@@ -229,12 +184,18 @@ Plan best_plan(const Library& library, const Signature& call) {
     const Table* table;
     Signature call;
   } const key{&library.table(), call};
-  return recent(key, [&] { return search(library, call, false, [](const Plan& /*plan*/) {}); });
+  return recent(key, [&] {
+    Plan best{.cycles = std::numeric_limits<double>::infinity()};
+    for_each_plan(library, call, false, [&](const Plan& plan) {
+      if (is_better(plan, best)) best = plan;
+    });
+    return best;
+  });
 }
 
 std::vector<Plan> ranked_plans(const Library& library, const Signature& call) {
   std::vector<Plan> plans;
-  search(library, call, true, [&](const Plan& plan) { plans.push_back(plan); });
+  for_each_plan(library, call, true, [&](const Plan& plan) { plans.push_back(plan); });
   std::ranges::stable_sort(plans, is_better);
   return plans;
 }

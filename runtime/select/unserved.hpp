@@ -33,7 +33,7 @@ inline std::string missing_options(const Library& library, const Signature& call
   if (call.kernel != nullptr) {
     fail(GEMMSMITH_INVALID_ARGUMENT, "the kernel ", call.kernel->name, " cannot serve this call");
   }
-  require(call.has_workspace || call.split_k <= 1, "split_k needs a workspace");
+  require(call.has_workspace || (call.split_k <= 1 && !call.stream_k), "split_k needs a workspace");
   require(call.has_workspace || call.gated_parts() == 1, "this gated call needs a workspace");
   require(!call.batch_invariant || call.m * call.k < i64{1} << 32,
           "a batch-invariant call of this size needs the rows of a to start on 16 bytes");

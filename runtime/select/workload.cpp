@@ -87,4 +87,15 @@ Tiling::Tiling(const Workload& workload, const Kernel& tiled, const EpilogueCost
   store_cycles /= kLineBytes;
 }
 
+double Tiling::combine_cycles(int width, int splits) const {
+  const SharedCosts& c = work.costs.shared;
+  const double last_wave =
+      1 - (fast_ceil(tiles(width) / work.compute_units) - tiles(width) / work.compute_units);
+  const double shares = streams ? 1 + std::min<double>(1 / last_wave, kStreamShares) : splits;
+  const double bytes = rows * std::min<double>(width, breadth) * 4;
+  const double shared = streams ? last_wave * work.compute_units : tiles(width);
+  return c.combine_latency + shares * (c.per_share + c.share_line * bytes / kLineBytes) +
+         c.combined * shared * shares * bytes / work.bytes_per_cycle;
+}
+
 }  // namespace gemmsmith

@@ -60,17 +60,24 @@ struct Tiling {
   double tiles(int width) const { return tile_rows * tiles_along(wide, width); }
   // The tiles of the busiest compute unit, given the average.
   double rounds(double share) const {
+    if (streams) {
+      const double whole = fast_ceil(share) - 1;
+      return std::max(1.0, whole + std::max(share - whole, 1.0 / kStreamShares));
+    }
     return work.call.is_ragged() ? std::max(1.0, share + 0.5) : fast_ceil(share);
   }
   double k_tiles(int splits) const { return splits == 1 ? depth : fast_ceil(depth / splits); }
+  // What sharing tiles within the launch adds.
+  double combine_cycles(int width, int splits) const;
 
   const Workload& work;
   const Kernel& kernel;
   Operand tall, wide;  // a tile's rows and columns are theirs: A's and B's, unless it is transposed
   double breadth;      // the rows of `wide`
-  double tile_rows;    // of all groups
-  double rows;         // in a tile, on average
-  double depth;        // in K tiles
+  bool streams = false;    // the last wave is stream-K
+  double tile_rows;        // of all groups
+  double rows;             // in a tile, on average
+  double depth;            // in K tiles
   double epilogue_cycles;  // in a lane
   double store_cycles;     // for each row, on the compute unit's store path
 };

@@ -132,6 +132,14 @@ class Kernel:
         return first in (("m1",), ("m2",))
 
     @property
+    def combines(self) -> bool:
+        """Whether its blocks can share a tile's K within one launch; see epilogue/combine.hpp."""
+        is_dense = (self.op, self.memory_op) == ("gemm", "store") and self.layout != "any"
+        is_tiny = self.wave_count == 1 or self.instruction.kind == "fma"
+        has_registers = self.pipeline == "wgmma" or not (self.scales or self.dtype.own_scales)
+        return is_dense and has_registers and not is_tiny and self.pipeline != "skinny"
+
+    @property
     def narrow_axis(self) -> int:
         """The axis of the tile that is the `width` of a call."""
         return 0 if self.instruction.kind == "wgmma" and self.swaps_operands else 1

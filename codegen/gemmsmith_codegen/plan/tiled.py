@@ -115,6 +115,11 @@ class TiledPlan(ABC, Generic[_Loads]):
         return kernel.instruction, kernel.tile[2], kernel.scales == "blocks" and self.loads_scalars
 
     @property
+    def combining_registers(self) -> int:
+        """Those that split-K's loads may take, once the main loop has freed its own."""
+        return min(64, self._loop_registers // 2)
+
+    @property
     def table_fields(self) -> dict[str, object]:
         """Those of TiledKernel in runtime/library/table.hpp."""
         return {

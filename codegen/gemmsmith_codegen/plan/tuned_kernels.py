@@ -108,7 +108,7 @@ def _mismatch(tuning: Tuning) -> str | None:
         return "it is for another operation, type or kind of scales"
     if kernel.memory_op == "atomic":
         return "only calls that ask for atomics use it"
-    if kernel.memory_op == "store" and entry.split_k > 1:
+    if kernel.memory_op == "store" and entry.split_k > 1 and not kernel.combines:
         return f"split_k is {entry.split_k}, which needs a kernel whose name has _partial"
     if kernel.memory_op == "store" and kernel.formula != (SWIGLU if entry.activation else None):
         return "it has another epilogue"

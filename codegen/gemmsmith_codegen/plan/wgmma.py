@@ -122,6 +122,12 @@ class WgmmaPlan:
         return min(spare, 64) if self.strips == 1 else 0
 
     @property
+    def combining_registers(self) -> int:
+        """Those that split-K's loads may take."""
+        spare = self.register_limit - self.kernel.accumulator_registers - _BOOKKEEPING_REGISTERS
+        return max(16, min(spare - 16, 96))
+
+    @property
     def handoff(self) -> str:
         """The unit of work at which ping-pong consumers alternate; see sm90/ping_pong.hpp."""
         if self.kernel.teams > 1:

@@ -13,6 +13,8 @@ enum class Handoff : u8 { nothing, strip, tile };
 template <Handoff At>
 class PingPong {
  public:
+  static constexpr int kBytes = 16;
+
   GS_DEVICE PingPong(u32 barriers, int warpgroup)
       : own_(barriers + 8 * warpgroup), parity_(warpgroup == 0 ? 1 : 0) {}
 

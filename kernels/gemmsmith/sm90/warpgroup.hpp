@@ -7,6 +7,16 @@
 
 namespace gemmsmith {
 
+// Synchronises a warpgroup, calls `decide` in its first warp, and gives the result to all through
+// the word at `flag`.
+template <class Decide>
+GS_DEVICE bool by_first_warp(u32 flag, int warp, const Decide& decide) {
+  warpgroup_barrier(warp / 4);
+  if (warp % 4 == 0) lds_store<int>(flag, decide());
+  warpgroup_barrier(warp / 4);
+  return uniform(lds_load<int>(flag)) != 0;
+}
+
 // One output tile, as wgmma sees it.
 struct Product {
   bool is_shared;  // else the second warpgroup has no rows, and skips it

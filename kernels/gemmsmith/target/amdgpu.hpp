@@ -132,13 +132,14 @@ GS_DEVICE char* constant_word() {
   static constexpr u32 kWord = Word;
   return reinterpret_cast<char*>(const_cast<u32*>(&kWord));
 }
+constexpr int kAgentScope = 4;
 template <class T>
 GS_DEVICE void global_add(void* pointer, T value) {
 #if __has_cpp_attribute(clang::atomic)  // clang 20 is given -munsafe-fp-atomics instead
   [[clang::atomic(no_remote_memory, no_fine_grained_memory, ignore_denormal_mode)]]
 #endif
   {
-    __hip_atomic_fetch_add((GlobalPointer<T>)pointer, value, __ATOMIC_RELAXED, 4 /* agent */);
+    __hip_atomic_fetch_add((GlobalPointer<T>)pointer, value, __ATOMIC_RELAXED, kAgentScope);
   }
 }
 
@@ -149,6 +150,23 @@ constexpr int kPolicyBits = Policy == Caching::streaming ? 1 : 0;
 #else
 constexpr int kPolicyBits = Policy == Caching::streaming ? 2 : 0;
 #endif
+
+// Fences and relaxed atomics for the whole GPU, whose XCDs each have a write-back L2.
+GS_DEVICE void release_fence() { __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent"); }
+GS_DEVICE void acquire_fence() { __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent"); }
+GS_DEVICE u64 atomic_load(u64* counter) {
+  return __hip_atomic_load((GlobalPointer<u64>)counter, __ATOMIC_RELAXED, kAgentScope);
+}
+GS_DEVICE void atomic_store(u64* counter, u64 value) {
+  __hip_atomic_store((GlobalPointer<u64>)counter, value, __ATOMIC_RELAXED, kAgentScope);
+}
+GS_DEVICE u64 atomic_increment(u64* counter) {
+  return __hip_atomic_fetch_add((GlobalPointer<u64>)counter, 1, __ATOMIC_RELAXED, kAgentScope);
+}
+GS_DEVICE void atomic_compare_swap(u64* counter, u64 expected, u64 value) {
+  __hip_atomic_compare_exchange_strong((GlobalPointer<u64>)counter, &expected, value,
+                                       __ATOMIC_RELAXED, __ATOMIC_RELAXED, kAgentScope);
+}
 
 // 16-byte loads at offsets under 2 GiB from a uniform base.
 class Buffer {

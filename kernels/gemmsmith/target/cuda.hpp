@@ -111,6 +111,17 @@ GS_DEVICE void global_add(void* pointer, T value) {
   atomicAdd(static_cast<T*>(pointer), value);
 }
 
+GS_DEVICE void release_fence() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+GS_DEVICE void acquire_fence() { release_fence(); }
+GS_DEVICE u64 atomic_load(u64* counter) { return *static_cast<volatile u64*>(counter); }
+GS_DEVICE void atomic_store(u64* counter, u64 value) {
+  *static_cast<volatile u64*>(counter) = value;
+}
+GS_DEVICE u64 atomic_increment(u64* counter) { return atomicAdd(counter, 1); }
+GS_DEVICE void atomic_compare_swap(u64* counter, u64 expected, u64 value) {
+  atomicCAS(counter, expected, value);
+}
+
 class Buffer {
  public:
   GS_DEVICE Buffer(char* base, bool live) : base_(base), live_(live) {}

@@ -22,6 +22,8 @@ def check_kernel(device: Device, kernel: dict[str, Any]) -> None:
     sweep.real_values()
     if kernel["width_step"] < sweep.widest:
         sweep.narrowed()
+    if kernel["combines"]:
+        sweep.shared()
     for layout in ("rcr", "crc", "ccr") if kernel["layout"] == "any" else (kernel["layout"],):
         if layout[2] == "c" and "_" in kernel["dtype"]:
             layout = "crr"  # the transposed problem belongs to the kernel of the swapped types
@@ -80,6 +82,17 @@ class Sweep:
             bias = operands.integers(self.random, (1, problem.b.shape[-1]), np.float32)
             bias = bias if turn % 3 == 1 else None
             self.check(problem, kernel=f"{self.kernel['name']}:{width}", bias=bias)
+
+    def shared(self) -> None:
+        """Blocks share tiles: by split-K, and by stream-K in runs that span two tiles."""
+        m, n, k = self.m, self.n, self.k
+        units = 3 * self.kernel["cluster"][0] * self.kernel["cluster"][1]
+        problem = self.problem(m + 8, 40, 6 * k + 16, self.layout)
+        self.check(problem, split_k=5, max_compute_units=units)
+        problem = self.problem(16, n, 4 * k, self.layout, batch=5)
+        bias = operands.integers(self.random, (1, problem.b.shape[-1]), np.float32)
+        stream = f"{self.options['kernel']}:stream"
+        self.check(problem, kernel=stream, max_compute_units=units, bias=bias)
 
     def dense(self, layout: str) -> None:
         m, n, k = self.m, self.n, self.k

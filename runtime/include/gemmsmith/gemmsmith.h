@@ -142,13 +142,15 @@ typedef struct gemmsmith_call {
 /* One way to run a call. The names live as long as the process. */
 typedef struct gemmsmith_choice {
   const char* kernel;
-  const char* last_wave_kernel; /* if not null, it takes the tiles that would not fill the GPU */
+  const char* last_wave_kernel; /* always null */
   const char* helpers[3];       /* the other kernels that it launches; unused slots are null */
-  int split_k;                  /* of the last wave, if that has its own kernel */
-  int packs_a, packs_b;         /* the operand is first copied into the workspace, aligned */
+  int split_k;
+  int packs_a, packs_b; /* the operand is first copied into the workspace, aligned */
   size_t workspace_bytes;
   double modelled_microseconds; /* the cost model's estimate, not a measurement */
   int width;                    /* of the kernel's tiles in this call; "NAME:WIDTH" asks for one */
+  int stream_k; /* the last wave's tiles share K evenly; "NAME:WIDTH:stream" asks for it */
+  int tile[3];  /* in this call, along the output's rows, its columns, and k */
   int reserved;
 } gemmsmith_choice;
 
