@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+from dataclasses import replace
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -14,7 +15,23 @@ import checks
 import compare
 import measure
 import ours
+from gemmsmith.calls.device import Choice
+from gemmsmith.calls.prepared import Prepared
 from workloads import Workload
+
+
+def likeliest(prepared: Prepared, most: int) -> list[Choice]:
+    choices = prepared.choices()
+    slowest = 2.5 * choices[0].modelled_microseconds
+    return [choice for choice in choices if choice.modelled_microseconds < slowest][:most]
+
+
+def neighbours(choice: Choice) -> list[tuple[str, int]]:
+    """Ways that the model passed over, with the same kernel."""
+    name, width, splits = choice.kernel, choice.width, choice.split_k
+    ways = [(f"{name}:{other}", splits) for other in (width + 16, width - 16, 2 * width)]
+    ways += [(f"{name}:{width}", other) for other in (splits // 2, 2 * splits) if other]
+    return [*ways, (f"{name}:{width}" + ":stream" * (not choice.stream_k), 1)]
 
 
 def candidates(workload: Workload, library: Path | None, most: int) -> list[dict[str, Any]]:
@@ -22,28 +39,19 @@ def candidates(workload: Workload, library: Path | None, most: int) -> list[dict
     sets = measure.input_sets(workload)
     x = sets[0]
     prepared = ours.prepared(library, x)
-    choices = prepared.choices()
-    slowest = 4 * choices[0].modelled_microseconds
-    choices = [choice for choice in choices if choice.modelled_microseconds < slowest][:most]
-    prepared.device.build(name for choice in choices for name in choice.launched)
-    choices = [choice for choice in choices if not choice.last_wave_kernel]
-    ways = [(f"{choice.kernel}:{choice.width}", choice.split_k) for choice in choices]
-    for kernel, splits in [way for way in ways if way[1] > 1][:4]:
-        ways += [(kernel, other) for other in (splits // 2, splits * 2) if other > 1]
-    for choice in choices[:4]:
-        for width in {choice.width + 16, choice.width - 16, 2 * choice.width}:
-            way = f"{choice.kernel}:{width}", choice.split_k
-            with contextlib.suppress(ValueError):  # the kernel has no such width
-                prepared.on(*way).choices()
-                ways.append(way)
-    ways.insert(0, (None, None))
+    choices = likeliest(prepared, most)
+    ways = dict.fromkeys([(None, None), *((each.request, each.split_k) for each in choices)])
+    for way in (way for choice in choices[:3] for way in neighbours(choice)):
+        with contextlib.suppress(ValueError):  # the kernel has no such width or split
+            if prepared.on(*way).choices()[0].workspace_bytes < 2**30:
+                ways[way] = None
     contenders = [ours.way(library, kernel=kernel, split_k=splits) for kernel, splits in ways]
     check = functools.partial(checks.every_element, expected=checks.exact(workload, x))
     for contender in contenders:
         contender.error(x, check)
-    times = measure.microseconds(workload, sets, contenders, rounds=3)
+    times = measure.microseconds(workload, sets, contenders, rounds=3, span=300)
     return [
-        {"kernel": kernel or "default", "split_k": splits, "us": us}
+        {"kernel": kernel or "default", "split_k": splits, "us": round(us, 2)}
         for (kernel, splits), us in zip(ways, times, strict=True)
     ]
 
@@ -53,14 +61,22 @@ def main() -> None:
     parser.add_argument("--most", type=int, default=24, help="kernels to time for each problem")
     arguments = parser.parse_args()
     results, rows = {}, []
-    for _, workload in compare.chosen(arguments):
+    # f16 takes the same time as bf16, and would double the kernels to build.
+    workloads = [
+        replace(each, dtype="bf16") if each.dtype == "f16" else each
+        for _, each in compare.chosen(arguments)
+    ]
+    ours.build(arguments.library, workloads, lambda call: likeliest(call, arguments.most))
+    for workload in workloads:
         results[str(workload)] = timed = candidates(workload, arguments.library, arguments.most)
         best = min(timed, key=lambda each: each["us"])
         rows.append(
             {"problem": str(workload), "default / best": best["us"] / timed[0]["us"], **best}
         )
         if arguments.json:
-            arguments.json.write_text(json.dumps(results))
+            arguments.json.write_text(
+                json.dumps(results, separators=(",", ":")).replace("],", "],\n")
+            )
         torch.cuda.empty_cache()
     print(tabulate(rows, headers="keys", floatfmt=".2f"))
     shares = [row["default / best"] for row in rows]

@@ -3,13 +3,14 @@
 import contextlib
 import functools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import torch
 
 import gemmsmith
+from gemmsmith.calls.device import Choice
 from gemmsmith.calls.options import Options
 from gemmsmith.calls.prepared import Prepared
 from measure import Way
@@ -36,13 +37,21 @@ def prepared(library: Path | None, x: Inputs) -> Prepared:
     return Prepared(x.a, x.b, None, x.offsets, Options(device=device(library), **x.keywords))
 
 
-def build(library: Path | None, workloads: Iterable[Workload]) -> None:
+def _default(call: Prepared) -> list[Choice]:
+    return call.choices()[:1]
+
+
+def build(
+    library: Path | None,
+    workloads: Iterable[Workload],
+    choose: Callable[[Prepared], list[Choice]] = _default,
+) -> None:
     """Builds the kernels of all the workloads at once, which is parallel."""
     kernels = defaultdict(set)
     for workload in workloads:
         with contextlib.suppress(Exception):  # its own row will report it
             call = prepared(library, workload.inputs())
-            kernels[call.device].update(call.choices()[0].launched)
+            kernels[call.device].update(name for each in choose(call) for name in each.launched)
         torch.cuda.empty_cache()
     for each, names in kernels.items():
         each.build(names)

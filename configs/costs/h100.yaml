@@ -1,6 +1,6 @@
 source: fitted to timings on an H100
 constants:
-  shared: {reduce_launch: 3100, reduce_tile: 427, per_partial: 62.8, pack_launch: 2610, read: 0.95, written: 1.05, written_unaligned: 1.6, reduced: 1.52, packed: 2.26, packed_transposed: 4.86, written_in_parts: 0.461, uneven: 0.0552, memory_energy: 0.0248, overlap: 0.139, combine_latency: 2800, per_share: 250, share_line: 3, combined: 0.7}
+  shared: {reduce_launch: 3100, reduce_tile: 427, per_partial: 62.8, pack_launch: 2610, read: 0.95, written: 1.05, written_unaligned: 1.6, reduced: 1.52, packed: 2.26, packed_transposed: 4.86, written_in_parts: 0.461, uneven: 0.0552, memory_energy: 0.0248, overlap: 0.139, combine_latency: 4000, per_share: 250, share_line: 3, combined: 0.7, streamed: 0.15}
   skinny: {launch: 2000, load_latency: 1200, tile: 900, grouped_tile: 2500, fused: 600, shared_tile: 100, a_line: 2, b_line: 3, matrix: 1, memory: 0.97, overlap: 0.15}
   tiled: {launch: 2000, alone_launch: 1230, load_latency: 900, tile: 1100, wave_tile: 43.8, matrix: 1.25, fma: 1.1, lds: 0.9, block_scaled: 0.2, alone_issue: 1.62, vector_read: 2.2, scalar_issue: 0.0511, scalar_along_k: 0.0453, scalar_across_k: 0.0107, matrix_energy: 0.196, load_energy: 0.1, loop_overlap: 0.4, tile_overlap: 0.00884}
   tiled_epilogue: {aligned: 6.28, unaligned: 28.4, partial: 2.19, fused: 26.4, activated: 32.6, store_aligned: 7.45, store_unaligned: 4.78, store_partial: 0.691, store_last: 0.258}

@@ -70,10 +70,10 @@ nb::list explain(const Device& device, const Call& call) {
     for (const char* name : choice.helpers) {
       if (name != nullptr) helpers.append(name);
     }
-    rows.append(nb::make_tuple(
-        choice.kernel, choice.last_wave_kernel ? nb::cast(choice.last_wave_kernel) : nb::none(),
-        helpers, choice.split_k, choice.packs_a != 0, choice.packs_b != 0, choice.workspace_bytes,
-        choice.modelled_microseconds, choice.width));
+    rows.append(nb::make_tuple(choice.kernel, choice.stream_k != 0, helpers, choice.split_k,
+                               choice.packs_a != 0, choice.packs_b != 0, choice.workspace_bytes,
+                               choice.modelled_microseconds, choice.width,
+                               nb::make_tuple(choice.tile[0], choice.tile[1], choice.tile[2])));
   }
   return rows;
 }

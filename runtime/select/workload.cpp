@@ -94,8 +94,9 @@ double Tiling::combine_cycles(int width, int splits) const {
   const double shares = streams ? 1 + std::min<double>(1 / last_wave, kStreamShares) : splits;
   const double bytes = rows * std::min<double>(width, breadth) * 4;
   const double shared = streams ? last_wave * work.compute_units : tiles(width);
+  const double loaded = streams ? shared * (rows + width) * work.k * size_of(kernel.types[kB]) : 0;
   return c.combine_latency + shares * (c.per_share + c.share_line * bytes / kLineBytes) +
-         c.combined * shared * shares * bytes / work.bytes_per_cycle;
+         (c.combined * shared * shares * bytes + c.streamed * loaded) / work.bytes_per_cycle;
 }
 
 }  // namespace gemmsmith

@@ -61,40 +61,23 @@ def test_a_deep_problem_of_one_tile_is_split(device):
 
 
 @pytest.mark.parametrize(
-    ("name", "axis", "layout"),
-    [
-        pytest.param(name, axis, layout, marks=harness.needs(name))
-        for name in ("gfx942", "sm_90")
-        for layout, columns in (("rcr", "n"), ("rcc", "m"))
-        for axis in ("m", "n", "batch")
-        if (name, axis) != ("sm_90", columns)  # there, narrower tiles fill the last wave
-    ],
+    "name", [pytest.param(x, marks=harness.needs(x)) for x in ("gfx942", "sm_90")]
 )
-def test_a_partly_filled_last_wave_gets_its_own_kernel(name, axis, layout):
+def test_a_partly_filled_last_wave_is_streamed(name):
     """On a few compute units, where one tile too many costs a whole wave."""
     device = harness.device(name)
-
-    def problem(count):
-        sizes = {"m": 256, "n": 256, "batch": None} | {
-            axis: count if axis == "batch" else 256 * count + 16
-        }
-        return harness.operands(device, **sizes, k=4096, layout=layout)
-
     a, b, out, _, units = next(
         (*operands, units)
-        for operands in map(problem, (3, 4, 5, 7, 9, 13))
-        for units in range(2, 50)
-        if choice(device, *operands, max_compute_units=units, alpha=2).last_wave_kernel
+        for operands in (
+            harness.operands(device, 128, 128, 4096, "f32", batch=x) for x in (3, 5, 7)
+        )
+        for units in range(2, 20)
+        if choice(device, *operands, max_compute_units=units).stream_k
     )
-    harness.check(device, a, b, out, max_compute_units=units, alpha=2)
-    random = np.random.default_rng(0)
-    m, n = out.shape[-2:]
-    extras = {
-        "c": harness.integers(random, out.shape, out.dtype),
-        "bias": harness.integers(random, (1, n), np.float32),
-        "scale_a": harness.integers(random, (m, 1), np.float32),
-    }
-    harness.check(device, a, b, out, max_compute_units=units, beta=1, **extras)
+    assert choice(device, a, b, out, max_compute_units=units).helpers == []
+    assert not choice(device, a, b, out, max_compute_units=units, split_k=1).stream_k
+    c = harness.integers(np.random.default_rng(0), out.shape, out.dtype)
+    harness.check(device, a, b, out, max_compute_units=units, c=c, beta=1)
 
 
 @harness.needs("gfx942")

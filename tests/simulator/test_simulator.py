@@ -49,15 +49,28 @@ FAULTS = {
     "waves stay out of step": (PINGPONG, r"if \(!behind\) change_places\(\);", "", "race|diverg"),
 }
 
+# Mistakes in passing shares from block to block, as above.
+SHARING_FAULTS = {
+    "no release fence": (r"(?m)^ +release_fence\(\);", "", "global race"),
+    "no acquire fence": (r"(?m)^ +acquire_fence\(\);", "", "global race"),
+    "fence after the flag": (r"(release_fence\(\);)([^}]*?kCountMask\);)", r"\2 \1", "global race"),
+    "waits for the others": (
+        r"if \(uniform\(shuffle\(earlier",
+        r"while (thread_ == 0 && (atomic_load(counter()) & kCountMask) % share_.count) {}\n\g<0>",
+        "may not be resident",
+    ),
+}
+
 
 @pytest.fixture(scope="module")
 def plant(tmp_path_factory):
     """Gives a simulator whose one kernel has been edited, and that kernel."""
     planter = planting.Planter(tmp_path_factory)
 
-    def planted(which, pattern="^", replacement=""):
+    def planted(which, pattern="^", replacement="", in_headers=False):
         architecture, entry = which
         source = planter.generate(architecture, {"dtypes": ["f16"], "tile": [64, 64, 64], **entry})
+        source = planting.with_headers(source) if in_headers else source
         edited, count = re.subn(pattern, replacement, source, count=1)
         assert count == 1
         return planter.simulator(edited), planter.kernel
@@ -65,9 +78,9 @@ def plant(tmp_path_factory):
     return planted
 
 
-def check(simulator, kernel):
+def check(simulator, kernel, split_k=1):
     operands = harness.operands(simulator, 48, 64, 5 * 64)
-    harness.check(simulator, *operands, kernel=kernel.name, split_k=1)
+    harness.check(simulator, *operands, kernel=kernel.name, split_k=split_k)
 
 
 @pytest.mark.parametrize("which", [SINGLE, RING, PINGPONG, TENSOR_RING], ids=str)
@@ -83,6 +96,24 @@ def test_fault_is_reported(plant, fault):
     simulator, kernel = plant(*edit)
     with pytest.raises(RuntimeError, match=report):
         check(simulator, kernel)
+
+
+@pytest.mark.parametrize("fault", SHARING_FAULTS)
+def test_fault_between_blocks_is_reported(plant, fault):
+    *edit, report = SHARING_FAULTS[fault]
+    simulator, kernel = plant(SINGLE, *edit, in_headers=True)
+    with pytest.raises(RuntimeError, match=report):
+        check(simulator, kernel, split_k=5)
+
+
+def test_interleaved_blocks_show_a_counter_that_is_not_atomic(plant):
+    racy = r"{ for (int i = 0; i < 9; ++i) atomic_load(counter()); atomic_store(counter(), \1); }"
+    pattern = r"atomic_compare_swap\(counter\(\), found, (\S+)\);"
+    simulator, kernel = plant(SINGLE, pattern, racy, in_headers=True)
+    with pytest.raises(AssertionError, match="Mismatched elements"):
+        harness.check(
+            simulator, *harness.operands(simulator, 256, 256, 320), kernel=kernel.name, split_k=5
+        )
 
 
 def test_wrong_lane_layout_gives_wrong_results(plant):

@@ -21,7 +21,7 @@ class Choice(NamedTuple):
     """One way to run a call; see gemmsmith_choice in the C header."""
 
     kernel: str
-    last_wave_kernel: str | None
+    stream_k: bool
     helpers: list[str]
     split_k: int
     packs_a: bool
@@ -29,10 +29,16 @@ class Choice(NamedTuple):
     workspace_bytes: int
     modelled_microseconds: float
     width: int
+    tile: tuple[int, int, int]
+
+    @property
+    def request(self) -> str:
+        """The value of `kernel` that asks for this choice, beside its `split_k`."""
+        return f"{self.kernel}:{self.width}{':stream' * self.stream_k}"
 
     @property
     def launched(self) -> list[str]:
-        return [name for name in (self.kernel, self.last_wave_kernel, *self.helpers) if name]
+        return [name for name in (self.kernel, *self.helpers) if name]
 
 
 class Device:

@@ -37,8 +37,7 @@ def run_profile(arguments: Namespace) -> int:
     rows = []
     for choice in choices:
         problem.out[...] = -1 if problem.out.dtype == np.int32 else np.nan
-        is_one_kernel = arguments.k and not choice.last_wave_kernel
-        kernel = f"{choice.kernel}:{choice.width}" if is_one_kernel else None
+        kernel = choice.request if arguments.k else None
         prepared = _prepare(problem, arguments, device)
         prepared = prepared.on(kernel, choice.split_k) if kernel else prepared
         prepared.run()
@@ -72,7 +71,7 @@ def _prepare(
 
 def _describe(choice: Choice) -> dict[str, Any]:
     return {
-        "kernel": " + ".join(filter(None, (choice.kernel, choice.last_wave_kernel))),
+        "kernel": choice.kernel,
         "width": choice.width,
         "split_k": choice.split_k,
         "packs": "a" * choice.packs_a + "b" * choice.packs_b,

@@ -124,11 +124,7 @@ def measure(device: Device, shape: Shape, verified: set[str]) -> dict[str, Any]:
     """Times only kernels that passed their sweep, so that a fault cannot lose the other times."""
     operands = Operands.random(shape, device.architecture)
     default, *others = timing.ways(operands, device, _KERNELS, widths=True)
-    ways = [
-        way
-        for way in (default, *others)
-        if {way.choice.kernel, way.choice.last_wave_kernel} - {None} <= verified
-    ]
+    ways = [way for way in (default, *others) if way.choice.kernel in verified]
     wrong = None
     if ways and shape.flops <= _MAX_CHECKED_FLOPS:
         ways[0].calls[0].run()

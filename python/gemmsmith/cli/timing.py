@@ -31,8 +31,8 @@ def ways(operands: Operands, device: Device, kernels: int, widths: bool = False)
     """The candidates to time, the model's choice first, also with half and twice the splits."""
     default = [operands.prepare(device) for _ in range(copies(operands))]
     choices = default[0].device.built_choices(default[0].call, kernels)
-    found = [Way(choices[0], default)] if choices[0].last_wave_kernel else []
-    for choice in (each for each in choices if not each.last_wave_kernel):
+    found = [Way(choices[0], default)] if choices[0].stream_k else []
+    for choice in choices:
         width, splits = choice.width, choice.split_k
         tried = [(width, splits)]
         tried += [(width, splits // 2), (width, splits * 2)] if splits > 1 else []

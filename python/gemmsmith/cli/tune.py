@@ -64,7 +64,7 @@ def _measure(shape: Shape, problem: tuned.Problem, device: Device) -> tuned.Entr
     best = ways[times.index(min(times))].choice
     fields = msgspec.structs.asdict(problem)
     fields["microseconds"] = min(times)
-    if best.last_wave_kernel:  # the model's own choice, which an entry cannot name
+    if best.stream_k:  # the model's own choice, which an entry cannot name
         return tuned.Entry(**fields, kernel=None, split_k=1)
     return tuned.Entry(**fields, kernel=best.kernel, width=best.width, split_k=best.split_k)
 
