@@ -110,7 +110,7 @@ def test_interleaved_blocks_show_a_counter_that_is_not_atomic(plant):
     racy = r"{ for (int i = 0; i < 9; ++i) atomic_load(counter()); atomic_store(counter(), \1); }"
     pattern = r"atomic_compare_swap\(counter\(\), found, (\S+)\);"
     simulator, kernel = plant(SINGLE, pattern, racy, in_headers=True)
-    with pytest.raises(AssertionError, match="Mismatched elements"):
+    with pytest.raises(AssertionError, match="Arrays are not equal"):
         harness.check(
             simulator, *harness.operands(simulator, 256, 256, 320), kernel=kernel.name, split_k=5
         )
