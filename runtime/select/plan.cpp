@@ -57,7 +57,9 @@ WorkspaceLayout::WorkspaceLayout(const Call& call, const Plan& plan) {
     const Kernel& kernel = *plan.kernel;
     const Shares shares(call, plan);
     const i64 blocks = i64{kernel.cluster[0]} * kernel.cluster[1];
-    counters = take(shares.tiles * blocks * (kernel.threads / 32) * i64{sizeof(u64)});
+    // Never empty, or the call would come back without a workspace.
+    counters =
+        take(std::max<i64>(shares.tiles, 1) * blocks * (kernel.threads / 32) * i64{sizeof(u64)});
     partials = take((shares.runs + shares.tiles) * blocks * kernel.tile[0] * kernel.tile[1] * 4);
   }
   if (bytes > 0) bytes += kAlignment;

@@ -93,6 +93,7 @@ class Sweep:
         bias = operands.integers(self.random, (1, problem.b.shape[-1]), np.float32)
         stream = f"{self.options['kernel']}:stream"
         self.check(problem, kernel=stream, max_compute_units=units, bias=bias)
+        self.check(self.problem(16, 16, k, self.layout), kernel=stream)  # its last wave is full
 
     def dense(self, layout: str) -> None:
         m, n, k = self.m, self.n, self.k
