@@ -40,6 +40,8 @@ template <class T>
 const T& read_on_use(const T& argument) {
   return argument;  // NOLINT(bugprone-return-const-ref-from-parameter): never a temporary
 }
+template <class T>
+void preload(const T& /*arguments*/) {}
 template <int Kind, int Count>
 void schedule_next() {}
 inline void schedule_fence() {}

@@ -136,7 +136,9 @@ class Kernel:
         """Whether its blocks can share a tile's K within one launch; see epilogue/combine.hpp."""
         is_dense = (self.op, self.memory_op) == ("gemm", "store") and self.layout != "any"
         is_tiny = self.wave_count == 1 or self.instruction.kind == "fma"
-        has_registers = self.pipeline == "wgmma" or not (self.scales or self.dtype.own_scales)
+        has_registers = (
+            self.pipeline == "wgmma" or not self.scales or self.accumulator_registers <= 64
+        )
         return is_dense and has_registers and not is_tiny and self.pipeline != "skinny"
 
     @property

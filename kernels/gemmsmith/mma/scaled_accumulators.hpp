@@ -110,6 +110,12 @@ class BlockScaledAccumulators {
         last_k_(range.k + max(range.depth - 1, 0)) {
     GS_UNROLL
     for (int block = 0; block < Queued - 1; ++block) load_scales(block % kTileBlocks);
+    // These follow all the first K tiles, and do not lie among them as in the main loop. Without a
+    // wait here, each wait there would have to suit both orders.
+    if constexpr (Queued > 1) {
+      schedule_fence();
+      for (auto& row : scales_.entries[Queued - 1].b) opt_barrier_vgpr(row[0]);
+    }
   }
 
   GS_DEVICE void begin(int step) {

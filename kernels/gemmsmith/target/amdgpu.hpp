@@ -64,6 +64,20 @@ GS_DEVICE const T& read_on_use(const T& /*argument*/) {
   asm volatile("" : "+s"(pointer));
   return *(const T*)__builtin_align_down(pointer, 4);  // known alignment allows scalar byte loads
 }
+// Brings all the arguments to the scalar cache at once. Read on use, their cache lines would miss
+// one after another, four of them before the first load of an operand.
+template <class T>
+GS_DEVICE void preload(const T& arguments) {
+  constexpr int kLineBytes = 64, kLines = (sizeof(T) + kLineBytes - 1) / kLineBytes;
+  u32 words[kLines + 1] = {block_count()};
+  GS_UNROLL
+  for (int i = 0; i < kLines; ++i) {
+    words[i + 1] = ((ConstantPointer<u32>)&arguments)[i * kLineBytes / sizeof(u32)];
+  }
+  __builtin_amdgcn_sched_barrier(0);
+  GS_UNROLL
+  for (const u32 word : words) asm volatile("" : : "s"(word));
+}
 GS_DEVICE int shuffle(int value, int lane) { return __builtin_amdgcn_ds_bpermute(lane * 4, value); }
 GS_DEVICE int count_lanes(bool vote) {
   return __builtin_popcountll(__builtin_amdgcn_ballot_w64(vote));

@@ -21,6 +21,8 @@ GS_DEVICE void dependent_launch_wait() {
   asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
 }
 
+template <class T>
+GS_DEVICE void preload(const T& /*arguments*/) {}
 GS_DEVICE int shuffle(int value, int lane) { return __shfl_sync(~0U, value, lane); }
 GS_DEVICE int uniform(int value) { return shuffle(value, 0); }
 GS_DEVICE int opt_barrier(int value) {

@@ -32,7 +32,9 @@ def main_loop(code: list[Instruction]) -> MainLoop:
         return sum(bool(re.match(multiplies, each.opcode)) for each in loop) / len(loop)
 
     kind = "barrier" if any(each.kind == "barrier" for each in code) else "lds_read"  # one wave
-    loops = (_innermost_loop(code, i) for i, each in enumerate(code) if each.kind == kind)
+    members = [i for i, each in enumerate(code) if each.kind == kind]
+    members += [i for i, each in enumerate(code) if each.kind == "matrix"][:1]  # with no LDS
+    loops = (_innermost_loop(code, i) for i in members)
     body = max(filter(None, loops), key=density)
     counts = Counter(each.kind for each in body)
     wide = sum(each.kind == "load" and each.opcode.endswith(_WIDE) for each in body)
