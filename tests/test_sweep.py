@@ -47,13 +47,16 @@ def features(architecture, kernel):
         traits = ("op", "layout", "memory_op", "cluster") if harness.RUN.full else ("op",)
         tile = tuple(kernel["tile"]) if harness.RUN.full else None
         return {(*fusion, tile), *((*fusion, key, str(kernel[key])) for key in traits)}
+    tile = tuple(kernel["tile"])
+    if kernel["pipeline"] != "wgmma":  # there are too many to take each
+        tile = tuple(x.bit_count() == 1 for x in tile), min(tile[:2]) > 64
     return {
         (family, kernel["instruction"], kernel["dtype"]),
         (family, kernel["pipeline"], kernel["layout"], size),
         (family, kernel["pipeline"], kernel["op"], kernel["memory_op"]),
         (kernel["pipeline"], kernel["op"], kernel["layout"], tuple(kernel["cluster"])),
         (kernel["teams"], kernel["narrow_axis"], kernel["op"], size, tuple(kernel["cluster"])),
-        (kernel["pipeline"], kernel["epilogue"], kernel["instruction"], tuple(kernel["tile"])),
+        (kernel["pipeline"], kernel["epilogue"], kernel["instruction"], tile),
     }
 
 

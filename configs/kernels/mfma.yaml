@@ -32,3 +32,64 @@ kernels:
   - {families: *cdna, dtypes: *bytes, tile: [16, 64, 256], pipeline: single, memory_ops: *split}
   # f32
   - {families: *cdna, dtypes: [f32], layouts: *all, tile: [128, 128, 32], pipeline: prefetch}
+  # Serving, with M up to about 1,024. These tiles gained the most by benchmarks/fit_amd.py: deep
+  # ones wait less for memory, and odd sizes fill the compute units.
+  - {families: *staged, tile: [32, 16, 256], waves: [2, 1], pipeline: single, stages: 3}
+  - {families: *staged, tile: [48, 32, 256], waves: [1, 2], pipeline: single, stages: 2}
+  - {families: *staged, tile: [32, 32, 256], pipeline: single, stages: 2}
+  - {families: *staged, tile: [32, 64, 256], pipeline: single, stages: 2}
+  - {families: *staged, tile: [64, 64, 256], pipeline: single, stages: 2}
+  - {families: *staged, tile: [64, 128, 128], pipeline: prefetch, stages: 2}
+  - {families: *staged, tile: [96, 128, 128], pipeline: prefetch}
+  - {families: *staged, tile: [128, 128, 128], pipeline: prefetch}
+  - {families: *staged, tile: [128, 256, 64], pipeline: prefetch}
+  - {families: *staged, tile: [192, 256, 64], pipeline: prefetch}
+  - {families: *staged, dtypes: *bytes, tile: [16, 32, 512], waves: [1, 2], pipeline: single, stages: 2}
+  - {families: *staged, dtypes: *bytes, tile: [32, 32, 512], pipeline: single, stages: 2}
+  - {families: *staged, dtypes: *bytes, tile: [32, 64, 512], pipeline: single, stages: 2}
+  - {families: *staged, dtypes: *bytes, tile: [64, 64, 256], pipeline: prefetch, stages: 2}
+  - {families: *staged, dtypes: *bytes, tile: [64, 128, 256], pipeline: prefetch, stages: 2}
+  - {families: *staged, dtypes: *bytes, tile: [64, 192, 256], waves: [1, 4], pipeline: single, stages: 2}
+  - {families: *staged, dtypes: *bytes, tile: [128, 128, 256], pipeline: prefetch}
+  - {families: *staged, dtypes: *bytes, tile: [128, 160, 128], pipeline: prefetch}
+  - {families: *staged, dtypes: *bytes, tile: [128, 224, 128], pipeline: prefetch}
+  - {families: *staged, dtypes: *bytes, tile: [256, 160, 128], pipeline: prefetch}
+  - {families: *staged, dtypes: *bytes, tile: [256, 192, 128], pipeline: prefetch}
+  - {families: [cdna3], dtypes: [fp8], tile: [192, 128, 128], waves: [2, 4], pipeline: prefetch, scales: blocks}
+  - {families: [cdna4], tile: [16, 32, 256], waves: [1, 2]}
+  - {families: [cdna4], tile: [32, 64, 256]}
+  - {families: [cdna4], tile: [64, 32, 256]}
+  - {families: [cdna4], tile: [64, 64, 128], stages: 4}
+  - {families: [cdna4], tile: [64, 96, 128], waves: [2, 2], stages: 4}
+  - {families: [cdna4], tile: [64, 128, 128]}
+  - {families: [cdna4], tile: [96, 128, 64], stages: 4}
+  - {families: [cdna4], tile: [128, 128, 64], stages: 4}
+  - {families: [cdna4], tile: [160, 96, 128], waves: [2, 2]}
+  - {families: [cdna4], tile: [160, 160, 128], waves: [2, 2]}
+  - {families: [cdna4], tile: [128, 256, 64], waves: [2, 4]}
+  - {families: [cdna4], tile: [256, 160, 64], waves: [2, 2], stages: 2}
+  - {families: [cdna4], tile: [192, 256, 64], waves: [2, 4]}
+  - {families: [cdna4], tile: [224, 256, 64]}
+  - {families: [cdna4], dtypes: *bytes, tile: [16, 32, 512], waves: [1, 2]}
+  - {families: [cdna4], dtypes: *bytes, tile: [32, 32, 512], stages: 4}
+  - {families: [cdna4], dtypes: *bytes, tile: [32, 64, 512]}
+  - {families: [cdna4], dtypes: *bytes, tile: [64, 64, 256], stages: 4}
+  - {families: [cdna4], dtypes: *bytes, tile: [64, 64, 512]}
+  - {families: [cdna4], dtypes: *bytes, tile: [64, 128, 256]}
+  - {families: [cdna4], dtypes: *bytes, tile: [128, 128, 256]}
+  - {families: [cdna4], dtypes: *bytes, tile: [128, 160, 256], waves: [2, 2], pipeline: ring}
+  - {families: [cdna4], dtypes: *bytes, tile: [128, 192, 256], waves: [2, 4], pipeline: pingpong}
+  - {families: [cdna4], dtypes: *bytes, tile: [128, 256, 128], waves: [2, 4], pipeline: pingpong}
+  - {families: [cdna4], dtypes: *bytes, tile: [256, 192, 128], waves: [4, 2], pipeline: pingpong}
+  # With scales, only staging registers keep several K tiles in flight on gfx950.
+  - {families: &fp8 [cdna3, cdna4], dtypes: [fp8], tile: [16, 64, 256], pipeline: single, stages: 3, scales: blocks}
+  - {families: *fp8, dtypes: [fp8], tile: [32, 64, 256], pipeline: single, stages: 3, scales: blocks}
+  - {families: [cdna4], dtypes: [fp8], tile: [64, 64, 256], pipeline: prefetch, stages: 2, scales: blocks}
+  - {families: [cdna4], dtypes: [fp8], tile: [96, 64, 256], scales: blocks}
+  - {families: [cdna4], ops: *both, dtypes: [fp8], tile: [192, 256, 128], waves: [2, 4], pipeline: lockstep, scales: blocks}
+  # Experts with few rows each
+  - {families: *cdna, ops: [grouped], tile: [16, 128, 64], pipeline: single, stages: 3}
+  - {families: *cdna, ops: [grouped], tile: [64, 128, 64], pipeline: prefetch, stages: 2}
+  - {families: *cdna, ops: [grouped], dtypes: *bytes, tile: [16, 128, 128], pipeline: single, stages: 3}
+  - {families: *cdna, ops: [grouped], dtypes: *bytes, tile: [32, 128, 128], waves: [1, 4], pipeline: single, stages: 3}
+  - {families: *cdna, ops: [grouped], dtypes: *bytes, tile: [64, 128, 128], pipeline: single, stages: 2}

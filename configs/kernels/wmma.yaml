@@ -31,3 +31,31 @@ kernels:
   # f32
   - {families: *rdna, dtypes: [f32], layouts: *all, tile: [128, 128, 16], waves: [4, 2], pipeline: single}
   - {families: [cdna5], dtypes: [f32], layouts: *all, tile: [128, 128, 32]}
+  # Serving; see mfma.yaml
+  - {families: *rdna, tile: [16, 32, 128], waves: [1, 2], pipeline: single, stages: 3}
+  - {families: *rdna, tile: [32, 64, 128], pipeline: single, stages: 2}
+  - {families: *rdna, tile: [48, 128, 64], waves: [1, 4], pipeline: single, stages: 2}
+  - {families: *rdna, tile: [64, 96, 64], pipeline: single, stages: 2}
+  - {families: *rdna, tile: [64, 128, 64], pipeline: single, stages: 2}
+  - {families: *rdna, tile: [128, 160, 32], waves: [4, 2]}
+  - {families: *rdna, dtypes: *bytes, tile: [16, 32, 128], waves: [1, 2], pipeline: single, stages: 3}
+  - {families: *rdna, dtypes: *bytes, tile: [64, 32, 128], pipeline: prefetch, stages: 2}
+  - {families: *rdna, dtypes: *bytes, tile: [64, 128, 128], pipeline: single, stages: 2}
+  - {families: *rdna, dtypes: *bytes, tile: [128, 224, 64], waves: [4, 2]}
+  - {families: *rdna, dtypes: *bytes, tile: [128, 256, 64], waves: [2, 4]}
+  - {families: [cdna5], tile: [16, 32, 256], waves: [1, 2]}
+  - {families: [cdna5], tile: [32, 160, 64]}
+  - {families: [cdna5], tile: [64, 128, 128]}
+  - {families: [cdna5], tile: [128, 256, 128], waves: [2, 4]}
+  - {families: [cdna5], tile: [256, 160, 64], waves: [4, 2]}
+  - {families: [cdna5], dtypes: *bytes, tile: [16, 32, 512], waves: [1, 2]}
+  - {families: [cdna5], dtypes: *bytes, tile: [32, 32, 512]}
+  - {families: [cdna5], dtypes: *bytes, tile: [64, 128, 128]}
+  - {families: [cdna5], dtypes: *bytes, tile: [128, 224, 128], waves: [4, 2], pipeline: pingpong}
+  - {families: [cdna5], dtypes: *bytes, tile: [256, 160, 128], waves: [4, 2], pipeline: pingpong}
+  - {families: [cdna5], dtypes: [fp8], tile: [256, 128, 128], waves: [4, 2], scales: blocks, memory_ops: *split}
+  # Experts with few rows each
+  - {families: *rdna, ops: [grouped], tile: [64, 128, 64], pipeline: single, stages: 2}
+  - {families: *rdna, ops: [grouped], dtypes: *bytes, tile: [32, 128, 128], waves: [1, 4], pipeline: single, stages: 2}
+  - {families: [cdna5], ops: [grouped], tile: [64, 256, 64], waves: [1, 4]}
+  - {families: [cdna5], ops: [grouped], dtypes: *bytes, tile: [32, 128, 128], waves: [1, 4]}

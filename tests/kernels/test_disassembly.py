@@ -20,7 +20,11 @@ AMD = [name for name in hardware.architecture_names() if name.startswith("gfx")]
 # Those that come closest to the limits of registers.
 VARIANTS = {
     "gfx942": ("gemm_f16_crr_256x256.*_gated", "gemm_i8_any.*single_with_plain"),
-    "gfx950": ("gemm_fp8_rcr_128.*_mx_with_gated",),
+    "gfx950": (
+        "gemm_fp8_rcr_128.*_mx_with_gated",
+        "grouped_fp4_rcr_256x256.*_mx_with_gated",
+        "grouped_fp8_rcr_192x256.*_blocks",
+    ),
     "gfx1100": ("gemm_i8_rcr_128.*_blocks_with_plain",),
     "gfx1201": ("grouped_fp8_rcr.*_blocks_with_swiglu",),
     "gfx1250": ("gemm_fp4_rcr_256x256.*_mx", "gemm_fp8_rrr.*_blocks_with_swiglu"),
@@ -66,19 +70,26 @@ def test_each_architecture_gets_its_own_instruction(tmp_path):
             assert code_object.metadata(path)["private_segment_fixed_size"] == 0
 
 
-def large_kernels(library):
-    """All with --full, else the first for each pipeline and way of reading."""
+def fast_kernels(library):
+    """The large tiles, and the small ones with several K tiles in flight.
+
+    All with --full, else the first for each pipeline and way of reading.
+    """
     chosen = {}
-    for kernel in (each.kernel for each in library.plans):
-        if min(kernel.tile[:2]) >= 128 and kernel.dtype.size < 4:
-            kind = (kernel.pipeline, kernel.dtype.size, sum(kernel.k_major))
+    for plan in library.plans:
+        kernel = plan.kernel
+        is_large = min(kernel.tile[:2]) >= 128
+        is_deep = kernel.layout == "rcr" and (plan.body == "skinny" or plan.in_flight > 1)
+        if (is_large or is_deep) and kernel.dtype.size < 4:
+            kind = (kernel.pipeline, is_large and kernel.dtype.size, sum(kernel.k_major))
             chosen.setdefault(kernel.name if harness.RUN.full else kind, kernel)
     return {kernel.name: kernel for kernel in chosen.values()}
 
 
 def other_vector_limit(kernel):
     """For each matrix instruction."""
-    return 0.1 if kernel.dtype.size == 2 and kernel.layout == "rcr" else 0.5
+    is_large = min(kernel.tile[:2]) >= 128
+    return 0.1 if is_large and kernel.dtype.size == 2 and kernel.layout == "rcr" else 0.5
 
 
 @pytest.mark.parametrize("name", [pytest.param(name, marks=harness.needs(name)) for name in AMD])
@@ -86,20 +97,19 @@ def test_main_loops(name, folder):
     if name not in FAMILIES and not harness.RUN.full:
         pytest.skip("a sibling runs with --full")
     (library,) = planner.libraries(planner.Request((name,)))
-    kernels = large_kernels(library)
+    kernels = fast_kernels(library)
     uploads = [helper.name for helper in library.helpers if helper.role == "upload"]
     request = planner.Request((name,), only=frozenset([*kernels, *uploads]))
     reports = report.inspect(request, folder)[name]
     assert len(reports) == len(kernels) > 0
     for found in reports:
         kernel, loop = kernels[found.name], found.loop
-        in_k_tile = math.prod((*kernel.wave_tile, kernel.tile[2])) // math.prod(
-            kernel.instruction.shape
-        )
+        products = math.prod((*kernel.wave_tile, kernel.tile[2])) // kernel.k_waves
+        in_k_tile = products // math.prod(kernel.instruction.shape)
         assert loop.matrix in range(in_k_tile, 5 * in_k_tile, in_k_tile), found
         assert loop.other_vector <= other_vector_limit(kernel) * loop.matrix, found
         assert loop.loads > 0 == loop.narrow_loads, found
-        assert loop.load_cover >= in_k_tile / 2, found
+        assert loop.load_cover >= in_k_tile * (kernel.stages or 1) / 2, found
         assert found.bank_conflicts == found.scratch_bytes == 0, found
     assert errata.check_folder(folder, name) == {}
 
