@@ -13,7 +13,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -36,18 +36,23 @@ from gemmsmith_codegen.plan.register_staged import RegisterStagedPlan
 _ROUNDS = 3  # each finds the winners' rivals anew
 _LEAST_START = 0.2  # a constant that starts near zero stays there
 _PRIOR = 0.15  # holds the constants that the records say little about
-# Nothing runs much above its peak rate, and an overlap is a share.
+# Nothing runs much above its peak rate: a compute unit takes in 64 bytes a cycle, and partial sums
+# are written and then read. An overlap is a share.
 _LOWEST = {
     "lds": 0.7,
-    "matrix": 0.9,
-    "memory": 0.9,
-    "read": 0.9,
-    "written": 0.9,
-    "vector_read": 1.8,
+    **dict.fromkeys(("matrix", "memory", "read", "written"), 0.9),
+    **dict.fromkeys(("vector_read", "share_line", "reduced", "combined"), 1.8),
 }
 _HIGHEST = {"overlap": 1, "loop_overlap": 1, "tile_overlap": 1}
 _SKINNY_ROWS = 64  # with more, a skinny kernel is no contender
+_TWO_LAUNCHES = ("ck", "opus")  # these libraries' split-K clears or reduces in another launch
 _ROWS = {"1-16": 16, "17-128": 128, "129-1024": 1024, "Above": np.inf}
+
+
+class TheirKernel(Kernel):
+    @property
+    def combines(self) -> bool:
+        return self.memory_op == "store"
 
 
 class TheirPlan(RegisterStagedPlan):
@@ -80,7 +85,7 @@ class Tile(NamedTuple):
         dtype = names.DTYPES[self.dtype]
         scaled = dtype.scaled(self.scales)
         blank = replace(
-            like,
+            TheirKernel(**{each.name: getattr(like, each.name) for each in fields(like)}),
             source=tuned_kernels.SOURCE,
             op=self.op,
             dtype=dtype,
@@ -171,25 +176,22 @@ class Model:
     def log_times(self, calls: list[Call]) -> np.ndarray:
         return np.log([*map(self.microseconds, calls)])
 
-    def way(self, shape: Shape, tile: Tile, split_k: int | None) -> Call:
-        """Stream-K counts as the best split."""
-        ops = ("store", "partial") if split_k is None else ("partial" if split_k > 1 else "store",)
-        calls = (self._calls[shape].on(self._theirs[tile, x].kernel.name, split_k) for x in ops)
-        return min((each.call for each in calls), key=self.microseconds)
-
-    def winner(self, record: Record) -> Call:
-        return self.way(record.shape, record.tile, record.split_k)
+    def way(self, record: Record, tile: Tile) -> Call:
+        """The record's problem and split on this tile. Stream-K counts as the best way to split."""
+        reduces = record.split_k != 1 and record.library.startswith(_TWO_LAUNCHES)
+        kernel = self._theirs[tile, "partial" if reduces else "store"].kernel
+        return self._calls[record.shape].on(kernel.name, record.split_k).call
 
     def ours(self, shape: Shape) -> float:
         """The default choice's time. A tiled kernel gets no credit for its pipeline."""
         call = self._calls[shape]
         choice = call.choices()[0]
-        if choice.kernel not in self._tiled:
+        if not (kernel := self._tiled.get(choice.kernel)):
             return choice.modelled_microseconds
-        split_k = 1 if choice.last_wave_kernel else choice.split_k
-        theirs = self.way(shape, Tile.of(self._tiled[choice.kernel]), split_k)
-        own = call.on(choice.kernel, split_k).call
-        return choice.modelled_microseconds * self.microseconds(theirs) / self.microseconds(own)
+        theirs = self._theirs[Tile.of(kernel), kernel.memory_op].kernel.name
+        return self.microseconds(
+            call.on(choice._replace(kernel=theirs).request, choice.split_k).call
+        )
 
     def skinny_ways(self, shape: Shape) -> list[tuple[Call, float]]:
         """Each skinny kernel that serves it, with its time by the tiled model."""
@@ -240,9 +242,9 @@ def tiled_errors(model: Model, records: list[Record]) -> Callable[[], np.ndarray
     menus = defaultdict(dict)
     for x in records:
         menus[x.library, x.tile[:3]][x.tile] = None
-    winners, rivals = [*map(model.winner, records)], []
+    winners, rivals = [model.way(x, x.tile) for x in records], []
     for x in records:
-        ways = (model.way(x.shape, tile, x.split_k) for tile in menus[x.library, x.tile[:3]])
+        ways = (model.way(x, tile) for tile in menus[x.library, x.tile[:3]])
         rivals.append(min(ways, key=model.microseconds))
     measured = np.log([x.microseconds for x in records])
 
@@ -263,7 +265,7 @@ def skinny_errors(model: Model, records: list[Record]) -> Callable[[], np.ndarra
 
 
 def report(model: Model, records: list[Record]) -> None:
-    won = np.exp(model.log_times([*map(model.winner, records)]))
+    won = np.exp(model.log_times([model.way(x, x.tile) for x in records]))
     median, high = np.nanpercentile(abs(won / [x.microseconds for x in records] - 1), (50, 90))
     print(f"The winners' times are off by {median:.0%} (median) and {high:.0%} (90th percentile).")
     ratios = np.array([model.ours(record.shape) for record in records]) / won
