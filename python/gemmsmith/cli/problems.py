@@ -12,7 +12,7 @@ from gemmsmith.calls.device import Choice, Device
 from gemmsmith.calls.prepared import Prepared
 from gemmsmith.cli import devices, timing
 from gemmsmith.cli.operands import ACTIVATIONS, SCALES, Operands, Shape
-from gemmsmith_codegen.config import names
+from gemmsmith_codegen.config import hardware, names
 
 
 def run_explain(arguments: Namespace) -> None:
@@ -20,10 +20,12 @@ def run_explain(arguments: Namespace) -> None:
     device = Device(devices.preferred(arguments), arguments.library)
     choices = _prepare(Operands.described(shape, device.architecture), arguments, device).choices()
     rows = [_describe(each) | {"modelled_us": each.modelled_microseconds} for each in choices]
+    source = hardware.costs(hardware.architecture(device.architecture).model.costs).source
     title = (
-        f"{device.architecture}: the first kernel is chosen. Times are the cost model's estimates."
+        f"{device.architecture}: the first kernel is chosen. "
+        f"Times are the cost model's estimates; its constants are {source}."
     )
-    _report(arguments, device, title, rows)
+    _report(arguments, device, title, rows, cost_model=source)
 
 
 def run_profile(arguments: Namespace) -> int:
@@ -74,6 +76,7 @@ def _describe(choice: Choice) -> dict[str, Any]:
         "kernel": choice.kernel,
         "width": choice.width,
         "split_k": choice.split_k,
+        "launches": len(choice.launched),
         "packs": "a" * choice.packs_a + "b" * choice.packs_b,
         "workspace": choice.workspace_bytes,
     }
@@ -91,10 +94,12 @@ def _time(
     }
 
 
-def _report(arguments: Namespace, device: Device, title: str, rows: list[dict[str, Any]]) -> None:
+def _report(
+    arguments: Namespace, device: Device, title: str, rows: list[dict[str, Any]], **facts: str
+) -> None:
     if arguments.json:
         where = {"architecture": device.architecture, "simulated": device.simulated}
-        print(json.dumps(where | {"kernels": rows}, indent=1))
+        print(json.dumps(where | facts | {"kernels": rows}, indent=1))
     else:
         print(title)
         print(tabulate(rows, headers="keys", floatfmt=".1f") if rows else "The output is empty.")

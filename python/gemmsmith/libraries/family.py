@@ -1,6 +1,7 @@
 """The kernels that calls of one type and layout can select, whatever their sizes.
 
-They are built together, so that a program pauses once and not at each new size.
+They are built together, so that a program pauses once and not at each new size. An unaligned
+operand may be packed into another layout, whose kernels are then built in their turn.
 """
 
 from collections.abc import Sequence
@@ -18,14 +19,13 @@ if TYPE_CHECKING:
 def kernels(
     architecture: str, fusion: Fusion, layout: str, choices: Sequence["Choice"]
 ) -> set[str]:
-    """`choices` are those of one such call."""
+    """`choices` are those of one such call, best first."""
     (library,) = planner.libraries(fusion.request((architecture,)))
     listed = {plan.kernel.name: plan.kernel for plan in library.plans}
-    kinds = {_kind(listed[each.kernel]) for each in choices if each.kernel in listed}
-    layouts = {"any"}
-    for own in (layout, names.row_major_output(names.DTYPES["f32"], layout)[1]):
-        # At some sizes it pays to pack an operand so that K is contiguous, as in rcr.
-        layouts |= {f"{a}{b}r" for a in (own[0], "r") for b in (own[1], "c")}
+    legal = [listed[each.kernel] for each in choices if each.kernel in listed]
+    kinds = {_kind(each) for each in legal}
+    transposed = names.row_major_output(names.DTYPES["f32"], layout)[1]
+    layouts = {"any", f"{layout[:2]}r", transposed, *(each.layout for each in legal[:1])}
     if library.architecture.vendor == "amd":
         # These compile quickly, and a layout with few tiles of its own borrows from any other.
         layouts = {kernel.layout for kernel in listed.values()}
