@@ -1,6 +1,6 @@
 """The kernels that calls of one type and layout can select, whatever their sizes.
 
-They are built together, so that a program pauses once and not at each new size. An unaligned
+They are built together, so that a program pauses once and not at each new size. An
 operand may be packed into another layout, whose kernels are then built in their turn.
 """
 
