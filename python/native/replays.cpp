@@ -134,6 +134,8 @@ class Replays {
         is_grad_enabled_(torch.attr("is_grad_enabled")),
         is_autocast_enabled_(torch.attr("_C").attr("_is_any_autocast_enabled")),
         increment_version_(torch.attr("autograd").attr("graph").attr("increment_version")),
+        saved_tensor_hooks_(
+            torch.attr("_C").attr("_autograd").attr("_top_saved_tensors_default_hooks")),
         forward_ad_(torch.attr("autograd").attr("forward_ad")),
         is_neg_(tensor_.attr("is_neg")),
         requires_grad_(tensor_.attr("requires_grad")),
@@ -172,8 +174,10 @@ class Replays {
                              is_true(PyObject_CallNoArgs(is_grad_enabled_.ptr()));
     if (!is_recorded) return launch(*form, given);
     if (form->layer.is_none() || flags & kTransposeA) return nb::none();
+    // A checkpoint's two runs must save the same view of b, whichever way each of them takes.
+    if (flags & kTransposeB && !saved_tensor_hooks_(true).is_none()) return nb::none();
     const bool by_columns = given.tensors[1].strides[0] < given.tensors[1].strides[1];
-    const nb::object out = launch(*form, given);
+    nb::object out = launch(*form, given);
     if (out.is_none()) return out;
     const nb::handle bias = given.count > 2 ? given.last : nb::handle(Py_None);
     return form->layer(nb::make_tuple(out, (flags & kTransposeB) != 0, by_columns), a, b, bias);
@@ -329,7 +333,8 @@ class Replays {
   }
 
   nb::object tensor_, parameter_, uint8_, is_grad_enabled_, is_autocast_enabled_;
-  nb::object increment_version_, forward_ad_, is_neg_, requires_grad_, raw_stream_;
+  nb::object increment_version_, saved_tensor_hooks_, forward_ad_, is_neg_, requires_grad_,
+      raw_stream_;
   nb::tuple watchers_;
   const Exchange& exchange_;
   nb::object out_ = nb::str("out"),

@@ -62,7 +62,7 @@ class Device:
         self._open(Path(found or cache.library(self.architecture, self.simulated)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return shared, (self.which, self.library)
+        return Device, (self.which, self.library)
 
     def __repr__(self) -> str:
         if self.simulated:

@@ -13,13 +13,16 @@ from gemmsmith.calls.prepared import Prepared
 from gemmsmith.cli import devices, timing
 from gemmsmith.cli.operands import ACTIVATIONS, SCALES, Operands, Shape
 from gemmsmith_codegen.config import hardware, names
+from gemmsmith_codegen.config.types import TYPES
 
 
 def run_explain(arguments: Namespace) -> None:
     shape = _shape(arguments)
     device = Device(devices.preferred(arguments), arguments.library)
     choices = _prepare(Operands.described(shape, device.architecture), arguments, device).choices()
-    rows = [_describe(each) | {"modelled_us": each.modelled_microseconds} for each in choices]
+    rows = [
+        _describe(each, shape) | {"modelled_us": each.modelled_microseconds} for each in choices
+    ]
     source = hardware.costs(hardware.architecture(device.architecture).model.costs).source
     title = (
         f"{device.architecture}: the first kernel is chosen. "
@@ -43,7 +46,7 @@ def run_profile(arguments: Namespace) -> int:
         prepared = _prepare(problem, arguments, device)
         prepared = prepared.on(kernel, choice.split_k) if kernel else prepared
         prepared.run()
-        row = _describe(choice) | {"result": "not checked"}
+        row = _describe(choice, shape) | {"result": "not checked"}
         if exact is not None:
             wrong = problem.wrong_elements(exact)
             row["result"] = f"{wrong} WRONG" if wrong else "verified"
@@ -71,11 +74,14 @@ def _prepare(
     )
 
 
-def _describe(choice: Choice) -> dict[str, Any]:
+def _describe(choice: Choice, shape: Shape) -> dict[str, Any]:
+    m, n, k = choice.tile
     return {
         "kernel": choice.kernel,
+        "tile": [m, n, k * TYPES[names.parse_dtype(shape.dtype).a].values],
         "width": choice.width,
         "split_k": choice.split_k,
+        "stream_k": choice.stream_k,
         "launches": len(choice.launched),
         "packs": "a" * choice.packs_a + "b" * choice.packs_b,
         "workspace": choice.workspace_bytes,

@@ -63,6 +63,19 @@ def test_a_copy_trains_on_our_kernels_with_one_product_for_each_gradient(way):
     assert sorted(products(lambda: step(ours, x))) == sorted(forward + backward)
 
 
+def test_inductor_calls_each_operator():
+    """With no other operators, since their code for the CPU is slow to compile."""
+    layer, weight = gemmsmith.patch(nn.Linear(12, 20).to(PLACE)), tensor(6, 20).requires_grad_()
+
+    def forward(x):
+        return gemmsmith.linear(
+            gemmsmith.linear(layer(x), weight, alpha=2), weight.T, activation="relu"
+        )
+
+    x = tensor(3, 5, 12)
+    assert torch.equal(torch.compile(forward, fullgraph=True)(x), forward(x))
+
+
 @pytest.mark.skipif(PLACE == "cpu", reason="needs a GPU")
 def test_a_step_is_captured():
     (ours, stock), x = models(), tensor(3, 5, 12)
@@ -86,6 +99,34 @@ def test_autocast_and_checkpoints(compiled):
         return y, *torch.autograd.grad(y.sum(), list(model.parameters()))
 
     torch.testing.assert_close(trained(ours), trained(stock), atol=0.05, rtol=0.03)
+
+
+def test_a_checkpoint_is_recomputed_by_a_shorter_way_than_it_first_ran():
+    """Square, so that a saved weight would pass for its transpose."""
+    stock, x = nn.Linear(7, 7).to(PLACE), tensor(2, 1, 1, 3, 7).requires_grad_()
+    ours = gemmsmith.patch(copy.deepcopy(stock))
+    with torch.profiler.profile():
+        y = torch.utils.checkpoint.checkpoint(ours, x, use_reentrant=False)
+    torch.testing.assert_close(*(torch.autograd.grad(z.sum(), x) for z in (y, stock(x))), **CLOSE)
+
+
+def test_compiled_autograd():
+    (ours, stock), x = models(), tensor(2, 3, 12)
+    for _ in range(2):
+        y = ours(x).square().sum()
+        with torch._dynamo.compiled_autograd._enable(torch.compile(backend="eager")):
+            results = torch.autograd.grad(y, list(ours.parameters()))
+        torch.testing.assert_close(results, step(stock, x)[1:], **CLOSE)
+
+
+def test_gradients_in_a_batch():
+    (ours, stock), x = models(), tensor(2, 3, 12)
+    expected = torch.autograd.functional.jacobian(stock, x)
+    for _ in range(2):
+        result = torch.autograd.functional.jacobian(ours, x, vectorize=True)
+        torch.testing.assert_close(result, expected, **CLOSE)
+    _, pull_back = torch.func.vjp(ours, x)
+    torch.testing.assert_close(pull_back(torch.ones_like(ours(x)))[0], expected.sum((0, 1, 2)))
 
 
 def test_what_has_no_kernel_stays_with_pytorch():

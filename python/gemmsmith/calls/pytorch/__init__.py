@@ -39,7 +39,7 @@ def call_uncast(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -
         is_compiling
         or eager.is_traced()
         or _has_function_mode()
-        or any(type(each) not in eager.PLAIN_TYPES or each.is_meta for each in tensors)
+        or not all(map(_is_plain, tensors))
         or (is_recorded and (isinstance(a, list | tuple) or options.get("out") is not None))
     ):
         return operators.call(a, b, c, offsets, Options(**options))
@@ -50,6 +50,13 @@ def call_uncast(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -
 
 def _on_matrices(a: Any, b: Any, c: Any, **options: Any) -> Any:
     return call_uncast(a, b, c, None, options)
+
+
+def _is_plain(x: torch.Tensor) -> bool:
+    """Whether it is a tensor with memory of its own, which autograd's gradients may lack."""
+    functorch = torch._C._functorch
+    is_wrapped = functorch.is_legacy_batchedtensor(x) or functorch.is_functorch_wrapped_tensor(x)
+    return type(x) in eager.PLAIN_TYPES and not (is_wrapped or x.is_meta or x._is_zerotensor())
 
 
 def _has_function_mode() -> bool:

@@ -52,7 +52,7 @@ def record(
         saved = _with_other_tensors(saved, tensors)
     has_two = keeps or "activation" in settings or "scale_out" in tensors
     arguments = (a, b, c, offsets, options)
-    results = _Gemm.apply((runs[has_two], arguments, settings, tensors, saved), *tensors.values())
+    results = _apply((runs[has_two], arguments, settings, tensors, saved), *tensors.values())
     return results[0] if has_two and not keeps else results
 
 
@@ -73,7 +73,7 @@ def _private(tensor: Tensor) -> Tensor:
     return tensor if base.is_leaf and base.requires_grad else tensor.clone()
 
 
-class _Gemm(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
+class _Gemm(torch.autograd.Function):  # type: ignore[misc]
     """The preactivation is a second result, so that derivatives of any order pass through it."""
 
     @staticmethod
@@ -111,13 +111,16 @@ class _Gemm(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
             return gradients.tangent(given, layouts, named)
 
 
+def bare_apply(function: type) -> Any:
+    """`apply` without its Python part, which is slow and would hand the call to torch.func."""
+    return vars(torch._C._FunctionBase)["apply"].__get__(None, function)
+
+
+_apply = bare_apply(_Gemm)
+
+
 def _kernel(operator: Any, keys: Any, *arguments: Any) -> Any:
     is_recorded = torch.is_grad_enabled() and any(x.requires_grad for x in _tensors(arguments))
-    # Compiled code comes this way, and a second dispatch would double its host time.
-    if operator is operators.GEMM and not is_recorded:
-        result = eager.replay(*operators.as_call(*arguments), eager.UNLESS_WATCHED)
-        if result is not None:
-            return result
     is_transformed = torch._C._are_functorch_transforms_active()
     modes = torch.is_grad_enabled(), forward_ad._is_fwd_grad_enabled()
 
@@ -125,6 +128,9 @@ def _kernel(operator: Any, keys: Any, *arguments: Any) -> Any:
         with torch._C._AutoDispatchBelowAutograd():
             rest = keys & torch._C._after_autograd_keyset
             if not is_transformed:
+                is_compiled = which is operators.GEMM and _is_compiled(arguments[0])
+                if is_compiled and (fewer := operators.as_layer(*operators.as_call(*arguments))):
+                    return operators.LAYER.redispatch(rest, *fewer)
                 return which.redispatch(rest, *arguments)
             # An outer transform may record it too.
             with torch.set_grad_enabled(modes[0]), forward_ad._set_fwd_grad_enabled(modes[1]):
@@ -136,6 +142,12 @@ def _kernel(operator: Any, keys: Any, *arguments: Any) -> Any:
     a, b, c, offsets, options = operators.as_call(*arguments)
     with enable_single_level_autograd_function():
         return record(a, b, c, offsets, options, runs, keeps=operator is operators.KEEPING)
+
+
+def _is_compiled(a: Tensor) -> bool:
+    """Whether torch.compile is tracing plain tensors. Exported programs keep the one operator."""
+    is_traced = type(a).__name__ == "FunctionalTensor" and torch._guards.TracingContext.try_get()
+    return bool(is_traced) and not torch.compiler.is_exporting()
 
 
 def _has_tangents(arguments: tuple[Any, ...], is_transformed: bool) -> bool:

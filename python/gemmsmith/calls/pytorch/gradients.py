@@ -1,5 +1,6 @@
 """A call's derivatives. They are made of calls, so they have derivatives too."""
 
+import math
 from typing import Any
 
 import torch
@@ -80,7 +81,7 @@ def _of_factors(given: Arguments, layouts: Layouts, gradient: Tensor) -> dict[st
         is_shared = len(b_shape) == 2 or all(size == 1 for size in b_shape[:-2])
         if is_shared and len(a_shape) > 2 and _can_flatten(a) and _can_flatten(d):
             # A weight that the batch shares gets one product, over all of its rows.
-            a, d, shape = a.flatten(0, -2), d.flatten(0, -2), b_shape[-2:]
+            a, d, shape = as_matrix(a), as_matrix(d), b_shape[-2:]
         if not is_ragged_k and b_strides[-2] < b_strides[-1]:
             results["b"] = product(d.mT, a, d, shape, True)
         else:
@@ -94,6 +95,11 @@ def readable(gradient: Tensor) -> Tensor:
     """Copies an expanded gradient, as that of a sum is, once instead of in each product."""
     is_readable = gradient.is_contiguous() or 1 in gradient.stride()[-2:]
     return gradient if is_readable else gradient.contiguous()
+
+
+def as_matrix(x: Tensor) -> Tensor:
+    """All of its rows. Autograd's batched gradients have no rule for `flatten`."""
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 def _can_flatten(x: Tensor) -> bool:
@@ -139,7 +145,7 @@ def tangent(given: Arguments, layouts: Layouts, tangents: dict[str, Tensor]) -> 
     if "scale_out" in tangents:
         scale = _spread(given | {"scale_out": tangents["scale_out"]}, layouts, "scale_out")
         result = result + scale * activations.apply(activation, x)
-    result = result.to(given.get("out_dtype", given["a"].dtype))
+    result = result.to(given["out_dtype"])
     return result if x is None else (result, linear.to(x.dtype))
 
 

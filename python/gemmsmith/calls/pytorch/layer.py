@@ -15,6 +15,7 @@ from torch.compiler import is_dynamo_compiling
 from gemmsmith import calls
 from gemmsmith.calls.device import Device
 from gemmsmith.calls.pytorch import autocast, gradients
+from gemmsmith.calls.pytorch.autograd import bare_apply
 from gemmsmith.calls.pytorch.eager import FLOATS, TRANSPOSE_A, TRANSPOSE_B, UNLESS_WATCHED, replay
 
 
@@ -33,7 +34,7 @@ def _product(a: Tensor, b: Tensor, options: dict[str, Any], view: int) -> Any:
     if result is not None:
         return result
     if view == TRANSPOSE_A:
-        a, b = a.flatten(0, -2).mT, b.flatten(0, -2)
+        a, b = gradients.as_matrix(a).mT, gradients.as_matrix(b)
     return calls.pytorch.call_uncast(a, b.mT if view == TRANSPOSE_B else b, None, None, options)
 
 
@@ -48,10 +49,10 @@ def recorder(named: dict[str, Any], offsets: Any, device: Device) -> Callable[..
     if bias is not None and bias.shape != b.shape[1:]:
         return None
     dtype = a.dtype if bias is None or bias.dtype == a.dtype else torch.float32
-    return partial(_Layer.apply, (how, tuple(range(a.ndim - 1)), dtype))
+    return partial(_apply, (how, tuple(range(a.ndim - 1)), dtype))
 
 
-class _Layer(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
+class _Layer(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, form: Any, call: Any, x: Tensor, weight: Tensor, bias: Any) -> Any:
         result, transposes, by_columns = call
@@ -76,3 +77,6 @@ class _Layer(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc
         if ctx.needs_input_grad[4]:
             of_bias = gradient.sum(row_axes, dtype=bias_dtype)
         return None, None, of_x, of_weight, of_bias
+
+
+_apply = bare_apply(_Layer)

@@ -30,7 +30,7 @@ PARAMETERS = {
     "alpha": "float",
     "beta": "float",
     "activation": "str?",
-    "out_dtype": "ScalarType?",  # None is the type of a
+    "out_dtype": "ScalarType",
     "split_k": "int?",
     "atomic": "bool",
     "max_compute_units": "int?",
@@ -45,11 +45,8 @@ PARAMETERS = {
     "batch_invariant": "bool?",
 }
 PARAMETERS |= {x: "Tensor?" for x in KEYWORDS if x not in (*PARAMETERS, *OUTPUTS)}
-# The dispatcher drops trailing arguments that have their defaults, which makes a call quicker.
-DEFAULTS = dict.fromkeys([*PARAMETERS][2:]) | {"alpha": 1.0, "beta": 0.0, "atomic": False}
-
+_OPTIONAL = tuple(PARAMETERS)[tuple(PARAMETERS).index("scale_out") :]
 _KEYWORDS = tuple(PARAMETERS)[4:]
-_LIBRARY_INDEX = _KEYWORDS.index("library")  # those before it are keywords as they stand
 
 
 def constant(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -85,12 +82,11 @@ def call(a: Any, b: Any, c: Any, offsets: Any, options: Options) -> Any:
     }
     ones: dict[str, Any] = dict.fromkeys(factors, 1.0)
     options = replace(options, **ones).folded()
-    out_dtype = getattr(torch, options.out_dtype)
     shared = {
         "offsets": _tensor(offsets, "offsets"),
         "beta": float(options.beta),
         "batch_invariant": True if options.batch_invariant else None,
-        "out_dtype": None if out_dtype == first.dtype else out_dtype,
+        "out_dtype": getattr(torch, options.out_dtype),
         "arch": which if isinstance(which, str) and (options.arch or options.device) else None,
         "library": options.device.library if isinstance(options.device, device.Device) else None,
         "epilogue": None if options.epilogue is None else options.epilogue.definition,
@@ -152,19 +148,13 @@ def _example(size: Any) -> int:
 
 
 def by_name(arguments: tuple[Any, ...]) -> dict[str, Any]:
-    given = dict(zip(PARAMETERS, arguments, strict=False))
-    return {name: given.get(name, DEFAULTS.get(name)) for name in PARAMETERS}
+    """The dispatcher drops trailing arguments that are None."""
+    return dict.fromkeys(PARAMETERS) | dict(zip(PARAMETERS, arguments, strict=False))
 
 
-def as_call(
-    a: Tensor, b: Tensor, c: Any = None, offsets: Any = None, *rest: Any
-) -> tuple[Any, ...]:
+def as_call(a: Tensor, b: Tensor, c: Any, offsets: Any, *rest: Any) -> tuple[Any, ...]:
     """The call that the operator's arguments stand for: a, b, c, offsets and the keywords."""
     options = {name: x for name, x in zip(_KEYWORDS, rest, strict=False) if x is not None}
-    if c is not None:
-        options.setdefault("beta", DEFAULTS["beta"])
-    if len(rest) <= _LIBRARY_INDEX:
-        return a, b, c, offsets, options
     for name in ("alpha", "beta"):
         if (factor := options.pop(f"{name}_tensor", None)) is not None:
             options[name] = factor if options[name] == 1 else options[name] * factor.double()
@@ -196,11 +186,21 @@ def _fake_keeping(*arguments: Any) -> tuple[Tensor, Tensor]:
     )
 
 
+def as_layer(a: Tensor, b: Tensor, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
+    """The arguments of LAYER, if it can stand for this call."""
+    usual = {"alpha": 1.0, "beta": 0.0, "atomic": False, "out_dtype": a.dtype}
+    rest = {name: x for name, x in options.items() if name not in ("bias", "batch_invariant")}
+    if c is not None or offsets is not None or isinstance(rest["alpha"], Tensor) or rest != usual:
+        return None
+    return a, b, options.get("bias"), bool(options.get("batch_invariant"))
+
+
+def _run_layer(a: Tensor, b: Tensor, bias: Tensor | None, batch_invariant: bool) -> Any:
+    return eager.run(a, b, None, None, {"bias": bias, "batch_invariant": batch_invariant})
+
+
 def _define(name: str, results: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Any:
-    schema = (
-        f"{kind} {x}={DEFAULTS[x]}" if x in DEFAULTS else f"{kind} {x}"
-        for x, kind in PARAMETERS.items()
-    )
+    schema = (f"{kind} {x}{'=None' * (x in _OPTIONAL)}" for x, kind in PARAMETERS.items())
     LIBRARY.define(f"{name}({', '.join(schema)}) -> {results}")
     for key in ("CPU", "CUDA"):
         LIBRARY.impl(name, lambda *arguments: run(*as_call(*arguments)), key)
@@ -212,6 +212,13 @@ LIBRARY = torch.library.Library("gemmsmith", "FRAGMENT")
 GEMM = _define("gemm", "Tensor", eager.run, _fake)
 # Autograd calls this one in its place, where the backward pass needs the activation's input.
 KEEPING = _define("gemm_and_preactivation", "(Tensor, Tensor)", eager.run_keeping, _fake_keeping)
+# Compiled code calls this one where it can, since each parameter adds to the dispatcher's time.
+LIBRARY.define("layer(Tensor a, Tensor b, Tensor? bias, bool batch_invariant) -> Tensor")
+torch.library.impl("gemmsmith::layer", ("cpu", "cuda"), _run_layer, lib=LIBRARY)
+torch.library.register_fake(
+    "gemmsmith::layer", lambda a, b, *_: a.new_empty(problem.shapes_of(a, b, None)[1]), lib=LIBRARY
+)
+LAYER = torch.ops.gemmsmith.layer.default
 # Dynamo cannot trace the check, but runs an operator on its fake tensors. It leaves no code.
 LIBRARY.define("check_overlaps(Tensor?[] tensors, Tensor? offsets) -> ()")
 LIBRARY.impl("check_overlaps", _check_overlaps, "CompositeImplicitAutograd")
