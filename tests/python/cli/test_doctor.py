@@ -158,8 +158,9 @@ def test_a_problem_is_timed_in_several_ways(monkeypatch):
     for name, value in {"_ROUNDS": 1, "_MAX_COPIES": 1, "_ROUND_SECONDS": 1e-9}.items():
         monkeypatch.setattr(timing, name, value)
     monkeypatch.setattr(report, "_KERNELS", 2)
-    device, shape = harness.device("gfx942"), Shape(16, 64, 2048)
+    device, shape = harness.device("gfx942"), Shape(16, 16, 65536)
     best, second = Operands.described(shape, "gfx942").prepare(device).choices()[:2]
+    assert best.split_k > 1
     measured = report.measure(device, shape, {best.kernel})
     assert measured["wrong_elements"] == 0
     ways = measured["ways"]
