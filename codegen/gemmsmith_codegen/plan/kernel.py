@@ -139,6 +139,8 @@ class Kernel:
         has_registers = (
             self.pipeline == "wgmma" or not self.scales or self.accumulator_registers <= 64
         )
+        if self.pipeline == "ring" and self.architecture.registers.agprs != "none":
+            has_registers &= self.accumulator_registers < 256  # measured: full AGPRs would spill
         return is_dense and has_registers and not is_tiny and self.pipeline != "skinny"
 
     @property

@@ -58,6 +58,15 @@ class WaveTile {
     }
   }
 
+  // Keeps a use that wants other registers from drawing the main loop's accumulators into them.
+  template <class Each>
+  GS_DEVICE static void hold(Each (&acc)[kFragmentsM][kFragmentsN]) {
+    GS_UNROLL
+    for (int n = 0; n < kFragmentsM * kFragmentsN; ++n) {
+      opt_barrier_acc(acc[n / kFragmentsN][n % kFragmentsN]);
+    }
+  }
+
   template <int Steps>
   GS_DEVICE void read(Fragments<Steps>& fragments, TileA a, TileB b, int first_step) const {
     GS_UNROLL
