@@ -117,7 +117,7 @@ def save(name: str, constants: np.ndarray) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("timings", type=Path, help="from dispatch.py --json")
+    parser.add_argument("timings", type=Path, nargs="+", help="from dispatch.py --json")
     parser.add_argument("--arch", default="sm_90")
     parser.add_argument("--steps", type=int, default=15)
     parser.add_argument(
@@ -125,7 +125,7 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     device, constants = open_model(arguments.arch, PROJECT / "build" / "fit")
-    problems = read(arguments.timings, device)
+    problems = [each for path in arguments.timings for each in read(path, device)]
     fitted, judged = (problems[::2], problems[1::2]) if arguments.hold_out else (problems, problems)
     report("Before", judged)
     fit(constants, fitted, arguments.steps)

@@ -52,6 +52,7 @@ kernels:
   - {families: *hopper, dtypes: [i8, fp8], tile: [64, 128, 128]}
   - {families: *hopper, dtypes: [i8, fp8], tile: [64, 128, 128], cluster: [2, 1]}
   - {families: *hopper, ops: *both, dtypes: [i8, fp8], tile: [64, 64, 128], blocks_per_cu: 2, memory_ops: *split}
+  - {families: *hopper, dtypes: [fp8], tile: [64, 32, 128], blocks_per_cu: 2, scales: blocks}
   # f32
   - {families: *hopper, dtypes: [f32], layouts: *all, tile: [128, 256, 8], waves: [2, 4], pipeline: double, epilogue: direct}
   - {families: *hopper, dtypes: [f32], layouts: *all, tile: [128, 128, 8], waves: [2, 2], pipeline: double, epilogue: direct, memory_ops: *split}

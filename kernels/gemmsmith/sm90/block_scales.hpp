@@ -7,12 +7,14 @@ namespace gemmsmith {
 
 struct Unscaled {
   static constexpr int kGatedParts = 1;
-  GS_DEVICE static void advance(bool /*is_last*/) {}
+  GS_DEVICE static void advance() {}
+  GS_DEVICE static void load() {}
   GS_DEVICE static float factor(int /*strip*/, int /*row*/, int /*half*/) { return 1; }
 };
 
 // A K tile is one scale block, and each gated part of the tile lies within one block of B. Each
-// lane reads the scale of one of the warp's rows, a K tile ahead.
+// lane reads the scale of one of the warp's rows, a K tile ahead. The tensor cores idle while
+// any of this runs, so it has no branches: absent scales are read from a constant.
 template <int GatedParts>
 class BlockScales {
  public:
@@ -28,16 +30,20 @@ class BlockScales {
     for (int i = 0; i <= GatedParts; ++i) {
       const Matrix matrix = scheduler.matrix(i == 0 ? kBlocksA : kBlocksB, work);
       const int line = i == 0 ? work.row + own : column + (i - 1) * scheduler.columns(work) / 2;
-      next_[i] = address(matrix, line >> arguments.block_shifts[i > 0], work.k / kScaleBlock);
+      next_[i] = matrix.data == nullptr
+                     ? constant_word<0x3f800000>()
+                     : address(matrix, line >> arguments.block_shifts[i > 0], work.k / kScaleBlock);
       strides_[i > 0] = matrix.column_stride;
+      GS_ROLLED
+      for (int tile = 1; tile < min(kAhead, work.depth / kScaleBlock); ++tile)
+        prefetch_line(next_[i] + tile * strides_[i > 0]);
     }
     if (work.depth > 0) load();
   }
 
-  GS_DEVICE void advance(bool is_last) {
+  GS_DEVICE void advance() {
     GS_UNROLL
     for (int half = 0; half < GatedParts; ++half) products_[half] = loaded_[0] * loaded_[1 + half];
-    if (!is_last) load();
   }
 
   // `row` is 0 or 1, for the two rows that a lane holds in the strip.
@@ -46,20 +52,22 @@ class BlockScales {
     return bit_cast<float>(shuffle(bit_cast<int>(products_[half]), lane));
   }
 
- private:
+  // Starts to load the next K tile's scales.
   GS_DEVICE void load() {
     GS_UNROLL
     for (int i = 0; i <= GatedParts; ++i) {
-      if (next_[i] == nullptr) continue;
       loaded_[i] = global_load<float>(next_[i]);
-      prefetch_line(next_[i] + 3 * strides_[i > 0]);  // memory latency exceeds a K tile's time
+      prefetch_line(next_[i] + kAhead * strides_[i > 0]);
       next_[i] += strides_[i > 0];
     }
   }
 
+ private:
+  static constexpr int kAhead = 16;  // the K tiles that a narrow tile takes while memory answers
+
   const char* next_[1 + GatedParts];
   i64 strides_[2];
-  float loaded_[3] = {1, 1, 1};
+  float loaded_[1 + GatedParts] = {};
   float products_[GatedParts] = {};
 };
 

@@ -111,6 +111,13 @@ class Warpgroup {
     ring.wait_until_full();
     GS_UNROLL
     for (int i = 0; i < Strips; ++i) {
+      // The factors come before the products, or ptxas would put off their shuffles until after.
+      float factors[Scales::kGatedParts][2];
+      const auto find_factors = [&] {
+        if (i == 0) scales.advance();
+        assign(factors, [&](int half, int j) { return scales.factor(i, j, half); });
+      };
+      find_factors();
       if (product.is_shared) ping_pong_.await(Handoff::strip);
       hold<Width>(parts);
       wgmma_fence();
@@ -126,9 +133,8 @@ class Warpgroup {
       }
       GS_UNROLL
       for (int turn = 0; turn < Count; ++turn) {
-        if (i == 0) scales.advance(left - turn == 1);
-        float factors[Scales::kGatedParts][2];
-        assign(factors, [&](int half, int j) { return scales.factor(i, j, half); });
+        if (turn > 0) find_factors();
+        if (i == 0 && left - turn > 1) scales.load();
         turn + 1 < Count ? wgmma_wait<1>() : wgmma_wait<0>();
         hold<Width>(parts[turn]);
         if (i == Strips - 1) {
