@@ -115,6 +115,21 @@ void mbarrier_wait(u32 barrier, u32 parity) {
   });
 }
 
+void copy_word(u32 target, const void* source) {
+  Wave& wave = *lane->wave;
+  wave.block->lds.claim(wave, target, 4);
+  wave.copies.emplace_back(
+      [=, &wave] { std::memcpy(wave.block->lds.land(target, 4), global_read(source, 4), 4); });
+}
+
+void mbarrier_arrive_after_words(u32 barrier) {
+  Wave& wave = *lane->wave;
+  auto& copies = mbarrier_at(*wave.block, barrier).copies;
+  copies.insert(copies.end(), wave.copies.begin(), wave.copies.end());
+  wave.copies.clear();
+  mbarrier_arrive(barrier, -1, 0);
+}
+
 void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 barrier, int blocks) {
   Wave& wave = *lane->wave;
   const Box box(map, at, target);

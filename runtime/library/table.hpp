@@ -45,6 +45,7 @@ struct WgmmaKernel {
   int consumers;    // 2 for ping-pong, which overlaps epilogues with main loops
   int box_columns;  // the maximum width of a TMA store box
   int ring_bytes;
+  int scale_bytes;  // at the end of each stage
   struct {
     int rows, bytes;
   } boxes[2];  // a stage holds whole ones of A and of B

@@ -56,7 +56,7 @@ inline RingShape ring_shape(const Kernel& kernel, const Signature& call, int wid
   const int whole = bytes(tall, kernel.tile[tall]);  // wgmma reads absent rows too
   const bool is_short = tall == kA && call.m < kernel.tile[kA];
   const int first = is_short ? bytes(kA, call.m) : whole;
-  RingShape ring{0, std::max(first + bytes(wide, width), whole), {}};
+  RingShape ring{0, std::max(first + bytes(wide, width), whole) + kernel.wgmma.scale_bytes, {}};
   ring.stages = std::min(kernel.wgmma.ring_bytes / ring.stage_bytes, kMaxStages);
   ring.offsets[wide] = first;
   return ring;

@@ -31,6 +31,7 @@ class WgmmaPlan:
             "consumers": self.kernel.teams,
             "box_columns": self.box_columns,
             "ring_bytes": self.ring_bytes,
+            "scale_bytes": self.scale_bytes,
             "boxes": [[rows, rows * ROW_BYTES] for rows in self._box_rows],
         }
 
@@ -55,7 +56,7 @@ class WgmmaPlan:
     @property
     def producer_registers(self) -> int:
         """The producer gets fewer when ping-pong or three consumer warpgroups need them."""
-        if self.kernel.teams > 1 and self.kernel.op == "gemm":
+        if self.kernel.teams > 1 and self.kernel.op == "gemm" and not self.kernel.scales:
             return 24
         return 32 if self.warps > 2 * WARPGROUP else 40
 
@@ -126,6 +127,11 @@ class WgmmaPlan:
         """Those that split-K's loads may take."""
         spare = self.register_limit - self.kernel.accumulator_registers - _BOOKKEEPING_REGISTERS
         return max(16, min(spare - 16, 96))
+
+    @property
+    def scale_bytes(self) -> int:
+        """The end of each stage that holds block scales; see sm90/block_scales.hpp."""
+        return math.ceil((32 + self.kernel.tile[0]) / 256) * 1024 if self.kernel.scales else 0
 
     @property
     def handoff(self) -> str:
@@ -199,7 +205,7 @@ class WgmmaPlan:
     @property
     def _stage_bytes(self) -> int:
         sizes = zip(self.kernel.tile, self._box_rows, strict=False)
-        return sum(math.ceil(size / rows) * rows * ROW_BYTES for size, rows in sizes)
+        return self.scale_bytes + sum(math.ceil(x / rows) * rows * ROW_BYTES for x, rows in sizes)
 
     @property
     def _room(self) -> int:

@@ -1,4 +1,7 @@
 // The factors by which a warp scales each K tile's fp8 products before it accumulates them.
+//
+// A K tile is one scale block, and each gated part of the tile lies within one block of B. The
+// scales travel in the K tile's stage, so that the consumers never wait for global memory.
 #pragma once
 
 #include "gemmsmith/scheduler.hpp"
@@ -7,68 +10,70 @@ namespace gemmsmith {
 
 struct Unscaled {
   static constexpr int kGatedParts = 1;
-  GS_DEVICE static void advance() {}
-  GS_DEVICE static void load() {}
-  GS_DEVICE static float factor(int /*strip*/, int /*row*/, int /*half*/) { return 1; }
+  GS_DEVICE static float factor(u32 /*stage*/, int /*strip*/, int /*row*/, int /*half*/) {
+    return 1;
+  }
 };
 
-// A K tile is one scale block, and each gated part of the tile lies within one block of B. Each
-// lane reads the scale of one of the warp's rows, a K tile ahead. The tensor cores idle while
-// any of this runs, so it has no branches: absent scales are read from a constant.
+// A stage holds a word of B's scales for each lane, and then one of A's for each row.
+constexpr u32 kRowScales = 4 * kWaveSize;
+
+// The producer warp's side. Scales can have any strides, so its lanes copy them word by word.
+template <int Rows, int GatedParts>
+class ScaleCopier {
+ public:
+  template <class Scheduler>
+  GS_DEVICE ScaleCopier(const Arguments& arguments, const Scheduler& scheduler, const Work& work)
+      : a_(from_k(scheduler.matrix(kBlocksA, work), work)),
+        b_(from_k(scheduler.matrix(kBlocksB, work), work)),
+        row_(work.row),
+        rows_(work.rows),
+        shift_(arguments.block_shifts[kA]) {
+    const int column = work.column + lane_id() % GatedParts * (scheduler.columns(work) / 2);
+    b_ = from_origin(b_, column >> arguments.block_shifts[kB], 0);
+  }
+
+  GS_DEVICE void copy(u32 target, int tile, u32 barrier) const {
+    copy_word(target + 4 * lane_id(), address(b_, 0, tile));
+    GS_UNROLL
+    for (int first = 0; first < Rows; first += kWaveSize) {
+      if (first > 0 && first % 128 == 0 && first >= rows_) break;
+      const int row = first + lane_id();
+      copy_word(target + kRowScales + 4 * row,
+                address(a_, (row_ + min(row, rows_ - 1)) >> shift_, tile));
+    }
+    mbarrier_arrive_after_words(barrier);
+  }
+
+ private:
+  // Absent scales are all read from one word.
+  GS_DEVICE static Matrix from_k(const Matrix& matrix, const Work& work) {
+    if (matrix.data == nullptr || work.rows == 0 || work.columns == 0)
+      return {constant_word<0x3f800000>(), 0, 0, 0};
+    return from_origin(matrix, 0, work.k / kScaleBlock);
+  }
+
+  Matrix a_, b_;
+  int row_, rows_, shift_;
+};
+
+// A consumer warp's side. `scales` is their place in the first stage, and `row` the warp's first.
 template <int GatedParts>
 class BlockScales {
  public:
   static constexpr int kGatedParts = GatedParts;
 
-  template <class Scheduler>
-  GS_DEVICE BlockScales(const Arguments& arguments, const Scheduler& scheduler, const Work& work,
-                        int row) {
-    const int own = min(row + lane_id() / kStripRows * 64 + lane_id() % kStripRows, work.rows - 1);
-    // Any column will do, but ptxas would wait for each load at once if its address were uniform.
-    const int column = work.column + min(lane_id(), work.columns - 1);
-    GS_UNROLL
-    for (int i = 0; i <= GatedParts; ++i) {
-      const Matrix matrix = scheduler.matrix(i == 0 ? kBlocksA : kBlocksB, work);
-      const int line = i == 0 ? work.row + own : column + (i - 1) * scheduler.columns(work) / 2;
-      next_[i] = matrix.data == nullptr
-                     ? constant_word<0x3f800000>()
-                     : address(matrix, line >> arguments.block_shifts[i > 0], work.k / kScaleBlock);
-      strides_[i > 0] = matrix.column_stride;
-      GS_ROLLED
-      for (int tile = 1; tile < min(kAhead, work.depth / kScaleBlock); ++tile)
-        prefetch_line(next_[i] + tile * strides_[i > 0]);
-    }
-    if (work.depth > 0) load();
-  }
-
-  GS_DEVICE void advance() {
-    GS_UNROLL
-    for (int half = 0; half < GatedParts; ++half) products_[half] = loaded_[0] * loaded_[1 + half];
-  }
+  GS_DEVICE BlockScales(u32 scales, int row)
+      : of_b_(scales), of_a_(scales + kRowScales + 4 * (row + lane_id() / 4)) {}
 
   // `row` is 0 or 1, for the two rows that a lane holds in the strip.
-  GS_DEVICE float factor(int strip, int row, int half) const {
-    const int lane = strip * kStripRows + row * 8 + lane_id() / 4;
-    return bit_cast<float>(shuffle(bit_cast<int>(products_[half]), lane));
-  }
-
-  // Starts to load the next K tile's scales.
-  GS_DEVICE void load() {
-    GS_UNROLL
-    for (int i = 0; i <= GatedParts; ++i) {
-      loaded_[i] = global_load<float>(next_[i]);
-      prefetch_line(next_[i] + kAhead * strides_[i > 0]);
-      next_[i] += strides_[i > 0];
-    }
+  GS_DEVICE float factor(u32 stage, int strip, int row, int half) const {
+    return lds_load<float>(of_a_ + stage + 4 * (64 * strip + 8 * row)) *
+           lds_load<float>(of_b_ + stage + 4 * half);
   }
 
  private:
-  static constexpr int kAhead = 16;  // the K tiles that a narrow tile takes while memory answers
-
-  const char* next_[1 + GatedParts];
-  i64 strides_[2];
-  float loaded_[1 + GatedParts] = {};
-  float products_[GatedParts] = {};
+  u32 of_b_, of_a_;
 };
 
 }  // namespace gemmsmith

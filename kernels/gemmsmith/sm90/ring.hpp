@@ -17,12 +17,12 @@ class Ring {
 
   // Called by one lane of each consumer warp, of which `Readers` read any one stage. They share the
   // work, since a warp initialises only one mbarrier at a time, at some 30 ns each.
-  template <int Warps, int Readers = Warps>
+  template <int Warps, int Readers = Warps, int Fillers = 1>
   GS_DEVICE void initialise(int warp) const {
     GS_UNROLL
     for (int first = 0; first < MaxStages; first += Warps) {
       if (first + warp >= stages_) break;
-      mbarrier_init(full(first + warp), 1);
+      mbarrier_init(full(first + warp), Fillers);
       mbarrier_init(empty(first + warp), Readers * Cluster);
     }
   }
@@ -49,13 +49,15 @@ class Ring {
     mbarrier_arrive_expecting(full(stage_), bytes);
     return full(stage_);
   }
-  // Fills `count` stages, each with `bytes` that `load` copies. This loop paces small tiles.
-  template <class Load>
-  GS_DEVICE void fill(int count, int bytes, const Load& load) {
+  // Fills `count` stages, each with `bytes` that `load` copies in one lane. All lanes call
+  // `also`. This loop paces small tiles.
+  template <class Load, class... Also>
+  GS_DEVICE void fill(int count, int bytes, const Load& load, const Also&... also) {
     GS_ROLLED
     for (int i = 0; i < count; ++i, advance()) {
       wait_until_empty();
       if (elect_one()) load(data(), i, fill(bytes));
+      (also(data(), i, full(stage_)), ...);
     }
   }
   // A block must outlive the arrivals that its neighbours send it.

@@ -94,30 +94,28 @@ class Warpgroup {
     if constexpr (Width <= PairedWidth) {  // a narrow tile would spend most of its time waiting
       Strip parts[2] = {};
       GS_ROLLED
-      for (; left > 1; left -= 2) promote<Width>(acc, parts, ring, product, scales, left);
+      for (; left > 1; left -= 2) promote<Width>(acc, parts, ring, product, scales);
     }
     Strip part[1] = {};
     GS_ROLLED
-    for (; left > 0; --left) promote<Width>(acc, part, ring, product, scales, left);
+    for (; left > 0; --left) promote<Width>(acc, part, ring, product, scales);
     ping_pong_.pass(Handoff::tile);
   }
 
   // Takes `Count` K tiles. Each is multiplied while the one before is added to the accumulators.
   template <int Width, int Count, class Stages, class Scales>
   GS_DEVICE void promote(Accumulators& acc, Strip (&parts)[Count], Stages& ring, Product product,
-                         Scales& scales, int left) {
+                         const Scales& scales) {
     static_assert(Count == 1 || Strips == 1);
     Stages ahead = ring;
     ring.wait_until_full();
     GS_UNROLL
     for (int i = 0; i < Strips; ++i) {
-      // The factors come before the products, or ptxas would put off their shuffles until after.
-      float factors[Scales::kGatedParts][2];
-      const auto find_factors = [&] {
-        if (i == 0) scales.advance();
-        assign(factors, [&](int half, int j) { return scales.factor(i, j, half); });
+      float factors[Count][Scales::kGatedParts][2];
+      const auto find_factors = [&](int turn, u32 stage) {
+        assign(factors[turn], [&](int half, int j) { return scales.factor(stage, i, j, half); });
       };
-      find_factors();
+      find_factors(0, ring.offset());
       if (product.is_shared) ping_pong_.await(Handoff::strip);
       hold<Width>(parts);
       wgmma_fence();
@@ -127,14 +125,13 @@ class Warpgroup {
       if constexpr (Count > 1) {
         ahead.advance();
         ahead.wait_until_full();
+        find_factors(1, ahead.offset());
         wgmma_fence();
         issue<Width>(parts[1], ahead.offset(), i, false);
         wgmma_commit();
       }
       GS_UNROLL
       for (int turn = 0; turn < Count; ++turn) {
-        if (turn > 0) find_factors();
-        if (i == 0 && left - turn > 1) scales.load();
         turn + 1 < Count ? wgmma_wait<1>() : wgmma_wait<0>();
         hold<Width>(parts[turn]);
         if (i == Strips - 1) {
@@ -143,7 +140,7 @@ class Warpgroup {
         }
         GS_UNROLL
         for (int n = 0; n < Width / 2; ++n) {
-          const float factor = factors[n / 4 * Scales::kGatedParts / Fragments][n / 2 % 2];
+          const float factor = factors[turn][n / 4 * Scales::kGatedParts / Fragments][n / 2 % 2];
           acc[i][n / 4][n % 4] += factor * parts[turn][n / 4][n % 4];
         }
       }

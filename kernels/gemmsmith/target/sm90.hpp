@@ -71,6 +71,15 @@ GS_DEVICE void mbarrier_wait(u32 barrier, u32 parity) {
       : "memory");
 }
 
+// Starts to copy four bytes to shared memory.
+GS_DEVICE void copy_word(u32 target, const void* source) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(target), "l"(source) : "memory");
+}
+// This lane arrives once its words have landed.
+GS_DEVICE void mbarrier_arrive_after_words(u32 barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
 GS_DEVICE void prefetch_line(const void* pointer) {
   asm volatile("prefetch.global.L1 [%0];" ::"l"(pointer));
 }
