@@ -29,7 +29,7 @@ from gemmsmith_codegen.plan.rules import Plan
 _PROBLEM = re.compile(r"(\w+) (\w+) (\w+) (?:(\d+):)?(\d+)x(\d+)x(\d+) ?(\w*)")
 _COUNTS = {"batched": "batch", "grouped_m": "ragged_m", "grouped_k": "ragged_k"}
 _LEVEL = 0.3  # the weight of a problem's mean error, which changes no choice
-_PRIOR = 0.05  # holds the constants that the timings say little about
+_PRIOR = 0.15  # holds the constants that the timings say little about
 
 
 class Problem(NamedTuple):

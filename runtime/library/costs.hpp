@@ -52,6 +52,7 @@ struct WgmmaCosts {
   // The extra share of a line's cost: in a box that TMA zero-fills; and for each halving of its
   // alignment below a cache line's, in K-major and in transposed operands.
   double zero_fill, straddle, transposed_straddle;
+  double slow_line;  // the cycles by which that share delays the block's own TMA
   // The extra share of a call whose tiles end inside a box, or whose clusters share A.
   double odd_width, shared_a;
   double loop_overlap, tile_overlap;

@@ -1,7 +1,6 @@
 #include "select/cost_model.hpp"
 
 #include <cmath>
-#include <limits>
 #include <type_traits>
 #include <utility>
 
@@ -28,17 +27,18 @@ int width_for(const Tiling& tiling, double count) {
   return static_cast<int>(std::min<double>(steps * kernel.width_step, kernel.tile[tiling.wide]));
 }
 
+// Sets the plan's width only if it finds a way that takes fewer than the plan's cycles.
 template <class Model>
 void complete(Model model, Plan& plan, int split_k, int tile_width) {
   const Kernel& kernel = model.kernel;
   const Workload& work = model.work;
-  plan.cycles = std::numeric_limits<double>::infinity();
   const auto weigh = [&](int width, int splits, bool stream_k) {
     model.streams = stream_k;
-    const double cycles = model.cycles(width, splits) + (plan.reduces() ? work.reduce_cycles(splits)
-                                                         : splits > 1 || stream_k
-                                                             ? model.combine_cycles(width, splits)
-                                                             : 0);
+    const bool shares = !plan.reduces() && (splits > 1 || stream_k);
+    const double cycles =
+        model.cycles(width, splits) + (plan.reduces() ? work.reduce_cycles(splits)
+                                       : shares       ? model.combine_cycles(width, splits)
+                                                      : 0);
     if (cycles >= plan.cycles) return;
     plan.cycles = cycles;
     plan.width = width;
@@ -63,8 +63,9 @@ void complete(Model model, Plan& plan, int split_k, int tile_width) {
       weigh(width, 1, true);
   };
   const int widest = tile_width ? tile_width : kernel.tile[model.wide];
-  weigh_splits(widest, true);
-  if (tile_width == 0 && kernel.width_step < widest) {
+  if (tile_width != 0 || kernel.width_step == widest) {
+    weigh_splits(widest, true);
+  } else {
     // Likewise try the widths that fill the compute units, and one that keeps whole cache lines.
     const double fewest = model.tiles(widest);
     const double in_a_wave = work.compute_units / model.tile_rows;
@@ -73,11 +74,14 @@ void complete(Model model, Plan& plan, int split_k, int tile_width) {
     const int filling = width_for(model, columns);
     const int rounded = std::min(widest, (filling + 63) / 64 * 64);
     const int next = width_for(model, plan.reduces() ? 2 * columns : columns + in_a_wave);
-    if (filling < widest) weigh_splits(filling, plan.reduces());
-    if (filling < rounded && rounded < widest) weigh_splits(rounded, true);
+    weigh_splits(filling, plan.reduces() || filling == rounded);
+    if (filling < rounded) weigh_splits(rounded, true);
+    // A wider tile pays only if it splits K.
+    if (rounded < widest && (split_k > 1 || 2 * fewest <= work.compute_units))
+      weigh_splits(widest, true);
     if (next < filling) weigh_splits(next, plan.reduces());
   }
-  plan.cycles += work.pack_cycles(plan);
+  if (plan.width == 0) return;
   // A cluster would have to share its dynamic tile index, and clearing the counter takes a launch.
   constexpr double kLongEnough = 150000;
   plan.dynamic_tiles =
@@ -90,20 +94,19 @@ void complete(Model model, Plan& plan, int split_k, int tile_width) {
 
 }  // namespace
 
-void complete(const Workload& work, Plan& plan, int split_k, int width) {
-  with_model(*plan.kernel, [&]<class Model>(std::type_identity<Model>) {
-    complete(Model(work, plan), plan, split_k, width);
-  });
-}
-
-double least_cycles(const Workload& work, const Plan& plan) {
+bool complete(const Workload& work, Plan& plan, int split_k, int width, double limit) {
   const Kernel& kernel = *plan.kernel;
   const double k_tiles = work.groups * work.m * work.n * work.k /
                          (work.compute_units * kernel.tile[0] * kernel.tile[1] * kernel.tile[2]);
+  const double packing = work.pack_cycles(plan);
   return with_model(kernel, [&]<class Model>(std::type_identity<Model>) {
-    return std::max(k_tiles * Model::least_k_tile(work.costs, kernel), work.read_cycles) +
-           Model::least_launch(work.costs) + work.pack_cycles(plan) +
-           (plan.reduces() ? work.costs.shared.reduce_launch : 0);
+    const double least = k_tiles * Model::least_k_tile(work.costs, kernel) +
+                         Model::least_launch(work.costs) +
+                         (plan.reduces() ? work.costs.shared.reduce_launch : 0);
+    plan.cycles = limit - packing;
+    if (least < plan.cycles) complete(Model(work, plan), plan, split_k, width);
+    plan.cycles += packing;
+    return plan.width != 0;
   });
 }
 

@@ -18,7 +18,9 @@ bool loads_scalars(const Kernel& kernel) {
 // Vector loads use 32-bit offsets within a tile.
 bool reaches(const Kernel& kernel, Operand operand, i64 stride) {
   if (kernel.family == Family::wgmma) return stride < kTensorStrideLimit;
-  return stride < (i64{1} << 31) / (kernel.tile[kernel.k_major[operand] ? operand : 2] + 1);
+  constexpr i64 kLimit = i64{1} << 31;
+  return stride < kLimit &&
+         stride * (kernel.tile[kernel.k_major[operand] ? operand : 2] + 1) < kLimit;
 }
 
 bool loads_in_place(const Signature& call, const Kernel& kernel, Operand operand) {
@@ -68,7 +70,6 @@ bool fuses(const Signature& call, const Kernel& kernel) {
 bool suits(const Signature& call, const Kernel& kernel) {
   if (kernel.code.is_left_out() || !fuses(call, kernel)) return false;
   if (kernel.family == Family::wgmma && call.grouping == Grouping::list) return false;
-  if (call.kernel != nullptr && call.kernel != &kernel) return false;
   if (call.width != 0 &&
       (call.width % kernel.width_step != 0 || call.width > kernel.tile[kernel.narrow_axis]))
     return false;
@@ -125,46 +126,79 @@ const Kernel* invariant_kernel(std::span<const Kernel* const> kernels, const Sig
   return general;
 }
 
-// Unless `all` is set, it skips kernels that cannot beat one that it has already visited.
+// Whether kernels are considered that take A, and B, in each order: [operand][K is contiguous].
+struct Orders {
+  bool allowed[2][2];
+  bool may_pack[2];
+};
+
+Orders orders_for(std::span<const Kernel* const> kernels, const Workload& work) {
+  const Signature& call = work.call;
+  const auto any = [&](auto takes) {
+    return std::ranges::any_of(kernels, [&](const Kernel* kernel) {
+      return !loads_scalars(*kernel) && takes(*kernel) && suits(call, *kernel);
+    });
+  };
+  // wgmma reads B as fast in either order, so packing keeps it, and A is only ever made K-major. A
+  // program then needs the kernels of few layouts, which are built together.
+  const bool stays = !call.kernel && !call.batch_invariant && call.grouping == Grouping::batch &&
+                     any([&](const Kernel& kernel) {
+                       return kernel.family == Family::wgmma &&
+                              kernel.k_major[kA] == call.inputs[kA].k_major &&
+                              kernel.k_major[kB] == call.inputs[kB].k_major;
+                     });
+  Orders orders{};
+  for (const Operand operand : {kA, kB}) {
+    // Otherwise packing is considered only if it is cheap, or no kernel can do without.
+    const bool may_pack =
+        call.has_workspace &&
+        (call.batch_invariant || is_cheap_to_pack(work, operand) ||
+         !any([&](const Kernel& kernel) { return loads_in_place(call, kernel, operand); }));
+    orders.may_pack[operand] = may_pack;
+    const Input& input = call.inputs[operand];
+    for (const bool k_major : {false, true}) {
+      const bool is_kept = !stays || k_major == input.k_major || (operand == kA && k_major);
+      orders.allowed[operand][k_major] = is_kept && (may_pack || input.aligned[k_major]);
+    }
+  }
+  return orders;
+}
+
+// Unless `all` is set, it skips plans that cannot beat one that it has already visited.
 template <class Visit>
 void for_each_plan(const Library& library, const Signature& call, bool all, Visit visit) {
   if (!call.multiplies) return visit(Plan{});
-  const auto kernels =
+  auto kernels =
       library.gemms(call.grouping != Grouping::batch, call.inputs[kA].type, call.inputs[kB].type);
-  const Workload work(call, library.table());
-
-  // Packing into another layout is considered only if no kernel can vector-load the operand in
-  // place.
-  bool may_pack[2] = {};
-  for (const Operand operand : {kA, kB}) {
-    const auto takes = [&](const Kernel* kernel) {
-      return !loads_scalars(*kernel) && loads_in_place(call, *kernel, operand) &&
-             suits(call, *kernel);
-    };
-    may_pack[operand] =
-        call.has_workspace && (call.batch_invariant || is_cheap_to_pack(work, operand) ||
-                               std::ranges::none_of(kernels, takes));
+  if (call.kernel != nullptr) {
+    const auto named = std::ranges::find(kernels, call.kernel);
+    kernels = {named, named == kernels.end() ? 0U : 1U};
   }
-
+  const Workload work(call, library.table());
+  const Orders orders = orders_for(kernels, work);
   const Tuned* const tuned = tuned_entry(library.table(), call);
-  const Kernel* const invariant =
-      call.batch_invariant && !call.kernel ? invariant_kernel(kernels, call) : nullptr;
+  const Kernel* const invariant = call.batch_invariant ? invariant_kernel(kernels, call) : nullptr;
   const int split_k = std::max<int>(call.split_k, call.batch_invariant);
-  double least = std::numeric_limits<double>::infinity();
+  constexpr double kNone = std::numeric_limits<double>::infinity();
+  double least = kNone;
   for (const Kernel* kernel : kernels) {
-    if (invariant != nullptr && kernel->order != invariant->order) continue;
-    Plan plan{.kernel = kernel,
-              .packs = {!loads_in_place(call, *kernel, kA), !loads_in_place(call, *kernel, kB)}};
-    const auto is_read = [&](Operand operand) {
-      return !plan.packs[operand] || (may_pack[operand] && can_pack(call, *kernel, operand));
-    };
-    if (!is_read(kA) || !is_read(kB) || !suits(call, *kernel)) continue;
-    plan.tuned =
+    const bool is_tuned =
         tuned != nullptr && tuned->kernel == kernel && (tuned->splits == 1 || call.has_workspace);
-    if (kernel->tuned_only && !plan.tuned && call.kernel == nullptr) continue;
-    if (!all && !plan.tuned && least_cycles(work, plan) > least) continue;
-    complete(work, plan, plan.tuned ? tuned->splits : split_k,
-             plan.tuned ? tuned->width : call.width);
+    const bool has_orders =
+        orders.allowed[kA][kernel->k_major[kA]] && orders.allowed[kB][kernel->k_major[kB]];
+    if (!(has_orders || is_tuned || loads_scalars(*kernel)) || !suits(call, *kernel)) continue;
+    if (invariant != nullptr && kernel->order != invariant->order) continue;
+    if (kernel->tuned_only && !is_tuned && call.kernel == nullptr) continue;
+    Plan plan{.kernel = kernel,
+              .packs = {!loads_in_place(call, *kernel, kA), !loads_in_place(call, *kernel, kB)},
+              .tuned = is_tuned};
+    const auto is_read = [&](Operand operand) {
+      return !plan.packs[operand] || (orders.may_pack[operand] && can_pack(call, *kernel, operand));
+    };
+    if (!is_read(kA) || !is_read(kB)) continue;
+    if (!complete(work, plan, is_tuned ? tuned->splits : split_k,
+                  is_tuned ? tuned->width : call.width, all || is_tuned ? kNone : least))
+      continue;
     visit(plan);
     least = std::min(least, plan.cycles);
   }

@@ -96,15 +96,15 @@ class WgmmaModel : public Tiling {
     const double a = tall_lines_ * fetch_factors_[tall] / kernel.cluster[wide];
     const double b = wide_lines * (fetch_factors_[wide] + c_.transposed_straddle * shifted) /
                      kernel.cluster[tall];
+    const double fetched = tall_lines_ / kernel.cluster[wide] + wide_lines / kernel.cluster[tall];
     const double load = (a + b) * (c_.fetch + c_.busy_cache_read * active) +
-                        (tall_lines_ + wide_lines) * c_.arrival;
+                        (a + b - fetched) * c_.slow_line + (tall_lines_ + wide_lines) * c_.arrival;
     const double shared = overlapped(c_.loop_overlap, matrix, c_.operand_read * reads, load);
     const int stages = ring_shape(kernel, work.call, width).stages;
     return {.shared = shared,
             .own = overlapped(c_.loop_overlap, shared, c_.min_k_tile, c_.load_latency / stages),
-            .energy = c_.matrix_energy * matrix + c_.operand_energy * reads +
-                      c_.cache_energy *
-                          (tall_lines_ / kernel.cluster[wide] + wide_lines / kernel.cluster[tall])};
+            .energy =
+                c_.matrix_energy * matrix + c_.operand_energy * reads + c_.cache_energy * fetched};
   }
 
   const WgmmaCosts& c_;

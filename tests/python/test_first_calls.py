@@ -28,8 +28,7 @@ def test_a_first_call_names_every_kernel_that_other_sizes_select(device, layout,
     for _ in range(150):
         sizes = [draw.choice([64, 768, 1000, 1001, 2048, 8192, 50257]) for _ in range(2)]
         sizes.insert(2 * (layout == "crr"), round(2 ** draw.uniform(1, 13)))  # the tokens
-        best = choices(*sizes)[0]
-        assert best.packs_a or best.packs_b or set(best.launched) <= built, sizes
+        assert set(choices(*sizes)[0].launched) <= built, sizes
 
 
 def test_a_gpu_builds_them_together(monkeypatch):

@@ -34,11 +34,12 @@ class ScaleCopier {
   }
 
   GS_DEVICE void copy(u32 target, int tile, u32 barrier) const {
-    copy_word(target + 4 * lane_id(), address(b_, 0, tile));
+    const int lane = opt_barrier(lane_id());  // the producer lacks registers for each row's address
+    copy_word(target + 4 * lane, address(b_, 0, tile));
     GS_UNROLL
     for (int first = 0; first < Rows; first += kWaveSize) {
       if (first > 0 && first % 128 == 0 && first >= rows_) break;
-      const int row = first + lane_id();
+      const int row = first + lane;
       copy_word(target + kRowScales + 4 * row,
                 address(a_, (row_ + min(row, rows_ - 1)) >> shift_, tile));
     }

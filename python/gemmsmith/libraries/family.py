@@ -1,7 +1,6 @@
 """The kernels that calls of one type and layout can select, whatever their sizes.
 
-They are built together, so that a program pauses once and not at each new size. An
-operand may be packed into another layout, whose kernels are then built in their turn.
+They are built together, so that a program pauses once and not at each new size.
 """
 
 from collections.abc import Sequence
@@ -26,6 +25,7 @@ def kernels(
     kinds = {_kind(each) for each in legal}
     transposed = names.row_major_output(names.DTYPES["f32"], layout)[1]
     layouts = {"any", f"{layout[:2]}r", transposed, *(each.layout for each in legal[:1])}
+    layouts |= {f"r{each[1]}r" for each in layouts - {"any"}}  # A may be packed K-major
     if library.architecture.vendor == "amd":
         # These compile quickly, and a layout with few tiles of its own borrows from any other.
         layouts = {kernel.layout for kernel in listed.values()}
