@@ -48,9 +48,11 @@ def features(architecture, kernel):
         tile = tuple(kernel["tile"]) if harness.RUN.full else None
         return {(*fusion, tile), *((*fusion, key, str(kernel[key])) for key in traits)}
     tile = tuple(kernel["tile"])
-    if kernel["pipeline"] != "wgmma":  # there are too many to take each
-        tile = tuple(x.bit_count() == 1 for x in tile), min(tile[:2]) > 64
+    is_odd = any(x.bit_count() > 1 for x in tile)
+    if family != "hopper":  # AMD has too many to take each
+        tile = min(tile[:2]) > 64
     return {
+        (family, kernel["pipeline"], is_odd),
         (family, kernel["instruction"], kernel["dtype"]),
         (family, kernel["pipeline"], kernel["layout"], size),
         (family, kernel["pipeline"], kernel["op"], kernel["memory_op"]),

@@ -139,7 +139,8 @@ class Kernel:
         has_registers = (
             self.pipeline == "wgmma" or not self.scales or self.accumulator_registers <= 64
         )
-        if self.pipeline == "ring" and self.architecture.registers.agprs != "none":
+        agprs = self.architecture.registers.agprs
+        if agprs == "required" or (agprs == "optional" and self.pipeline == "ring"):
             has_registers &= self.accumulator_registers < 256  # measured: full AGPRs would spill
         return is_dense and has_registers and not is_tiny and self.pipeline != "skinny"
 
