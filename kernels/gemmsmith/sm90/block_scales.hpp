@@ -16,7 +16,7 @@ struct Unscaled {
 };
 
 // A stage holds a word of B's scales for each lane, and then one of A's for each row.
-constexpr u32 kRowScales = 4 * kWaveSize;
+[[maybe_unused]] constexpr u32 kRowScales = 4 * kWaveSize;
 
 // The producer warp's side. Scales can have any strides, so its lanes copy them word by word.
 template <int Rows, int GatedParts>
