@@ -111,22 +111,34 @@ class WgmmaPlan:
         return next(x for x in (64, 32, 16) if x <= kernel.tile[1] // kernel.gated_parts)
 
     @property
+    def spare_registers(self) -> int:
+        return self.register_limit - self.kernel.accumulator_registers - _BOOKKEEPING_REGISTERS
+
+    @property
+    def scales_by_vectors(self) -> bool:
+        """Whether calls usually have a scale for each row and column."""
+        return self.kernel.dtype.size == 1 and not self.kernel.scales
+
+    @property
+    def preloads_vectors(self) -> bool:
+        """Whether the bias and scales can wait in registers while the main loop runs."""
+        wanted = (self.width // 32 + 2 * self.strips) * (1 + self.scales_by_vectors)
+        return self.registers + wanted <= self.register_limit
+
+    @property
     def batch_bytes(self) -> int:
         """The register bytes per lane that the epilogue may use for loads in flight."""
-        spare = self.register_limit - self.kernel.accumulator_registers - _BOOKKEEPING_REGISTERS
-        return 4 * next(x for x in (32, 16, 8, 4) if 2 * x <= spare or x == 4)
+        return 4 * next(x for x in (32, 16, 8, 4) if 2 * x <= self.spare_registers or x == 4)
 
     @property
     def paired_width(self) -> int:
         """The widest fp8 tile that has two K tiles' products in registers at once."""
-        spare = self.register_limit - self.kernel.accumulator_registers - _BOOKKEEPING_REGISTERS
-        return min(spare, 64) if self.strips == 1 else 0
+        return min(self.spare_registers, 64) if self.strips == 1 else 0
 
     @property
     def combining_registers(self) -> int:
         """Those that split-K's loads may take."""
-        spare = self.register_limit - self.kernel.accumulator_registers - _BOOKKEEPING_REGISTERS
-        return max(16, min(spare - 16, 96))
+        return max(16, min(self.spare_registers - 16, 96))
 
     @property
     def scale_bytes(self) -> int:

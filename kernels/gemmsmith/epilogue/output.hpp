@@ -40,13 +40,25 @@ class Output {
         target_(at_tile(scheduler.matrix(kFinishes ? kD : kPartial, tile))) {
     if constexpr (Op == MemoryOp::partial) target_.data += tile.split * arguments.split_stride;
     if constexpr (kFinishes) {
-      if (plain() && has_product())
-        factor_ = static_cast<float>(arguments_.alpha) * scale(kScaleA) * scale(kScaleB);
+      if (plain() && has_product()) factor_ = alpha() * scale(kScaleA) * scale(kScaleB);
     }
   }
 
   GS_DEVICE bool plain() const { return !kFinishes || (!kIsCustom && arguments_.epilogue.plain); }
-  GS_DEVICE Type type() const { return arguments_.epilogue.types[kD]; }
+  GS_DEVICE Type type(Operand operand = kD) const { return arguments_.epilogue.types[operand]; }
+  GS_DEVICE float alpha() const { return static_cast<float>(arguments_.alpha); }
+
+  // Whether the terms are at most a bias and, if `scaled`, alpha and the scales of A and B.
+  GS_DEVICE bool has_only_vectors(bool scaled) const {
+    const bool has_factors = has(kScaleA) || has(kScaleB) || alpha() != 1;
+    return kGatedParts == 1 && !has(kC) && has_product() && (scaled || !has_factors);
+  }
+
+  // Whether the terms' result is stored as a plain call's would be.
+  GS_DEVICE bool ends_with_terms() const {
+    return !kIsCustom && arguments_.epilogue.activation == Activation::none && !has(kScaleD) &&
+           !has(kPreactivation) && type() == Out;
+  }
 
   // Whether this tile's rows divide into aligned runs of N. Partial sums have padded rows.
   template <int N>

@@ -37,23 +37,26 @@ class BoxStore {
     });
   }
 
-  template <class Out, class Accumulator, int Strips, int Fragments>
-  GS_DEVICE void store(const Out& output, int first_row,
+  template <class Out, class Vectors, class Accumulator, int Strips, int Fragments>
+  GS_DEVICE void store(const Out& output, Vectors& vectors, int first_row,
                        const Vec<Accumulator, 4> (&acc)[Strips][Fragments]) {
     constexpr int kRuns = Fragments / Out::kGatedParts;
     constexpr int kPasses = ceil_div(kRuns * 8, Columns);
     const Work& work = output.work;
-    if (output.plain()) return store_plain(output, first_row, acc);
+    if (Out::kType == Type::i32 && output.plain()) return store_plain(output, first_row, acc);
+    Vec<float, 4> sums[Strips][Fragments];
+    const bool is_done = vectors.apply(output, acc, sums);
+    if (Out::kType != Type::i32 && is_done) return store_plain(output, first_row, sums);
     float all[Strips][Out::kGatedParts][2][2 * kRuns];
     GS_UNROLL
     for (int strip = 0; strip < Strips; ++strip) {
       GS_UNROLL
       for (int half = 0; half < Out::kGatedParts; ++half) {
-        assign(all[strip][half], [&](int i, int j) {
-          return static_cast<float>(acc[strip][half * kRuns + j / 2][2 * i + j % 2]);
-        });
+        assign(all[strip][half],
+               [&](int i, int j) { return sums[strip][half * kRuns + j / 2][2 * i + j % 2]; });
       }
-      output.apply_terms(patch<kRuns>(work, first_row + 64 * strip, 0), all[strip]);
+      if (!vectors.are_all())
+        output.apply_terms(patch<kRuns>(work, first_row + 64 * strip, 0), all[strip]);
     }
 
     GS_ROLLED

@@ -16,34 +16,26 @@ class TransposedStore {
  public:
   GS_DEVICE TransposedStore(u32 lds, int warp) : lds_(lds), warp_(warp) {}
 
-  // Called before the main loop, so that `store` need not wait for the epilogue's vectors.
-  template <class Out>
-  GS_DEVICE static void prefetch(const Out& output) {
-    output.for_each_input([&](const Matrix& matrix) {
-      const Work& work = output.work;
-      prefetch_line(
-          address(matrix, min(8 * lane_id(), work.rows - 1), min(8 * lane_id(), work.columns - 1)));
-    });
-  }
-
   // In a gated kernel, one strip holds the gates and the other the values that they gate.
-  template <class Out, class Accumulator, int Strips, int Fragments>
-  GS_DEVICE void store(const Out& output, int first_column,
+  template <class Out, class Vectors, class Accumulator, int Strips, int Fragments>
+  GS_DEVICE void store(const Out& output, Vectors& vectors, int first_column,
                        const Vec<Accumulator, 4> (&acc)[Strips][Fragments]) {
     constexpr int kParts = Out::kGatedParts;
     constexpr int kPasses = ceil_div(8 * Fragments, kRows);
     const Work& work = output.work;
+    Vec<float, 4> sums[Strips][Fragments];
+    const bool is_done = vectors.apply(output, acc, sums);
     const auto take = [&](Values& values, int strip, int pass) {
       GS_UNROLL
       for (int parity = 0; parity < 2; ++parity) {
         assign(values[parity], [&](int i, int j) {
           const int fragment = min(pass * kRows / 8 + i, Fragments - 1);
-          return static_cast<float>(acc[strip][fragment][2 * j + parity]) * output.factor();
+          return sums[strip][fragment][2 * j + parity] * output.factor();
         });
       }
     };
     if constexpr (size_of(Out::kType) == 2) {
-      if (output.plain()) {
+      if (is_done) {
         GS_UNROLL
         for (int n = 0; n < Strips * kPasses; ++n) {
           const int column = first_column + n / kPasses * 64;
@@ -67,7 +59,7 @@ class TransposedStore {
         for (int part = 0; part < kParts; ++part)
           take(values[part], kPass / kPasses + part, kPass % kPasses);
       });
-      if (!output.plain()) finish(output, row, column, values);
+      if (!output.plain()) finish(output, vectors.are_all(), row, column, values);
       if (output.type() == Type::f16) {
         send<Type::f16>(output, row, column, values[0]);
       } else {
@@ -78,7 +70,8 @@ class TransposedStore {
 
  private:
   template <class Out, int Parts>
-  GS_DEVICE void finish(const Out& output, int row, int column, Values (&values)[Parts]) const {
+  GS_DEVICE void finish(const Out& output, bool has_terms, int row, int column,
+                        Values (&values)[Parts]) const {
     const Work& work = output.work;
     GS_UNROLL
     for (int parity = 0; parity < 2; ++parity) {
@@ -91,7 +84,7 @@ class TransposedStore {
       for (int part = 0; part < Parts; ++part) {
         assign(own[part], [&](int i, int j) { return values[part][parity][i][j]; });
       }
-      output.apply_terms(patch, own);
+      if (!has_terms) output.apply_terms(patch, own);
       output.conclude(patch, own);
       assign(values[0][parity], [&](int i, int j) { return own[0][i][j]; });
     }
