@@ -37,9 +37,10 @@ _ROUNDS = 3  # each finds the winners' rivals anew
 _LEAST_START = 0.2  # a constant that starts near zero stays there
 _PRIOR = 0.15  # holds the constants that the records say little about
 # Nothing runs much above its peak rate: a compute unit takes in 64 bytes a cycle, and partial sums
-# are written and then read. An overlap is a share.
+# are written and then read. An overlap is a share, and is never perfect.
 _LOWEST = {
     "lds": 0.7,
+    "overlap": 0.15,
     **dict.fromkeys(("matrix", "memory", "read", "written"), 0.9),
     **dict.fromkeys(("vector_read", "share_line", "reduced", "combined"), 1.8),
 }

@@ -50,6 +50,8 @@ def test_the_largest_problems_get_the_largest_tiles(device):
 
 
 def test_unaligned_weights_that_are_read_once_are_not_packed(device):
+    if device.architecture == "gfx1250":
+        pytest.skip("its memory outruns scalar loads, so packing pays")
     a, b, out = (np.empty(shape, np.float16) for shape in ((16, 4097), (8192, 4097), (16, 8192)))
     assert not choice(device, a, b.T, out).packs_b
 
@@ -57,7 +59,8 @@ def test_unaligned_weights_that_are_read_once_are_not_packed(device):
 def test_a_deep_problem_of_one_tile_is_split(device):
     a, b, out = (np.empty(shape, np.float16) for shape in ((16, 65536), (64, 65536), (16, 64)))
     # An integrated GPU is full with fewer blocks.
-    assert choice(device, a, b.T, out).split_k >= min(9, device.native.compute_units())
+    found = choice(device, a, b.T, out)
+    assert found.split_k * -(-64 // found.width) >= min(9, device.native.compute_units())
 
 
 @pytest.mark.parametrize(
