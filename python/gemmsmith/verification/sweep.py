@@ -140,6 +140,8 @@ class Sweep:
             terms["scale_a"] = operands.powers_of_two(self.random, (*out.shape[:-2], m, 1))
             terms["scale_b"] = operands.powers_of_two(self.random, (*groups, 1, n))
         self.check(problem, alpha=2, beta=-3, **terms)
+        if "scale_a" in terms and self.dtype.size == 1:  # Hopper has a path for vectors alone
+            self.check(problem, alpha=2, **(terms | {"c": None}))
 
     def problem(
         self, m: int, n: int, k: int, layout: str, output: str | None = None, **placement: Any
