@@ -73,7 +73,7 @@ def test_every_table_counts_and_the_last_one_wins(generated, tmp_path):
         ({"kernel": NO_DEFAULT.replace("96x64x64", "512x512x512")}, "use a smaller tile"),
         ({"kernel": NO_DEFAULT.replace("mfma", "wmma")}, "gfx942 has no wmma_16x16x16"),
         ({"kernel": GENERAL.replace("f16", "bf16")}, "another operation, type"),
-        ({"split_k": 4}, "split_k is 4"),
+        ({"kernel": GENERAL, "split_k": 4}, "split_k is 4"),
         ({"width": 24}, "cannot be narrowed to 24"),
         ({"architecture": "gfx9420"}, "no such architecture"),
     ],
