@@ -71,7 +71,7 @@ MUTATIONS = [
     ),
     ("wait short", STAGED, "dense", r"(?m)^ {6}barrier\(\);", ""),
     ("wait short", COPIED, "dense", r"(wait_for_copies<)(\d+)", one_more),
-    ("wait short", WGMMA, "dense", r"(wgmma_wait<)(1)", one_more),
+    ("wait short", WGMMA, "dense", r"(?<!Count \? )(wgmma_wait<)(1)", one_more),
     ("wait short", WGMMA, "scaled groups", r"(< Count \? .*wgmma_wait<)(0)", one_more),
     ("wait short", WGMMA, "scaled groups", r"(< Count \? wgmma_wait<)(1)", one_more),
     ("wait short", WGMMA, "dense", r"(?m)^ +wait_until_empty\(\);", ""),

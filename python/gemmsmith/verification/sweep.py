@@ -10,6 +10,7 @@ from gemmsmith.verification.operands import Operands
 from gemmsmith_codegen.config import epilogues, names
 
 _DEEP = 35  # K tiles: more than two trips around the longest ring
+_SKINNY_THREADS = 64 * 2048  # the most in a grid for one compute unit; beyond them, blocks loop
 
 
 def check_kernel(device: Device, kernel: dict[str, Any]) -> None:
@@ -102,6 +103,9 @@ class Sweep:
         self.check(self.problem(m - 1, n + 1, k + 1, layout, pad=3, offset=1))
         self.check(self.problem(1, 1, 1, layout))
         self.check(self.problem(48, 32, 2 * k, layout, batch=5))
+        if self.kernel["pipeline"] == "skinny" and self.stores:
+            tiles = _SKINNY_THREADS // self.kernel["threads"] + 1
+            self.check(self.problem(2, tiles * n, 32, layout))
         for pad in (0, 1):
             self.with_terms(self.problem(m + 16, n, k, layout, pad=pad), layout)
         self.with_terms(self.problem(m - 3, n + 4, k, layout, "f32"), layout)
