@@ -22,8 +22,10 @@ void Coherence::read(const Wave& wave, const void* pointer) const {
            wave.clock[each.event.wave.second] >= each.event.time;
   };
   const auto known = acquired_.find(own);
-  if (known == acquired_.end() || std::none_of(known->second.rbegin(), known->second.rend(), shows)) {
-    fault("global race: it reads what block ", cluster, " wrote, with no device-wide fences between");
+  if (known == acquired_.end() ||
+      std::none_of(known->second.rbegin(), known->second.rend(), shows)) {
+    fault("global race: it reads what block ", cluster,
+          " wrote, with no device-wide fences between");
   }
 }
 

@@ -102,14 +102,26 @@ class Output {
       assign(values[half], [&](int i, int j) { return sum(half, i, j); });
     }
     apply_terms(patch, values);
-    GS_UNROLL
-    for (int half = 0; half < kGatedParts; ++half) {
-      with_operand(kPreactivation, half, [&](const Matrix& matrix) {
-        patch.write(arguments_.epilogue.types[kPreactivation], matrix, values[half]);
-      });
+    // The preactivation's parts and then the result go through one copy of the stores.
+    GS_ROLLED
+    for (int part = has(kPreactivation) ? 0 : kGatedParts; part <= kGatedParts; ++part) {
+      Matrix matrix = target_;
+      if (part == kGatedParts) {
+        conclude(patch, values);
+      } else {
+        matrix.data = nullptr;
+        with_operand(kPreactivation, part, [&](const Matrix& own) { matrix = own; });
+      }
+      const Type to = part == kGatedParts ? type() : type(kPreactivation);
+      if (matrix.data != nullptr) patch.write(to, matrix, values[0]);
+      if constexpr (kGatedParts == 2) {
+        assign(values[0], [&](int i, int j) {
+          const auto other = values[1][i][j];
+          values[1][i][j] = values[0][i][j];
+          return other;
+        });
+      }
     }
-    conclude(patch, values);
-    patch.write(type(), target_, values[0]);
   }
 
   // Computes alpha * scale_a * scale_b * accumulator + beta * C + bias in place. Each step covers
