@@ -8,3 +8,5 @@ kernels:
   - {families: [hopper], dtypes: [f32], layouts: [rrr], tile: [32, 64, 8], instruction: outer}
   - {families: [cdna3], dtypes: [fp8], tile: [64, 64, 128], pipeline: single, scales: blocks, epilogue: swiglu}
   - {families: [cdna5], dtypes: [fp4], tile: [64, 64, 128], pipeline: ring}
+  - {families: [cdna3], dtypes: [f16], tile: [16, 16, 512], pipeline: skinny, k_waves: 4}
+  - {families: [hopper], dtypes: [fp8], tile: [64, 64, 128], waves: [1, 4], pipeline: wgmma}

@@ -30,7 +30,7 @@ GS_CONSTEXPR int size_of(Type type) {
 #define TYPE(name, bytes, ...) type == Type::name ? bytes:
   return
 #include "../../configs/types.def"
-      0;
+      -1;
 }
 
 enum Operand : unsigned char {
