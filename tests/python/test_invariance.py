@@ -24,6 +24,9 @@ def problem(device, case, groups=()):
     random, element = np.random.default_rng(0), harness.dtype_on(device, dtype)
     x = harness.reals(random, (m, k + more_k), element)
     weight = harness.reals(random, (*groups, n + more_n, k + more_k), element)
+    if dtype == "fp8":  # Hopper's sums of 14 bits add exactly in f32, unless their sizes differ
+        sizes = np.exp2(np.arange(k, dtype=np.float32) // 128 % 8 - 4)
+        x, weight = ((each.astype(np.float32) * sizes).astype(element) for each in (x, weight))
     scales, bias = (harness.reals(random, x, np.float32) for x in ((m, 1), (n + more_n,)))
     return x, weight.mT, scales, {"bias": bias, "out_dtype": "f32", "device": device}
 
