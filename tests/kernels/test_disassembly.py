@@ -98,8 +98,8 @@ def test_main_loops(name, folder):
         pytest.skip("a sibling runs with --full")
     (library,) = planner.libraries(planner.Request((name,)))
     kernels = fast_kernels(library)
-    uploads = [helper.name for helper in library.helpers if helper.role == "upload"]
-    request = planner.Request((name,), only=frozenset([*kernels, *uploads]))
+    helpers = ["upload_list"] + ["reduce_gemm_f32", "reduce_gemm_i32"] * harness.RUN.full
+    request = planner.Request((name,), only=frozenset([*kernels, *helpers]))
     reports = report.inspect(request, folder)[name]
     assert len(reports) == len(kernels) > 0
     for found in reports:
