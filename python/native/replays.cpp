@@ -133,7 +133,7 @@ class Replays {
         uint8_(torch.attr("uint8")),
         is_grad_enabled_(torch.attr("is_grad_enabled")),
         is_autocast_enabled_(torch.attr("_C").attr("_is_any_autocast_enabled")),
-        increment_version_(torch.attr("autograd").attr("graph").attr("increment_version")),
+        increment_version_(torch.attr("_C").attr("_increment_version")),
         saved_tensor_hooks_(
             torch.attr("_C").attr("_autograd").attr("_top_saved_tensors_default_hooks")),
         forward_ad_(torch.attr("autograd").attr("forward_ad")),
@@ -243,7 +243,7 @@ class Replays {
     }
     if (status == GEMMSMITH_NOT_BUILT) return nb::none();
     check(status);
-    if (given.out) increment_version_(out);
+    if (given.out) increment_version_(nb::make_tuple(out));
     return out;
   }
 

@@ -1,5 +1,6 @@
 // The C API. No exception escapes from this file.
 #include <cstring>
+#include <optional>
 #include <utility>
 
 #include "api/sized.hpp"
@@ -37,12 +38,43 @@ void copy_text(const std::string& text, char* buffer, size_t capacity) {
   std::memcpy(&present(buffer, "the buffer"), text.c_str(), text.size() + 1);
 }
 
-// Calls `body` with the checked call, unless it has nothing to write.
-template <class Body>
-void with_call(gemmsmith_device* device, const gemmsmith_call* given, Body body) {
+// A checked call and its best plan, which is empty if the call has nothing to write.
+struct Planned {
+  Planned(const gemmsmith_call& given, const gemmsmith_device& device)
+      : call(given, device.library, device.compute_units),
+        plan(call.writes ? best_plan(device.library, call) : Plan{}),
+        workspace_bytes(call.writes ? WorkspaceLayout(call, plan).bytes : 0) {}
+
+  Call call;
+  Plan plan;
+  i64 workspace_bytes;
+};
+
+// A program asks for the workspace's size and then runs the same call, so a thread keeps its last.
+const Planned& planned(gemmsmith_device* device, const gemmsmith_call* given) {
+  struct Key {
+    const Table* table;
+    i64 compute_units;
+    gemmsmith_call call;
+    gemmsmith_problem problem;
+  };
+  thread_local struct {
+    Key key;
+    std::optional<Planned> value;
+  } kept;
+  auto& last = kept;
   const gemmsmith_device& owner = present(device, "device");
-  Call call(read_call(given), owner.library, owner.compute_units);
-  if (call.writes) body(call);
+  Key key{&owner.library.table(), owner.compute_units, read_call(given), {}};
+  // The key would lack the text of a name, and the other problems of a list.
+  const bool is_whole = key.call.problems != nullptr && key.call.grouping != GEMMSMITH_LIST &&
+                        key.call.kernel == nullptr && key.call.epilogue == nullptr;
+  if (is_whole) key.problem = read_problem(key.call, 0);
+  // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): padding can only cause a miss
+  if (!is_whole || !last.value || std::memcmp(&key, &last.key, sizeof key) != 0) {
+    last.key = key;
+    last.value.emplace(key.call, owner);
+  }
+  return *last.value;
 }
 
 template <class Body>
@@ -128,9 +160,7 @@ gemmsmith_status gemmsmith_workspace_size(gemmsmith_device* device, const gemmsm
                                           size_t* bytes) {
   return guarded([&] {
     present(bytes, "bytes") = 0;
-    with_call(device, call, [&](const Call& checked) {
-      *bytes = WorkspaceLayout(checked, best_plan(device->library, checked)).bytes;
-    });
+    *bytes = planned(device, call).workspace_bytes;
   });
 }
 
@@ -138,11 +168,15 @@ gemmsmith_status gemmsmith_run(gemmsmith_device* device, const gemmsmith_call* c
                                void* workspace, size_t workspace_bytes, void* stream) {
   return guarded([&] {
     require(workspace != nullptr || workspace_bytes == 0, "the workspace is null");
-    with_call(device, call, [&](Call& checked) {
-      checked.has_workspace = workspace_bytes > 0 || checked.batch_invariant;
-      execute(*device, checked, best_plan(device->library, checked),
-              {static_cast<char*>(workspace), workspace_bytes}, stream);
-    });
+    const auto& [checked, plan, needed] = planned(device, call);
+    if (!checked.writes) return;
+    if (workspace_bytes > 0 || needed == 0 || checked.batch_invariant) {
+      return execute(*device, checked, plan, {static_cast<char*>(workspace), workspace_bytes},
+                     stream);
+    }
+    Call without = checked;
+    without.has_workspace = false;
+    execute(*device, without, best_plan(device->library, without), {}, stream);
   });
 }
 
@@ -171,12 +205,12 @@ gemmsmith_status gemmsmith_explain(gemmsmith_device* device, const gemmsmith_cal
   return guarded([&] {
     const size_t capacity = std::exchange(present(count, "count"), 0);
     require(choices != nullptr || capacity == 0, "choices is null");
-    with_call(device, call, [&](const Call& checked) {
-      for (const Plan& plan : ranked_plans(device->library, checked)) {
-        if (*count == capacity) break;
-        write_choice(*call, choices, (*count)++, describe(device->library, checked, plan));
-      }
-    });
+    const Call& checked = planned(device, call).call;
+    if (!checked.writes) return;
+    for (const Plan& plan : ranked_plans(device->library, checked)) {
+      if (*count == capacity) break;
+      write_choice(*call, choices, (*count)++, describe(device->library, checked, plan));
+    }
   });
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <utility>
 
 #include "error.hpp"
 
@@ -69,11 +68,6 @@ Matrix to_matrix(const gemmsmith_matrix& matrix, i64 rows, i64 columns, i64 batc
   const i64 stride = lines == 1 ? round_up(length * size, 16) : matrix.ld * size;
   return {static_cast<char*>(matrix.data), row_major ? stride : size, row_major ? size : stride,
           batch > 1 ? matrix.batch_stride * size : 0};
-}
-
-Matrix transposed(Matrix matrix) {
-  std::swap(matrix.row_stride, matrix.column_stride);
-  return matrix;
 }
 
 Matrix to_matrix(const gemmsmith_array& array, const char* name) {

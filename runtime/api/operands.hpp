@@ -52,6 +52,8 @@ void require_stride(const gemmsmith_array& array, i64 elements, const char* name
 
 gemmsmith_array to_array(const gemmsmith_vector& vector, Shape shape);
 inline gemmsmith_array to_array(const gemmsmith_array& array, Shape /*shape*/) { return array; }
-Matrix transposed(Matrix matrix);
+inline Matrix transposed(const Matrix& matrix) {
+  return {matrix.data, matrix.column_stride, matrix.row_stride, matrix.batch_stride};
+}
 
 }  // namespace gemmsmith

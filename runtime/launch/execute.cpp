@@ -180,10 +180,7 @@ class Execution {
     for (const Operand operand : {kA, kB}) {
       if (!plan_.packs[operand]) continue;
       const bool k_major = kernel.k_major[operand];
-      const auto oriented = [&](Matrix matrix) {
-        if (!k_major) std::swap(matrix.row_stride, matrix.column_stride);
-        return matrix;
-      };
+      const auto oriented = [&](const Matrix& x) { return k_major ? x : transposed(x); };
       const PackedInput packed(call_, operand, k_major);
       Matrix& matrix = arguments_.problem.operands[operand];
       const Matrix target{base_ + layout_.packed[operand], packed.stride, size_of(packer.types[0]),
