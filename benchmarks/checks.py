@@ -26,6 +26,10 @@ def _product(w: Workload, x: Inputs) -> torch.Tensor:
             scale = scale.repeat_interleave(BLOCK, 0) if name == "b" else scale
         return matrix * scale[: matrix.shape[0], : matrix.shape[1]]
 
+    if x.scales is not None:  # every contender rounds a weight to 16 bits
+        return (
+            x.a.double() @ ((x.b.to(x.a.dtype) - 8) * x.scales.repeat_interleave(BLOCK, 0)).double()
+        )
     if w.op == "grouped_m":
         groups = enumerate(w.groups())
         return torch.cat([scaled("a", slice(*rows)) @ scaled("b", g) for g, rows in groups])

@@ -58,7 +58,12 @@ def compile_all(
 ) -> None:
     """Fills every cache on disk, in parallel. What fails here fails again in its row."""
     tasks = deque([(ours.build, library, workloads)])
-    tasks.extend((race.compile_peer, each, name) for name in compilers for each in workloads)
+    tasks.extend(
+        (race.compile_peer, each, name)
+        for name in compilers
+        for each in workloads
+        if peers.are_for(each, [name])
+    )
 
     def drain(worker: Worker) -> None:
         while tasks:
@@ -116,7 +121,9 @@ def main() -> None:
     for name, each in workloads:
         row = {"list": name, "suite": each.suite, "problem": str(each)}
         row |= {"flops": each.flops, "bytes": each.bytes}
-        rows.append(row | run_row(timer, each, arguments.library, list(found), crashes))
+        rows.append(
+            row | run_row(timer, each, arguments.library, peers.are_for(each, found), crashes)
+        )
         say(report.line(rows[-1]))
         if arguments.json:
             arguments.json.write_text(json.dumps(run, indent=1))

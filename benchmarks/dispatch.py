@@ -37,6 +37,8 @@ def neighbours(choice: Choice) -> list[tuple[str, int]]:
 def candidates(workload: Workload, library: Path | None, most: int) -> list[dict[str, Any]]:
     """The default choice first."""
     sets = measure.input_sets(workload)
+    expected = checks.exact(workload, sets[0])
+    sets = list(map(ours.way(library).prepare, sets))  # once for all the ways
     x = sets[0]
     prepared = ours.prepared(library, x)
     choices = likeliest(prepared, most)
@@ -46,7 +48,7 @@ def candidates(workload: Workload, library: Path | None, most: int) -> list[dict
             if prepared.on(*way).choices()[0].workspace_bytes < 2**30:
                 ways[way] = None
     contenders = [ours.way(library, kernel=kernel, split_k=splits) for kernel, splits in ways]
-    check = functools.partial(checks.every_element, expected=checks.exact(workload, x))
+    check = functools.partial(checks.every_element, expected=expected)
     for contender in contenders:
         contender.error(x, check)
     times = measure.microseconds(workload, sets, contenders, rounds=3, span=300)

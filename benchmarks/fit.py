@@ -21,7 +21,7 @@ from gemmsmith.libraries import build
 from gemmsmith_codegen import emit
 from gemmsmith_codegen.config import hardware
 from gemmsmith_codegen.config.epilogues import SWIGLU
-from gemmsmith_codegen.config.names import SCALES
+from gemmsmith_codegen.config.names import SCALES, WEIGHTS
 from gemmsmith_codegen.paths import CONFIGS, PROJECT
 from gemmsmith_codegen.plan.planner import Request, libraries
 from gemmsmith_codegen.plan.rules import Plan
@@ -47,6 +47,7 @@ def shape_of(text: str) -> Shape:
         scales=scales,
         quantised=bool(scales),
         activation=fusion if fusion in ("gelu", "swiglu") else None,
+        weights=fusion if fusion in WEIGHTS else None,
         bias=fusion == "gelu",
         **({_COUNTS[op]: int(count)} if count else {}),
     )
@@ -56,7 +57,9 @@ def open_model(
     architecture: str, folder: Path, more: tuple[Plan, ...] = ()
 ) -> tuple[gemmsmith.Device, np.ndarray]:
     """A device that can only select kernels, and a writable view of its constants."""
-    request = Request((architecture,), epilogues=(SWIGLU,), scales=SCALES, only=frozenset())
+    request = Request(
+        (architecture,), epilogues=(SWIGLU,), scales=SCALES, weights=WEIGHTS, only=frozenset()
+    )
     (planned,) = libraries(request)
     emit.write([replace(planned, plans=planned.plans + more)], request, folder)
     build.compile_folder(folder, code_objects=False, simulator=True, runtime=False)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,14 @@ def device(library: Path | None) -> gemmsmith.Device:
     return gemmsmith.Device(0, library)
 
 
+def _arranged(library: Path | None, x: Inputs) -> Inputs:
+    if x.scales is None:
+        return x
+    return replace(
+        x, b=gemmsmith.prepare(x.b.mT, "int4", x.scales.mT, device=device(library)).T, scales=None
+    )
+
+
 def way(library: Path | None, **options: Any) -> Way:
     options["device"] = device(library)
 
@@ -30,10 +39,11 @@ def way(library: Path | None, **options: Any) -> Way:
             return gemmsmith.grouped_gemm(x.a, x.b, x.offsets, **x.keywords, **options)
         return gemmsmith.gemm(x.a, x.b, **x.keywords, **options)
 
-    return Way("ours", call)
+    return Way("ours", call, functools.partial(_arranged, library))
 
 
 def prepared(library: Path | None, x: Inputs) -> Prepared:
+    x = _arranged(library, x)
     return Prepared(x.a, x.b, None, x.offsets, Options(device=device(library), **x.keywords))
 
 

@@ -43,7 +43,11 @@ class Draw(random.Random):
 
     def unit(self, dtype: str, fusion: str) -> int:
         """Rows start on 16 bytes, but not always on a cache line."""
-        return BLOCK if fusion == "blocks" else self.choice((16 // DTYPES[dtype].itemsize, 64, 128))
+        return (
+            BLOCK
+            if fusion in ("blocks", "int4")
+            else self.choice((16 // DTYPES[dtype].itemsize, 64, 128))
+        )
 
     def linear(self) -> tuple[int, int]:
         """N and K of a layer, under tensor parallelism."""
@@ -123,6 +127,8 @@ SUITES: dict[str, list[Callable[[Draw, bool], tuple]]] = {
     "blocks": [partial(_any_m, "fp8", "blocks"), partial(_experts, "fp8", "blocks")],
     "batched": [partial(batched, dtype) for dtype in ("bf16", "f16", "bf16", "f32")],
     "grouped": [*3 * [partial(_experts, "bf16", "")], partial(grouped, "grouped_k", "bf16", "")],
+    "int4": [partial(_small, "bf16", "int4", smallest=1024)],
+    "int4-large": [partial(dense, (129, 8192), "bf16", "int4", smallest=1024)],
     "fused": [
         *2 * [partial(dense, (129, 16384), "bf16", "gelu")],
         partial(_any_m, "fp8", "rows"),
@@ -135,7 +141,7 @@ def _belongs(w: Workload) -> bool:
     """It is of its suite's kind, takes milliseconds at most, and can rotate past the L2."""
     if w.suite != "batched" and w.aligned == (w.suite == "odd"):
         return False
-    if w.fusion == "blocks" and (w.n % BLOCK or w.k % BLOCK):
+    if w.fusion in ("blocks", "int4") and (w.n % BLOCK or w.k % BLOCK):
         return False
     weights = w.count * w.n * w.k if w.op == "grouped_m" else 0  # the idle ones too
     return w.flops < (2e11 if w.dtype == "f32" else 2e12) and 1e6 < w.bytes < 2e9 and weights < 1e9

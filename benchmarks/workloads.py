@@ -25,6 +25,7 @@ class Inputs:
     b: torch.Tensor
     offsets: torch.Tensor | None
     keywords: dict[str, Any]  # of our call: its bias, scales, activation and output type
+    scales: torch.Tensor | None = None  # of int4 weights, as [K / 128, N]; b is then 0 to 15
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Workload:
     m: int
     n: int
     k: int
-    fusion: str = ""  # gelu (with a bias), swiglu, or scales of rows or blocks
+    fusion: str = ""  # gelu (with a bias), swiglu, scales of rows or blocks, or int4 weights
 
     def __str__(self) -> str:
         count = f"{self.count}:" if self.op != "gemm" else ""
@@ -77,6 +78,8 @@ class Workload:
             "grouped_k": (1, 1, self.count),
         }[self.op]
         inputs = (a * self.m + b * self.n) * self.k * DTYPES[self.dtype].itemsize
+        if self.fusion == "int4":  # with a 16-bit scale for each group
+            inputs -= self.n * self.k * 3 // 2 - self.n * self.k * 2 // BLOCK
         columns = self.n // 2 if self.fusion == "swiglu" else self.n
         return inputs + out * self.m * columns * self.out_dtype.itemsize
 
@@ -94,6 +97,10 @@ class Workload:
         a_batch = (self.count,) if self.op == "batched" else ()
         b_batch = (self.count,) if self.op == "grouped_m" else a_batch
         a = self._matrix(a_batch, self.m, self.k, self.layout[0])
+        if self.fusion == "int4":
+            b = torch.randint(16, (self.n, self.k), dtype=torch.uint8, device=DEVICE).mT
+            scales = 0.1 + 0.2 * torch.rand(self.k // BLOCK, self.n, dtype=a.dtype, device=DEVICE)
+            return Inputs(a, b, None, {}, scales)
         b = self._matrix(b_batch, self.k, self.n, self.layout[1])
         ends = [end for _, end in self.groups()]
         offsets = torch.tensor(ends, dtype=torch.int32, device=DEVICE) if ends else None

@@ -31,7 +31,8 @@ class Box {
  public:
   Box(const TensorMap& map, Coordinates at, u32 lds) : at_(at), lds_(lds) {
     std::memcpy(&shape_, map.words, sizeof shape_);
-    if (i64{at.column} * shape_.element_bytes % 16 != 0 || lds % (8 * row_bytes()) != 0) {
+    if (i64{at.column} * shape_.element_bytes % 16 != 0 ||
+        lds % (shape_.swizzles ? 8 * row_bytes() : 128) != 0) {
       fault("the tensor copy is misaligned");
     }
   }
@@ -52,8 +53,8 @@ class Box {
       const bool exists = inside(1, row) && inside(2, at_.layer) && left > 0;
       const u64 global = std::bit_cast<u64>(shape_.base) + byte + row * shape_.strides[0] +
                          at_.layer * shape_.strides[1];
-      visit(swizzled(lds_ + offset, row_bytes()), std::bit_cast<char*>(global),
-            exists ? std::min<i64>(left, 16) : 0);
+      visit(shape_.swizzles ? swizzled(lds_ + offset, row_bytes()) : lds_ + offset,
+            std::bit_cast<char*>(global), exists ? std::min<i64>(left, 16) : 0);
     }
   }
 
@@ -83,6 +84,17 @@ void read_operand(Wave& wave, u64 descriptor, bool transposed, const Format& for
         matrix[row * row_step + k * k_step + i * (transposed ? row_step : k_step)] =
             format.decode(chunk, i);
       }
+    }
+  }
+}
+
+// A warp's 16x16 of a 16-bit A in registers, by the PTX manual's figure for m64nNk16.
+void read_fragments(const std::array<const void*, 32>& fragments, const Format& format,
+                    float* matrix) {
+  for (int l = 0; l < 32; ++l) {
+    for (int i = 0; i < 8; ++i) {
+      matrix[(l / 4 + i / 2 % 2 * 8) * 16 + i / 4 * 8 + l % 4 * 2 + i % 2] =
+          format.decode(fragments[l], i);
     }
   }
 }
@@ -163,8 +175,9 @@ void tma_store_wait(int pending) {
 }
 
 void wgmma(const char* opcode, u64 a, u64 b, void* sums, bool keep, int transpose_a,
-           int transpose_b) {
+           int transpose_b, const void* registers) {
   lane->output = sums;
+  lane->inputs[0] = registers;
   collective({opcode}, [=](Wave& wave) {
     int n = 0;
     int k = 0;
@@ -176,13 +189,22 @@ void wgmma(const char* opcode, u64 a, u64 b, void* sums, bool keep, int transpos
     const Format a_format(a_type, Fp8::ocp);
     const Format b_format(b_type, Fp8::ocp);
     std::array<void*, 32> outputs{};
-    for (const Lane& each : wave.lanes) outputs[each.index] = each.output;
+    std::array<const void*, 32> fragments{};
+    for (const Lane& each : wave.lanes) {
+      outputs[each.index] = each.output;
+      fragments[each.index] = each.inputs[0];
+    }
     wave.open_wgmmas.emplace_back([=, &wave] {
       std::vector<float> values(16 * k + k * n + 16 * n);
       float* const rows = values.data();
       float* const columns = rows + i64{16} * k;
       float* const d = columns + i64{k} * n;
-      read_operand(wave, a, transpose_a, a_format, wave.first_thread / 32 % 4 * 16, 16, rows, k, 1);
+      if (registers == nullptr) {
+        const int first_row = wave.first_thread / 32 % 4 * 16;
+        read_operand(wave, a, transpose_a, a_format, first_row, 16, rows, k, 1);
+      } else {
+        read_fragments(fragments, a_format, rows);
+      }
       read_operand(wave, b, transpose_b, b_format, 0, n, columns, 1, n);
       product(rows, columns, d, 16, n, k);
       for (int l = 0; l < 32; ++l) {

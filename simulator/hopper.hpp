@@ -14,8 +14,9 @@ void mbarrier_arrive_after_words(u32 barrier);
 void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 barrier, int blocks);
 void tma_store(const TensorMap& map, Coordinates at, u32 source);
 void tma_store_wait(int pending);
+// A is the lane's `registers`, unless they are null.
 void wgmma(const char* opcode, u64 a, u64 b, void* sums, bool keep, int transpose_a,
-           int transpose_b);
+           int transpose_b, const void* registers = nullptr);
 void wgmma_commit();
 void wgmma_wait(int pending);
 

@@ -63,6 +63,28 @@ inline u32 pack_f16(float low, float high) {
 inline u32 pack_bf16(float low, float high) {
   return simulator::to_bf16(low) | u32{simulator::to_bf16(high)} << 16;
 }
+inline u32 pack_finite_bf16(Vec<float, 2> x) { return pack_bf16(x[0], x[1]); }
+// f32 has over twice the bits of either type, so rounding twice changes nothing.
+template <Type In, class Operation>
+u32 in_pairs(u32 a, u32 b, Operation operation) {
+  const auto value = [](u32 bits) {
+    return In == Type::f16 ? from_f16(bits) : __builtin_bit_cast(float, bits << 16);
+  };
+  return (In == Type::f16 ? pack_f16 : pack_bf16)(operation(value(a), value(b)),
+                                                  operation(value(a >> 16), value(b >> 16)));
+}
+template <Type In>
+u32 subtract_pairs(u32 a, u32 b) {
+  return in_pairs<In>(a, b, [](float x, float y) { return x - y; });
+}
+template <Type In>
+u32 multiply_pairs(u32 a, u32 b) {
+  return in_pairs<In>(a, b, [](float x, float y) { return x * y; });
+}
+template <u32 Mask>
+u32 masked_or(u32 bits, u32 others) {
+  return (bits & Mask) | others;
+}
 template <bool E5M2>
 u32 pack_fp8(float low, float high) {
   return simulator::to_fp8(low, E5M2) | u32{simulator::to_fp8(high, E5M2)} << 8;
@@ -72,6 +94,9 @@ inline float positive_part(float x) { return x < 0 ? 0 : x; }
 inline float reciprocal(float x) { return 1 / x; }
 inline float multiply_add(float a, float b, float c) {
   return static_cast<float>(static_cast<double>(a) * b + c);
+}
+inline Vec<float, 2> multiply_add(Vec<float, 2> a, float b, float c) {
+  return {multiply_add(a[0], b, c), multiply_add(a[1], b, c)};
 }
 inline double round_even(double x) { return __builtin_rint(x); }
 
@@ -129,6 +154,9 @@ class Buffer {
   void load(Vec<u32, 4>& v, u32 offset, u32 step, bool wanted) const {
     const char* from = source(u64{offset} + step, wanted);
     if (from != nullptr) v = global_load<Vec<u32, 4>>(from);
+  }
+  void load_word(u32& word, u32 offset, bool wanted) const {
+    if (const char* from = source(offset, wanted)) word = global_load<u32>(from);
   }
   Vec<u32, 4> load_transposed(u32 offset, u32 step, bool wanted) const {
     Vec<u32, 4> given{};

@@ -31,6 +31,8 @@ def test_problems_are_of_their_suites_kind(benchmarks):
         "blocks": lambda w: w.fusion == "blocks",
         "batched": lambda w: all(4 <= size <= 300 for size in (w.m, w.n, w.k)),
         "grouped": lambda w: w.groups()[-1][1] == (w.m if w.op == "grouped_m" else w.k),
+        "int4": lambda w: w.fusion == "int4" and w.m <= 128,
+        "int4-large": lambda w: w.fusion == "int4" and w.m > 128,
         "fused": lambda w: w.fusion,
     }
     for workloads in (suites.fixed(), suites.fresh(0, 100)):

@@ -21,6 +21,8 @@ FUSIONS = (
     *map(cache.Fusion, (PLAIN, GATED, None, GATED), (None, None, "blocks", "blocks")),
     cache.Fusion(None, "mx"),
     cache.Fusion(GATED, "mx"),
+    *(cache.Fusion(weights=name) for name in names.WEIGHTS),
+    cache.Fusion(GATED, weights="int4"),
 )
 
 
@@ -35,9 +37,26 @@ def everyday_variant_features(family, kernel):
     return {(kernel["op"], is_general), kernel["pipeline"], (instruction, is_general)}
 
 
+def weight_features(family, kernel):
+    """With --full, every kernel of each family. Its siblings have the same source."""
+    body = rules.family_of(kernel["pipeline"])[0].body
+    if kernel["formula"]:
+        return {(body, kernel["layout"], harness.RUN.full and (family, kernel["op"]))}
+    if harness.RUN.full or (family == "hopper" and harness.gpu() == "sm_90"):
+        return {(family, kernel["name"])}
+    traits = ("op", "layout", "memory_op", "group") if kernel["weights"] == "int4" else ()
+    return {
+        (kernel["dtype"], family == "hopper"),
+        (body, family if kernel["weights"] == "int4" else None),
+        *((body, key, kernel[key]) for key in traits),
+    }
+
+
 def features(architecture, kernel):
     family = hardware.architecture(architecture).family
     size = names.DTYPES[kernel["dtype"]].size
+    if kernel["weights"]:
+        return weight_features(family, kernel)
     if kernel["formula"] or kernel["scales"]:
         fusion = kernel["formula"], kernel["scales"], kernel["pipeline"], kernel["narrow_axis"]
         if kernel["pipeline"] != "wgmma" and not harness.RUN.full:
@@ -66,6 +85,7 @@ def manifest_of(fusion):
     if harness.RUN.library:
         return json.loads((harness.RUN.library / emit.MANIFEST).read_text())
     everyday = harness.case_architectures() if any(fusion) else hardware.architecture_names()
+    everyday = hardware.architecture_names() if fusion.weights and harness.RUN.full else everyday
     everyday = harness.MX if fusion.scales == "mx" else everyday
     return emit.describe(planner.libraries(fusion.request(harness.RUN.architectures or everyday)))
 
@@ -75,7 +95,7 @@ def chosen(fusion):
     """Architecture -> (kernels to sweep, helpers)."""
     covered = set()
     result = {}
-    own = fusion.epilogue and fusion.epilogue.definition, fusion.scales
+    own = fusion.epilogue and fusion.epilogue.definition, fusion.scales, fusion.weights
     for architecture, library in manifest_of(fusion)["architectures"].items():
         if architecture not in (harness.RUN.architectures or [architecture]):
             continue
@@ -83,7 +103,10 @@ def chosen(fusion):
         wants_all = not any(fusion) and (harness.RUN.full or architecture == harness.gpu())
         for kernel in library["kernels"]:
             new = features(architecture, kernel) - covered
-            is_own = harness.RUN.library or (kernel["formula"], kernel["scales"]) == own
+            is_own = (
+                harness.RUN.library
+                or (kernel["formula"], kernel["scales"], kernel["weights"]) == own
+            )
             if wants_all or (is_own and new):
                 kernels.append(kernel)
                 covered |= new

@@ -9,14 +9,22 @@ Every way is checked and timed, and the peer's fastest one counts.
 """
 
 import importlib
+from collections.abc import Iterable
 from types import ModuleType
 
-NAMES = ("pytorch", "cublaslt", "triton", "deepgemm", "vllm")
+from workloads import Workload
+
+NAMES = ("pytorch", "cublaslt", "triton", "deepgemm", "vllm", "marlin", "machete")
+QUANTISED = ("marlin", "machete")  # these take int4 weights, and nothing else
 COMPILERS = ("pytorch", "triton", "deepgemm", "vllm")  # which compile on first use, into a cache
 
 
 class UnfitError(Exception):
     """Says why a peer cannot run a workload."""
+
+
+def are_for(workload: Workload, names: Iterable[str]) -> list[str]:
+    return [name for name in names if (name in QUANTISED) == (workload.fusion == "int4")]
 
 
 def load(name: str) -> ModuleType:

@@ -113,6 +113,8 @@ def _describe(plan: Plan) -> dict[str, Any]:
         "narrow_axis",
         "combines",
         "scales",
+        "weights",
+        "group",
     )
     return {
         **{key: getattr(kernel, key) for key in copied},

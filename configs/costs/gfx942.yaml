@@ -3,6 +3,7 @@ source: fitted to public timings of MI300X-class GPUs by the authors of aiter an
 extends: h100
 constants:
   shared:
+    dequantise: 56.0
     combine_latency: 3240.0
     per_share: 1010.0
     share_line: 2.22

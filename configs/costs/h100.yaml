@@ -20,6 +20,7 @@ constants:
     share_line: 2.42
     combined: 0.984
     streamed: 0.0046
+    dequantise: 22.0
   skinny:
     launch: 3500.0
     load_latency: 660.0

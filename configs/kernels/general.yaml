@@ -9,3 +9,5 @@ kernels:
   - {ops: *ops, dtypes: *bytes, layouts: [any], tile: [64, 64, 64], waves: [4, 2], pipeline: single, memory_ops: *both, scales: blocks}
   - {ops: *ops, dtypes: [fp8, bf8, fp8_bf8, bf8_fp8], layouts: [any], tile: [64, 64, 128], waves: [4, 2], pipeline: single, memory_ops: *both, scales: mx}
   - {ops: *ops, dtypes: [fp4], layouts: [any], tile: [64, 64, 64], waves: [4, 2], pipeline: single, memory_ops: *both}
+  # Quantised weights, in a library that asks for them
+  - {ops: *ops, weights: [int4, int8, fp8, mxfp4], layouts: [any], tile: [64, 64, 64], pipeline: single, memory_ops: *both}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gemmsmith/tile_grid.hpp"
+#include "gemmsmith/weights/layout.hpp"
 
 namespace gemmsmith {
 
@@ -71,12 +72,13 @@ struct Arguments {
   const int* offsets;   // the group ends of a ragged problem
   Grouping grouping;
   int groups;
-  int splits;           // blocks that share the K range of one tile
-  int partials;         // slices of the workspace that the reduction adds
-  i64 split_stride;     // bytes between those slices
-  int tile_group;       // tile rows that are walked together, for cache reuse
-  int staggers;         // 1 if the order of K tiles may depend on the tile's column, else 0
-  int block_shifts[2];  // row r of A or B has its block scales in row r >> shift
+  int splits;        // blocks that share the K range of one tile
+  int partials;      // slices of the workspace that the reduction adds
+  i64 split_stride;  // bytes between those slices
+  int tile_group;    // tile rows that are walked together, for cache reuse
+  int staggers;      // 1 if the order of K tiles may depend on the tile's column, else 0
+  // Row r of A or B has its block scales in row r >> shift. For quantised B, see WeightLayout.
+  int block_shifts[2];
   double alpha, beta;
   Epilogue epilogue;
   Sharing sharing;
@@ -106,7 +108,7 @@ struct TensorArguments {
   u32* tile_counter;          // if not null, a zeroed counter that hands out the tiles in order
   Arguments common;
   TensorMap inputs[2];
-  TensorMap edges[2];  // the inputs again, with shorter boxes for edge tiles
+  TensorMap edges[2];  // the inputs again, with shorter boxes for edge tiles; or weights' words
   TensorMap d, preactivation;
 };
 
@@ -125,6 +127,22 @@ constexpr int kPackRows = 4;  // rows that one thread copies together
 struct PackArguments {
   PackJob jobs[2];
   u32 first_job_blocks;
+};
+
+// Quantised weights, and their plain values, scales and zero points as [N, K] and [N, groups].
+struct ArrangeArguments {
+  struct Plain {
+    Matrix matrix;
+    Type type;
+  };
+
+  WeightLayout layout;
+  char* prepared;
+  int count;  // of matrices
+  int group;  // the values along K that share a plain scale
+  bool restores, is_fnuz;
+  bool has_whole_chunks;  // the rows of `values` are contiguous, aligned and a multiple of 16 bytes
+  Plain values, scales, zeros;
 };
 
 // Lists reach the device as kernel arguments, which needs no pinned memory and survives capture.

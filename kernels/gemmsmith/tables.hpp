@@ -1,4 +1,4 @@
-// The tables of element types and operands, for host and device code alike.
+// The tables of element types, weight formats and operands, for host and device code alike.
 #pragma once
 
 #ifdef __CUDACC__
@@ -31,6 +31,20 @@ GS_CONSTEXPR int size_of(Type type) {
   return
 #include "../../configs/types.def"
       -1;
+}
+
+enum class Weights : unsigned char {
+  none,
+#define FORMAT(name, ...) name,
+#include "../../configs/weights.def"
+  count
+};
+
+GS_CONSTEXPR int bits_of(Weights format) {
+#define FORMAT(name, bits, ...) format == Weights::name ? bits:
+  return
+#include "../../configs/weights.def"
+      16;
 }
 
 enum Operand : unsigned char {

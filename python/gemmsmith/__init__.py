@@ -9,14 +9,26 @@ if TYPE_CHECKING:
     from gemmsmith.calls.api import (
         Device,
         Epilogue,
+        Weight,
         gemm,
         grouped_gemm,
         linear,
         load_epilogues,
         patch,
+        prepare,
     )
 
-__all__ = ["Device", "Epilogue", "gemm", "grouped_gemm", "linear", "load_epilogues", "patch"]
+__all__ = [
+    "Device",
+    "Epilogue",
+    "Weight",
+    "gemm",
+    "grouped_gemm",
+    "linear",
+    "load_epilogues",
+    "patch",
+    "prepare",
+]
 
 registration.register_with_pytorch()
 

@@ -1,4 +1,5 @@
 // The C API as Python sees it; python/gemmsmith/_native.pyi has the types.
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -48,6 +49,35 @@ void construct(Call* memory, std::vector<gemmsmith_problem> problems, int groupi
   call.block_m = block_m;
   call.block_n = block_n;
   call.batch_invariant = batch_invariant;
+}
+
+using Plain = std::tuple<Address, int, int64_t, int64_t, int64_t>;  // gemmsmith_array's fields
+
+// The B of quantised weights, and its bytes.
+struct PreparedMatrix {
+  PreparedMatrix(int format, int64_t matrices, int64_t n, int64_t k, int64_t values)
+      : count(matrices), group(values) {
+    check(gemmsmith_prepared_matrix(static_cast<gemmsmith_format>(format), count, n, k, group, &b,
+                                    &bytes));
+  }
+
+  int64_t count, group;
+  gemmsmith_matrix b{};
+  size_t bytes = 0;
+};
+
+void arrange(const Device& device, PreparedMatrix prepared, Address memory,
+             const std::array<Plain, 3>& arrays, bool restores, Address stream) {
+  const auto array = [&](int index) {
+    const auto [address, dtype, batch, rows, columns] = arrays[index];
+    return gemmsmith_array{pointer(address), static_cast<gemmsmith_dtype>(dtype),
+                           rows ? rows : GEMMSMITH_REPEAT, columns ? columns : GEMMSMITH_REPEAT,
+                           batch};
+  };
+  const gemmsmith_weights weights{prepared.count, prepared.group, array(0), array(1), array(2)};
+  prepared.b.data = pointer(memory);
+  check((restores ? gemmsmith_restore : gemmsmith_prepare)(device.handle, &weights, &prepared.b,
+                                                           pointer(stream)));
 }
 
 size_t workspace_size(const Device& device, const Call& call) {
@@ -126,9 +156,14 @@ NB_MODULE(_native, module) {
   nb::class_<gemmsmith_problem>(module, "Problem")
       .def(nb::init<int64_t, int64_t, int64_t>())
       .def("set", set_operand)
+      .def("take_weights",
+           [](gemmsmith_problem& x, const PreparedMatrix& prepared) { x.b = prepared.b; })
       .def_prop_ro("layout", [](const gemmsmith_problem& x) {
-        return std::string{"rc"[x.a.layout], "rc"[x.b.layout], "rc"[x.d.layout]};
+        return std::string{"rc"[x.a.layout], "rcc"[x.b.layout], "rc"[x.d.layout]};
       });
+  nb::class_<PreparedMatrix>(module, "PreparedMatrix")
+      .def(nb::init<int, int64_t, int64_t, int64_t, int64_t>())
+      .def_ro("bytes", &PreparedMatrix::bytes);
   nb::class_<Call>(module, "Call").def("__init__", construct);
   nb::class_<Device>(module, "Device")
       .def(nb::init<int, const char*>())
@@ -138,6 +173,7 @@ NB_MODULE(_native, module) {
       .def("compute_units",
            [](const Device& device) { return gemmsmith_compute_units(device.handle); })
       .def("explain", explain)
+      .def("arrange", arrange, nb::call_guard<nb::gil_scoped_release>())
       .def("allocate", allocate)
       .def("free", release)
       .def("copy", copy)

@@ -30,6 +30,7 @@ struct Axis {
 
 // False if neither axis is contiguous. A matrix of one row or column fits either layout.
 inline bool set_strides(gemmsmith_matrix& field, Axis rows, Axis columns, bool prefers_columns) {
+  if (field.layout == GEMMSMITH_PREPARED) return true;
   for (const bool by_columns : {prefers_columns, !prefers_columns}) {
     const auto [lines, line] = by_columns ? std::pair(columns, rows) : std::pair(rows, columns);
     field.layout = by_columns ? GEMMSMITH_COLUMN_MAJOR : GEMMSMITH_ROW_MAJOR;

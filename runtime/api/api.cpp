@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "api/sized.hpp"
+#include "api/weights.hpp"
 #include "error.hpp"
 #include "launch/execute.hpp"
 #include "select/select.hpp"
@@ -211,6 +212,29 @@ gemmsmith_status gemmsmith_explain(gemmsmith_device* device, const gemmsmith_cal
       if (*count == capacity) break;
       write_choice(*call, choices, (*count)++, describe(device->library, checked, plan));
     }
+  });
+}
+
+gemmsmith_status gemmsmith_prepared_matrix(gemmsmith_format format, int64_t count, int64_t n,
+                                           int64_t k, int64_t group, gemmsmith_matrix* b,
+                                           size_t* bytes) {
+  return guarded([&] {
+    present(b, "b") = prepared_matrix(format, count, n, k, group);
+    present(bytes, "bytes") = count * layout_of(*b).bytes();
+  });
+}
+
+gemmsmith_status gemmsmith_prepare(gemmsmith_device* device, const gemmsmith_weights* weights,
+                                   const gemmsmith_matrix* b, void* stream) {
+  return on_device(device, [&](Backend& /*backend*/) {
+    arrange(*device, present(weights, "weights"), present(b, "b"), false, stream);
+  });
+}
+
+gemmsmith_status gemmsmith_restore(gemmsmith_device* device, const gemmsmith_weights* weights,
+                                   const gemmsmith_matrix* b, void* stream) {
+  return on_device(device, [&](Backend& /*backend*/) {
+    arrange(*device, present(weights, "weights"), present(b, "b"), true, stream);
   });
 }
 

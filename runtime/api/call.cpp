@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "api/sized.hpp"
+#include "api/weights.hpp"
 #include "error.hpp"
 
 namespace gemmsmith {
@@ -54,6 +55,10 @@ Call::Call(const gemmsmith_call& call, const Library& library, int device_units)
   const Table& table = library.table();
   gemmsmith_problem given = read_problem(call, 0);
   const Type a = inputs[kA].type = type_of(given.a.dtype, "a");
+  if (given.b.layout == GEMMSMITH_PREPARED) {
+    note_weights(given.b);
+    given.b.dtype = given.a.dtype;
+  }
   const Type b = inputs[kB].type = type_of(given.b.dtype, "b");
   require_hardware(given.a.dtype, "a", table);
   require_hardware(given.b.dtype, "b", table);
@@ -69,9 +74,10 @@ Call::Call(const gemmsmith_call& call, const Library& library, int device_units)
 
   if (grouping == Grouping::list) list_.resize(groups);
   const std::span<Problem> all = grouping == Grouping::list ? list_ : std::span(&single_, 1);
-  // Transposing would make N ragged or M gated, or let the layout of D change a row's bits. Such a
-  // D is written by columns instead.
-  bool column_major = grouping != Grouping::ragged_m && gated_parts() == 1 && !batch_invariant;
+  // Transposing would make N ragged or M gated or quantised, or let the layout of D change a row's
+  // bits. Such a D is written by columns instead.
+  bool column_major = grouping != Grouping::ragged_m && gated_parts() == 1 && !batch_invariant &&
+                      weights == Weights::none;
   for (size_t i = 0; i < all.size(); ++i) {
     if (i > 0) given = read_problem(call, i);
     all[i] = convert(given, table);
@@ -118,6 +124,7 @@ void Call::read_epilogue(const gemmsmith_call& call, const Library& library) {
   for (const Operand operand : {kA, kB}) {
     const int block = operand == kA ? call.block_m : call.block_n;
     require(block <= 1 ? block >= 0 : block == kScaleBlock, "block_m and block_n must be 1 or 128");
+    if (operand == kB && weights != Weights::none) continue;
     inputs[operand].block_shift = block == kScaleBlock ? std::countr_zero(u32{kScaleBlock}) : 0;
   }
 }
@@ -133,6 +140,41 @@ void Call::note_scaling(Scaling given) {
   }
   scaling = given;
   if (scaling == Scaling::mx) inputs[kA].block_shift = inputs[kB].block_shift = 0;
+}
+
+void Call::note_weights(const gemmsmith_matrix& b) {
+  const WeightLayout layout = layout_of(b);
+  weights = layout.format;
+  inputs[kB].block_shift = layout.shift;
+  if (size_of(inputs[kA].type) != 2) {
+    fail(GEMMSMITH_UNSUPPORTED, "a is ", row_of(inputs[kA].type).name, ", but ", name_of(weights),
+         " weights need f16 or bf16");
+  }
+  require(grouping != Grouping::ragged_k, "offsets cannot divide the K of quantised weights");
+}
+
+// Quantised weights bring their own scales.
+void Call::take_weights(const gemmsmith_problem& given, Problem& problem) {
+  require(given.b.layout == GEMMSMITH_PREPARED && layout_of(given.b).format == weights &&
+              layout_of(given.b).shift == inputs[kB].block_shift,
+          "all weights of a list must have the format and the groups of the first");
+  const WeightLayout layout = layout_of(given.b);
+  require(layout.n == given.n && layout.k == given.k, "the weights are ", layout.n, "x", layout.k,
+          ", but n is ", given.n, " and k is ", given.k);
+  require(given.scale_b.data == nullptr && given.blocks_b.data == nullptr,
+          "quantised weights have their own scales, and take no scale_b");
+  if (problem.k == 0) return;
+  check_pointer(given.b.data, 16, 0, given.b.batch_stride, "b");
+  require(given.b.batch_stride % 16 == 0, "the batch stride of b is not that of prepared weights");
+  char* const data = static_cast<char*>(given.b.data);
+  const i64 step = batch() > 1 ? given.b.batch_stride : 0;
+  problem.operands[kB] = {data, layout.row_bytes(), size_of(inputs[kB].type), step};
+  problem.operands[kBlocksB] = {data + layout.words(), 4, i64{4} * layout.rows(), step};
+  epilogue.present |= 1U << kBlocksB;
+  if (layout.shift != kWholeRow) return;
+  problem.operands[kScaleB] = {data + layout.row_scales(), 0, 4, step};
+  epilogue.types[kScaleB] = Type::f32;
+  epilogue.present |= 1U << kScaleB;
 }
 
 void Call::note_type(Operand operand, gemmsmith_dtype dtype, const Table& table) {
@@ -160,6 +202,7 @@ template <class Field>
   const auto [_, name, use, partner] = kOperandRows[operand];
   const bool is_input = is_custom_input(operand);
   if (partner != operand && problem.k == 0) return;  // it belongs to A or B
+  if (operand == kB && weights != Weights::none) return;
   if (operand == kC && beta == 0) return;
   if (is_input && (custom == nullptr || operand - kInput >= custom->inputs)) return;
   const bool is_required = is_input || use == kFactor || operand == kC || operand == kD;
@@ -198,6 +241,7 @@ Problem Call::convert(const gemmsmith_problem& given, const Table& table) {
   require(n % gated_parts() == 0, "n is ", n, ", but a gated epilogue needs an even one");
   const int depth = alpha == 0 || groups == 0 ? 0 : static_cast<int>(k);
   Problem problem{static_cast<int>(m), static_cast<int>(n), depth, {}};
+  if (weights != Weights::none) take_weights(given, problem);
 #define OPERAND(name, field, ...) take(name, given.field, problem, table);
 #include "../../configs/operands.def"
   return problem;
@@ -256,9 +300,13 @@ std::pair<i64, i64> Call::extents(const Problem& problem, Operand operand) const
 }
 
 Footprint Call::footprint(const Problem& problem, Operand operand) const {
-  const auto [rows, columns] = extents(problem, operand);
   const Matrix& matrix = problem.operands[operand];
   const int count = matrix.batch_stride == 0 ? 1 : batch();
+  if (weights != Weights::none && has_rows_of_b(operand)) {  // B's covers its words
+    const i64 bytes = operand == kB ? weight_layout(problem.n, problem.k).bytes() : 0;
+    return {{matrix.data, 0, 1, matrix.batch_stride}, 1, bytes, count, 1};
+  }
+  const auto [rows, columns] = extents(problem, operand);
   return {matrix, rows, columns, count, size_of(epilogue.types[operand])};
 }
 
@@ -329,6 +377,7 @@ void Call::survey(const Problem& problem) {
     input.widest_stride = std::max({input.widest_stride, matrix.row_stride, matrix.column_stride});
     input.batch_stride = std::max(input.batch_stride, matrix.batch_stride);
   }
+  inputs[kB].whole_chunks[true] |= weights != Weights::none;  // they are padded
 }
 
 }  // namespace gemmsmith

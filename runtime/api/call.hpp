@@ -33,6 +33,8 @@ class Call : public Signature {
   template <class Field>
   void take(Operand operand, const Field& field, Problem& problem, const Table& table);
   void note_scaling(Scaling given);
+  void note_weights(const gemmsmith_matrix& b);
+  void take_weights(const gemmsmith_problem& given, Problem& problem);
   void note_type(Operand operand, gemmsmith_dtype dtype, const Table& table);
   void fold_batch();
   void transpose(std::span<Problem> problems);

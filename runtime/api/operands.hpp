@@ -26,6 +26,13 @@ inline constexpr TypeRow kTypeRows[] = {
 constexpr const TypeRow& row_of(Type type) { return kTypeRows[static_cast<int>(type)]; }
 constexpr bool is_fp8(Type type) { return (row_of(type).uses & kFp8) != 0; }
 
+inline constexpr const char* kFormatNames[] = {
+    "none",
+#define FORMAT(name, ...) #name,
+#include "../../configs/weights.def"
+};
+constexpr const char* name_of(Weights format) { return kFormatNames[static_cast<int>(format)]; }
+
 struct OperandRow {
   Operand operand;
   const char* name;

@@ -11,7 +11,7 @@ struct Input {
   i64 widest_stride = 0;
   i64 batch_stride = 0;
   Type type{};
-  int block_shift = 0;  // row r has its block scales in row r >> block_shift
+  int block_shift = 0;  // see Arguments::block_shifts
   bool aligned[2] = {true, true};
   bool whole_chunks[2] = {true, true};  // the contiguous extent is a multiple of 16 bytes
   bool k_major = false;
@@ -29,6 +29,9 @@ struct Signature {
   Type accumulator() const {
     return scaling == Scaling::none ? row_of(inputs[kA].type).accumulator : Type::f32;
   }
+  WeightLayout weight_layout(int rows, int depth) const {
+    return {weights, rows, depth, inputs[kB].block_shift};
+  }
   Type output() const { return epilogue.types[kD]; }
 
   i64 m = 0, n = 0, k = 0;  // summed over a list
@@ -39,6 +42,7 @@ struct Signature {
   int groups = 0;
   int gate_alignment = kScaleBlock;  // the largest power of two up to 128 that divides each n / 2
   Scaling scaling = Scaling::none;
+  Weights weights = Weights::none;  // if B is quantised, its type is that of A
   bool multiplies = false;
   bool adjacent_scales = true;  // the MX scales of each row are contiguous
 

@@ -13,10 +13,11 @@ namespace gemmsmith {
 // The launches of one call.
 struct Submission {
   const Table& table;
-  const Call& call;
+  const Call* call;  // or null, for a launch that touches only `memory`
   std::span<char> workspace;
   void* stream;
   bool starts_early = true;  // allow a dependent launch; see dependent_launch_wait
+  std::span<const Region> memory = {};
 };
 
 class Backend {

@@ -73,11 +73,11 @@ class CudaBackend final : public GpuBackend {
   }
 
   TensorMap tensor_map(const TensorShape& shape) override {
-    const auto& [base, element_bytes, extents, strides, box] = shape;
+    const auto& [base, element_bytes, extents, strides, box, swizzles] = shape;
     const auto words = [](auto... values) { return std::array{static_cast<u64>(values)...}; };
     const auto key =
         words(std::bit_cast<u64>(context_), std::bit_cast<u64>(base), element_bytes, extents[0],
-              extents[1], extents[2], strides[0], strides[1], box[0], box[1]);
+              extents[1], extents[2], strides[0], strides[1], box[0], box[1], swizzles);
     return recent(key, [&] { return encode(shape); });
   }
 
@@ -93,7 +93,8 @@ class CudaBackend final : public GpuBackend {
     const u32 steps[] = {1, 1, 1};
     TensorMap map;
     invoke(encode_, &map, cuda::kUint8 + std::countr_zero(size), 3, shape.base, shape.extents,
-           shape.strides, box, steps, 0, cuda::kSwizzle32 + std::countr_zero(box[0] * size / 32),
+           shape.strides, box, steps, 0,
+           shape.swizzles ? cuda::kSwizzle32 + std::countr_zero(box[0] * size / 32) : 0,
            cuda::kPromote256, 0);
     return map;
   }

@@ -13,7 +13,8 @@ constexpr std::align_val_t kAlignment{256};
 
 // A kernel may touch only the memory that the caller passed in.
 std::vector<Region> regions_of(const Submission& submission) {
-  const Call& call = submission.call;
+  if (submission.call == nullptr) return {submission.memory.begin(), submission.memory.end()};
+  const Call& call = *submission.call;
   std::vector<Region> regions{{submission.workspace.data(),
                                submission.workspace.data() + submission.workspace.size(), true}};
   if (call.is_ragged()) {
@@ -36,7 +37,8 @@ bool can_be_encoded(const TensorShape& shape) {
   return (std::bit_cast<u64>(shape.base) | strides) % 16 == 0 && strides >> 40 == 0 &&
          std::ranges::all_of(shape.extents, [](u64 x) { return x >= 1 && x <= u64{1} << 32; }) &&
          std::ranges::all_of(shape.box, [](u32 x) { return x >= 1 && x <= 256; }) &&
-         (row_bytes == 32 || row_bytes == 64 || row_bytes == 128);
+         (shape.swizzles ? row_bytes == 32 || row_bytes == 64 || row_bytes == 128
+                         : row_bytes % 16 == 0);
 }
 
 class SimulatorBackend final : public Backend {
@@ -57,7 +59,7 @@ class SimulatorBackend final : public Backend {
       // Every block walks all the groups: side by side on a GPU, but here one after another.
       // Kernels are persistent, so fewer blocks give the same result.
       constexpr u32 kMaxVisits = 1 << 17;
-      const u32 clusters = std::max(kMaxVisits / std::max(submission.call.groups, 1), 1U);
+      const u32 clusters = std::max(kMaxVisits / std::max(submission.call->groups, 1), 1U);
       blocks = std::min(blocks, clusters * kernel.cluster[0] * kernel.cluster[1]);
     }
     if (const char* fault =

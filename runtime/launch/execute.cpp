@@ -26,17 +26,14 @@ class Execution {
         plan_(plan),
         layout_(call, plan),
         helpers_(device.library, call, plan),
-        submission_{device.library.table(), call, workspace, stream},
+        submission_{device.library.table(), &call, workspace, stream},
         base_(workspace.data() +
               (-std::bit_cast<u64>(workspace.data()) % WorkspaceLayout::kAlignment)) {
     require(std::ssize(workspace) >= layout_.bytes, "the workspace has ", workspace.size(),
             " bytes, but this call needs ", layout_.bytes, "; see gemmsmith_workspace_size");
     for (const Kernel* kernel :
          {plan.kernel, helpers_.uploader, helpers_.packer, helpers_.reducer}) {
-      if (kernel != nullptr && kernel->code.image == nullptr && kernel->code.entry == nullptr) {
-        fail(GEMMSMITH_NOT_BUILT, kernel->name,
-             " was not built. Run: ", device.library.build_command());
-      }
+      if (kernel != nullptr) device.library.require_built(*kernel);
     }
     arguments_ = {.xcds = device.xcds,
                   .tiles = {},

@@ -8,6 +8,28 @@
 
 namespace gemmsmith {
 
+// The panels of quantised weights, and their words; see sm90/weights.hpp.
+inline void map_weights(Backend& backend, const Signature& call, u32 depth, u32 rows,
+                        TensorArguments& tensors) {
+  const Problem& problem = tensors.common.problem;
+  const WeightLayout layout = call.weight_layout(problem.n, problem.k);
+  const auto map = [&](const Matrix& matrix, u64 words, u64 lines, u32 box_words, u32 box_lines) {
+    const bool is_batch = matrix.batch_stride != 0;
+    return backend.tensor_map({.base = matrix.data,
+                               .element_bytes = 4,
+                               .extents = {words, lines, is_batch ? u64{1} * call.groups : 1},
+                               .strides = {4 * words, is_batch ? matrix.batch_stride : 4 * words},
+                               .box = {box_words, box_lines},
+                               .swizzles = false});
+  };
+  const u32 words_per_k = kPanelRows * bits_of(layout.format) / 32;
+  tensors.inputs[kB] = map(problem.operands[kB], u64{words_per_k} * layout.depth(),
+                           layout.rows() / kPanelRows, words_per_k * depth, rows / kPanelRows);
+  tensors.edges[kB] = map(problem.operands[kBlocksB], layout.rows(), layout.groups(), rows,
+                          std::max(depth >> layout.shift, 1U));
+  tensors.edge_rows[kB] = static_cast<int>(rows);
+}
+
 inline TensorArguments tensor_arguments(Backend& backend, const Signature& call,
                                         const Kernel& kernel, int width,
                                         const Arguments& arguments) {
@@ -44,6 +66,10 @@ inline TensorArguments tensor_arguments(Backend& backend, const Signature& call,
     const int sharers = kernel.cluster[1 - operand];
     tensors.tile[operand] = tile_extent(kernel, operand, width);
     const int rows = tensors.tile[operand] / (operand == kA ? 1 : gated_parts);
+    if (operand == kB && call.weights != Weights::none) {
+      map_weights(backend, call, kernel.tile[2], rows, tensors);
+      continue;
+    }
     tensors.inputs[operand] =
         map(operand, k_major, 128, (k_major ? rows : kernel.tile[2]) / sharers);
     const i64 short_rows = (operand == kA ? problem.m : problem.n / gated_parts) % rows;

@@ -17,7 +17,8 @@ struct SharedCosts {
   // Split-K within a launch, in cycles: in all, and for each share and each 128 bytes of one that a
   // tile's last block reads. Then the multiple of the time of all shares' bytes.
   double combine_latency, per_share, share_line, combined;
-  double streamed;  // stream-K's blocks are at different K, so share no loads in the L2
+  double streamed;    // stream-K's blocks are at different K, so share no loads in the L2
+  double dequantise;  // a compute unit's cycles for 1,024 weights
 };
 
 struct EpilogueCosts {

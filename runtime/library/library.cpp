@@ -143,6 +143,19 @@ const Kernel* Library::find(std::string_view name) const {
 
 const Kernel& Library::uploader() const { return helper(Role::upload, false, Type::f32); }
 
+const Kernel& Library::arranger() const {
+  const auto found = std::ranges::find(helpers_, Role::arrange, &Kernel::role);
+  if (found != helpers_.end()) return **found;
+  fail(GEMMSMITH_NOT_BUILT,
+       "this library has no kernels for quantised weights. Run: ", build_command_,
+       " --weights FORMAT");
+}
+
+void Library::require_built(const Kernel& kernel) const {
+  if (kernel.code.image != nullptr || kernel.code.entry != nullptr) return;
+  fail(GEMMSMITH_NOT_BUILT, kernel.name, " was not built. Run: ", build_command_);
+}
+
 const CustomEpilogue& Library::epilogue(std::string_view name) const {
   for (const Kernel* kernel : helpers_) {
     const CustomEpilogue* found = kernel->epilogue;

@@ -24,6 +24,9 @@ class Library {
   const Kernel& reducer(bool grouped, Type accumulator, const CustomEpilogue* epilogue) const;
   const Kernel& packer(Type input) const;
   const Kernel& uploader() const;
+  const Kernel& arranger() const;
+  // Throws for a kernel that the table only lists.
+  void require_built(const Kernel& kernel) const;
   // Finds a custom epilogue by its name or by its whole definition.
   const CustomEpilogue& epilogue(std::string_view name) const;
 

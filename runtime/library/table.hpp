@@ -8,9 +8,9 @@
 namespace gemmsmith {
 
 // Raise it with any change to this file or to what it includes.
-constexpr int kTableVersion = 8;
+constexpr int kTableVersion = 9;
 
-enum class Role : u8 { gemm, reduce, pack, upload };
+enum class Role : u8 { gemm, reduce, pack, upload, arrange };
 enum class Fp8 : u8 { none, ocp, fnuz };
 enum class Family : u8 { tiled, wgmma, skinny };
 enum class Scaling : u8 { none, blocks, mx };  // the scales that the main loop applies
@@ -46,6 +46,7 @@ struct WgmmaKernel {
   int box_columns;  // the maximum width of a TMA store box
   int ring_bytes;
   int scale_bytes;  // at the end of each stage
+  int word_depth;   // the fewest weights along K that share a word of scales
   struct {
     int rows, bytes;
   } boxes[2];  // a stage holds whole ones of A and of B
@@ -62,6 +63,7 @@ struct Kernel {
   const CustomEpilogue* epilogue = nullptr;
   bool k_major[2] = {true, true};
   Scaling scaling = Scaling::none;
+  Weights weights = Weights::none;
   Type output = Type::f32;
   MemoryOp memory_op = MemoryOp::store;
   int cluster[2] = {1, 1};
@@ -91,6 +93,7 @@ struct Tuned {
     Type output;
     bool a_k_major, b_k_major;
     Scaling scaling;
+    Weights weights;
     bool swiglu;
 
     bool operator==(const Key&) const = default;
@@ -110,6 +113,7 @@ struct TensorShape {
   u64 extents[3];
   u64 strides[2];  // in bytes, of all but the first dimension
   u32 box[2];
+  bool swizzles = true;
 };
 
 // Memory that a simulated kernel may touch.

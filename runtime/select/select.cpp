@@ -37,6 +37,7 @@ bool can_pack(const Signature& call, const Kernel& kernel, Operand operand) {
   const bool ragged = k_major ? call.grouping == Grouping::ragged_k
                               : call.grouping == Grouping::ragged_m && operand == kA;
   if (ragged || call.grouping == Grouping::list) return false;
+  if (operand == kB && call.weights != Weights::none) return false;
   const PackedInput packed(call, operand, k_major);
   constexpr double kMaxBytes = 0x1p34;  // the packer counts chunks in 32 bits
   return reaches(kernel, operand, packed.stride) &&
@@ -53,10 +54,15 @@ bool is_cheap_to_pack(const Workload& work, Operand operand) {
 // Only the general kernel takes every layout of block scales, and a gated B whose second half
 // starts at any row.
 bool fuses(const Signature& call, const Kernel& kernel) {
-  if (kernel.scaling != call.scaling) return false;
+  if (kernel.scaling != call.scaling || kernel.weights != call.weights) return false;
   if (kernel.memory_op == MemoryOp::store && kernel.epilogue != call.custom) return false;
   if (loads_scalars(kernel)) return true;
   const int gated_parts = kernel.epilogue ? kernel.epilogue->gated_parts : 1;
+  if (call.weights != Weights::none && kernel.family == Family::wgmma) {
+    const bool is_short = 1 << call.inputs[kB].block_shift < kWeightDepth;
+    return is_short == (kernel.wgmma.word_depth < kWeightDepth) &&
+           (gated_parts == 1 || call.gate_alignment % kPanelRows == 0);
+  }
   if (call.scaling != Scaling::none && call.grouping == Grouping::ragged_k) return false;
   if (call.scaling == Scaling::mx && !call.adjacent_scales) return false;
   if (call.scaling == Scaling::blocks) {
@@ -102,6 +108,7 @@ const Tuned* tuned_entry(const Table& table, const Signature& call) {
                        call.m == 1 || call.inputs[kA].k_major,
                        call.n == 1 || call.inputs[kB].k_major,
                        call.scaling,
+                       call.weights,
                        swiglu};
   const std::span entries(table.tuned, table.tuned_count);
   const auto found = std::ranges::find(entries, key, &Tuned::key);

@@ -13,22 +13,24 @@ class SkinnyModel : public Tiling {
   // Lower bounds on a launch, and on a K tile of a busy compute unit.
   static double least_launch(const Costs& costs) { return costs.skinny.launch; }
   static double least_k_tile(const Costs& costs, const Kernel& kernel) {
-    return costs.skinny.b_line * kernel.tile[1] * kernel.tile[2] * size_of(kernel.types[kB]) /
-           kLineBytes;
+    const double bytes = kernel.weights == Weights::none ? size_of(kernel.types[kB]) : 0.5;
+    return costs.skinny.b_line * kernel.tile[1] * kernel.tile[2] * bytes / kLineBytes;
   }
 
   double cycles(int width, int splits) const {
     const double share = tiles(width) * splits / work.compute_units;
     const double steps = k_tiles(splits);
-    const double lines = work.k / splits * size_of(kernel.types[kB]) / kLineBytes;
+    const double lines = work.k / splits / kLineBytes;
     const double tile = (work.call.grouping == Grouping::batch ? c_.tile : c_.grouped_tile) +
                         (work.call.epilogue.plain ? 0 : c_.fused);
     // The resident blocks hide each other's latency, but share the way into the compute unit.
     const double waits =
         fast_ceil(rounds(share) / kernel.blocks_per_cu) * (steps * c_.load_latency + tile);
-    const double loads =
-        rounds(share) * (lines * (rows * c_.a_line + width * c_.b_line) + c_.shared_tile);
-    const double matrix = rounds(share) * steps * kernel.tile_cycles * c_.matrix;
+    const double loads = rounds(share) * (lines * (rows * work.element_bytes(kA) * c_.a_line +
+                                                   width * work.element_bytes(kB) * c_.b_line) +
+                                          c_.shared_tile);
+    const double matrix =
+        rounds(share) * steps * (kernel.tile_cycles * c_.matrix + dequantise_cycles);
     return c_.launch +
            overlapped(c_.overlap, waits, loads, matrix, c_.memory * work.memory_cycles(width));
   }

@@ -20,7 +20,8 @@ class TiledModel : public Tiling {
                             ? c.scalar_issue
                             : c.vector_read * size_of(kernel.types[kA]) / kLineBytes;
     const double matrix = matrix_cycles(c, kernel);
-    const double load = each * (kernel.tile[0] + kernel.tile[1]) * kernel.tile[2];
+    const int rows = kernel.tile[0] + (kernel.weights == Weights::none ? kernel.tile[1] : 0);
+    const double load = each * rows * kernel.tile[2];
     return overlapped(costs.shared.overlap,
                       overlapped(c.loop_overlap, matrix, c.lds * kernel.tiled.lds_cycles, load),
                       c.matrix_energy * matrix + c.load_energy * load);
@@ -30,7 +31,7 @@ class TiledModel : public Tiling {
     constexpr double kSimds = 4;  // in a compute unit
     const bool loads_scalars = kernel.tiled.loads_scalars;
     const double waves = kernel.threads / work.wave_size;
-    const double matrix = matrix_cycles(c_, kernel);
+    const double matrix = matrix_cycles(c_, kernel) + dequantise_cycles;
     const double load =
         kernel.tile[2] *
         (rows * element_cycles(kA) + std::min<double>(width, work.n) * element_cycles(kB) +
@@ -71,7 +72,8 @@ class TiledModel : public Tiling {
 
   double element_cycles(Operand operand) const {
     const Input& input = work.call.inputs[operand];
-    if (!kernel.tiled.loads_scalars) return c_.vector_read * size_of(input.type) / kLineBytes;
+    if (!kernel.tiled.loads_scalars)
+      return c_.vector_read * work.element_bytes(operand) / kLineBytes;
     return input.k_major ? c_.scalar_along_k : c_.scalar_across_k;
   }
 

@@ -24,6 +24,7 @@ inline std::string missing_options(const Library& library, const Signature& call
   }
   if (call.scaling != Scaling::none)
     options += call.scaling == Scaling::mx ? " --scales mx" : " --scales blocks";
+  if (call.weights != Weights::none) options += std::string(" --weights ") + name_of(call.weights);
   if (call.atomic) options += " --atomic";
   if (has(" --shapes")) options += ", with this problem in the shape file";
   return options;
@@ -40,7 +41,8 @@ inline std::string missing_options(const Library& library, const Signature& call
   const char* const scales[] = {"", " with block scales", " with MX scales"};
   fail(GEMMSMITH_NOT_BUILT, "the ", library.table().architecture, " library has no ",
        call.atomic ? "atomic " : "", call.grouping != Grouping::batch ? "grouped " : "",
-       "kernel for ", row_of(call.inputs[kA].type).name, " x ", row_of(call.inputs[kB].type).name,
+       "kernel for ", row_of(call.inputs[kA].type).name, " x ",
+       call.weights == Weights::none ? row_of(call.inputs[kB].type).name : name_of(call.weights),
        scales[static_cast<int>(call.scaling)], ". Run: ", library.build_command(),
        missing_options(library, call));
 }

@@ -21,9 +21,12 @@ class WgmmaModel : public Tiling {
     matrix_cycles_ = kernel.tile_cycles * (is_fp8(kernel.types[kA]) ? c_.promoted : c_.matrix) *
                      busy_rows_ / (kernel.tile[0] * kernel.tile[1]);
     tall_lines_ = !kernel.k_major[tall] && extent < height ? in_boxes(extent) : rows;
+    tall_lines_ *= kernel.tile[2] * work.element_bytes(tall) / kLineBytes;
+    k_boxes_ = kernel.tile[2] * work.element_bytes(wide) / kLineBytes;
     for (const Operand operand : {kA, kB}) {
-      halvings_[operand] =
-          plan.packs[operand] ? 0 : halvings(work.call.inputs[operand].widest_stride);
+      halvings_[operand] = plan.packs[operand] || (operand == kB && dequantise_cycles > 0)
+                               ? 0
+                               : halvings(work.call.inputs[operand].widest_stride);
       fetch_factors_[operand] = fetch_factor(operand, work.extent(operand));
     }
   }
@@ -32,8 +35,9 @@ class WgmmaModel : public Tiling {
   static double least_launch(const Costs& costs) { return costs.wgmma.launch; }
   static double least_k_tile(const Costs& costs, const Kernel& kernel) {
     const WgmmaCosts& c = costs.wgmma;
-    return std::max(kernel.tile_cycles * std::min(c.matrix, c.promoted),
-                    c.arrival * (kernel.tile[0] + kernel.tile[1]));
+    return std::max(
+        kernel.tile_cycles * std::min(c.matrix, c.promoted),
+        c.arrival * (kernel.tile[0] + (kernel.weights == Weights::none ? kernel.tile[1] : 0)));
   }
 
   double cycles(int width, int splits) const {
@@ -88,8 +92,9 @@ class WgmmaModel : public Tiling {
 
   KTile k_tile(int width, double columns, double active) const {
     const double matrix = matrix_cycles_ * columns;
-    const double reads = busy_rows_ * (1 + columns / 64);
-    const double wide_lines = kernel.k_major[wide] ? columns : in_boxes(columns);
+    const double reads =
+        busy_rows_ * k_boxes_ * ((dequantise_cycles > 0 ? 0.25 : 1) + columns / 64);
+    const double wide_lines = k_boxes_ * (kernel.k_major[wide] ? columns : in_boxes(columns));
     const int shifted = kernel.k_major[wide] || width >= breadth
                             ? 0
                             : std::max(0, halvings(i64{2} * width) - halvings_[wide]);
@@ -99,7 +104,8 @@ class WgmmaModel : public Tiling {
     const double fetched = tall_lines_ / kernel.cluster[wide] + wide_lines / kernel.cluster[tall];
     const double load = (a + b) * (c_.fetch + c_.busy_cache_read * active) +
                         (a + b - fetched) * c_.slow_line + (tall_lines_ + wide_lines) * c_.arrival;
-    const double shared = overlapped(c_.loop_overlap, matrix, c_.operand_read * reads, load);
+    const double shared =
+        overlapped(c_.loop_overlap, matrix, c_.operand_read * reads, load, dequantise_cycles);
     const int stages = ring_shape(kernel, work.call, width).stages;
     return {.shared = shared,
             .own = overlapped(c_.loop_overlap, shared, c_.min_k_tile, c_.load_latency / stages),
@@ -111,6 +117,7 @@ class WgmmaModel : public Tiling {
   double busy_rows_;      // that the tensor cores work on
   double matrix_cycles_;  // for each column of a K tile
   double tall_lines_;     // that a block loads for a K tile
+  double k_boxes_;        // the lines of a row of `wide` in a K tile
   int halvings_[2];
   double fetch_factors_[2];
 };

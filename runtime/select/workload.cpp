@@ -19,10 +19,10 @@ Workload::Workload(const Signature& signature, const Table& table)
   if (is_list) n /= groups;
   if (is_list || call.grouping == Grouping::ragged_k) k /= groups;
   for (const Operand operand : {kA, kB}) {
-    const Input& input = call.inputs[operand];
-    const bool broadcast = call.grouping == Grouping::batch && input.batch_stride == 0;
+    const bool broadcast =
+        call.grouping == Grouping::batch && call.inputs[operand].batch_stride == 0;
     input_bytes[operand] =
-        (broadcast ? 1 : groups) * (operand == kA ? m : n) * k * size_of(input.type);
+        (broadcast ? 1 : groups) * (operand == kA ? m : n) * k * element_bytes(operand);
   }
   read_cycles = costs.shared.read * (input_bytes[kA] + input_bytes[kB]) / bytes_per_cycle;
   write_cycles = groups * m * n * size_of(call.output()) / call.gated_parts() / bytes_per_cycle;
@@ -71,6 +71,9 @@ Tiling::Tiling(const Workload& workload, const Kernel& tiled, const EpilogueCost
   rows = work.extent(tall) / in_group;
   depth = work.k / kernel.tile[2];
   depth = call.grouping == Grouping::ragged_k ? depth + 0.5 : fast_ceil(depth);
+
+  const double weights = call.weights == Weights::none ? 0 : kernel.tile[1] * kernel.tile[2];
+  dequantise_cycles = work.costs.shared.dequantise * weights / 1024;
 
   const Epilogue& epilogue = call.epilogue;
   const bool activates = call.custom != nullptr || epilogue.activation != Activation::none;

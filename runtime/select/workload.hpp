@@ -32,6 +32,10 @@ struct Workload {
   Workload(const Signature& signature, const Table& table);
 
   double extent(Operand input) const { return input == kA ? m : n; }
+  double element_bytes(Operand input) const {
+    const bool is_quantised = input == kB && call.weights != Weights::none;
+    return is_quantised ? bits_of(call.weights) / 8.0 : size_of(call.inputs[input].type);
+  }
   double memory_cycles(int width) const;
   double reduce_cycles(int splits) const;
   double pack_cycles(const Plan& plan) const;
@@ -74,12 +78,13 @@ struct Tiling {
   const Kernel& kernel;
   Operand tall, wide;  // a tile's rows and columns are theirs: A's and B's, unless it is transposed
   double breadth;      // the rows of `wide`
-  bool streams = false;    // the last wave is stream-K
-  double tile_rows;        // of all groups
-  double rows;             // in a tile, on average
-  double depth;            // in K tiles
-  double epilogue_cycles;  // in a lane
-  double store_cycles;     // for each row, on the compute unit's store path
+  bool streams = false;      // the last wave is stream-K
+  double tile_rows;          // of all groups
+  double rows;               // in a tile, on average
+  double depth;              // in K tiles
+  double dequantise_cycles;  // of a K tile
+  double epilogue_cycles;    // in a lane
+  double store_cycles;       // for each row, on the compute unit's store path
 };
 
 }  // namespace gemmsmith

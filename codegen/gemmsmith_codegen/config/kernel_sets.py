@@ -22,7 +22,7 @@ Size = Annotated[int, msgspec.Meta(ge=1, le=4096)]
 Count = Annotated[int, msgspec.Meta(ge=1, le=32)]
 Names = Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
 MEMORY_OPS = ("store", "partial", "atomic")
-_LISTS = ("ops", "dtypes", "layouts", "memory_ops", "families")
+_LISTS = ("ops", "dtypes", "layouts", "memory_ops", "families", "weights")
 
 
 class Entry(Strict, frozen=True):
@@ -40,6 +40,8 @@ class Entry(Strict, frozen=True):
     pipeline: str | None = None
     epilogue: str = "lds"
     scales: str | None = None
+    weights: Names | None = None
+    group: Literal[32, 128] = 128
     output: str | None = None
     blocks_per_cu: Count | None = None
     stages: Count | None = None
@@ -170,6 +172,7 @@ def _vocabulary() -> dict[str, tuple[str, ...]]:
         ),
         "pipeline": PIPELINES,
         "scales": names.SCALES,
+        "weights": names.WEIGHTS,
         "output": names.OUTPUTS,
     }
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import permutations, product
 
-from gemmsmith_codegen.config.types import TYPES, with_uses
+from gemmsmith_codegen.config.types import TYPES, WEIGHT_BITS, with_uses
 from gemmsmith_codegen.errors import unknown
 
 STORED = with_uses("kOutput")
@@ -12,6 +12,7 @@ OUTPUTS = with_uses("kOutput", "kTerm")  # those that a kernel can have a fast p
 # The kinds of scale that a main loop applies, and how many values along K share one.
 SCALE_BLOCKS = {"blocks": 128, "mx": 32}
 SCALES = tuple(SCALE_BLOCKS)
+WEIGHTS = tuple(WEIGHT_BITS)  # the formats of quantised weights
 OPS = ("gemm", "batched", "grouped")
 PREFERRED_PIPELINES = ("wgmma", "pingpong", "ring", "prefetch", "double", "streamed", "single")
 PIPELINES = (*PREFERRED_PIPELINES, "lockstep", "skinny")  # an entry gets these only by name
@@ -88,6 +89,12 @@ def spelled(kind: str, text: str, known: tuple[str, ...]) -> str:
 
 def parse_dtype(text: str) -> Dtype:
     return DTYPES[spelled("type", text, tuple(DTYPES))]
+
+
+def parse_weights(text: str) -> str:
+    """Also by the name of the format's type."""
+    by_type = {"i4": "int4", "i8": "int8", "fp8": "fp8", "fp4": "mxfp4"}
+    return by_type.get(dialect(text)) or spelled("format of weights", text, WEIGHTS)
 
 
 def parse_op(text: str) -> str:

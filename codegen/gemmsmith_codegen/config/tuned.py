@@ -32,6 +32,7 @@ class Problem(Strict, frozen=True, kw_only=True, omit_defaults=True):
     out_dtype: str
     layout: str
     scales: Literal["blocks", "mx"] | None = None
+    weights: str | None = None
     activation: Literal["swiglu"] | None = None  # the others do not change the kernel
 
     @property
@@ -136,6 +137,7 @@ def normalised(entry: _Problem) -> _Problem:
         out_dtype=names.spelled("output type", entry.out_dtype, names.STORED),
         layout=layout,
         scales=None if dtype.own_scales else entry.scales,
+        weights=entry.weights and names.parse_weights(entry.weights),
     )
 
 

@@ -1,4 +1,4 @@
-"""The element types, from the table that C++ includes too."""
+"""The element types and weight formats, from the tables that C++ includes too."""
 
 import re
 from dataclasses import dataclass
@@ -24,8 +24,8 @@ class Type:
         return self.fnuz_name if fp8 == "fnuz" else self.ocp_name
 
 
-def _rows(macro: str) -> list[list[str]]:
-    rows = re.findall(rf"(?m)^{macro}\((.*)\)", (CONFIGS / "types.def").read_text())
+def _rows(macro: str, table: str = "types.def") -> list[list[str]]:
+    rows = re.findall(rf"(?m)^{macro}\((.*)\)", (CONFIGS / table).read_text())
     return [row.replace(" ", "").split(",") for row in rows]
 
 
@@ -43,6 +43,7 @@ TYPES = {
     )
     for name, size, values, uses, acc, out, _, ocp in _rows("TYPE")
 }
+WEIGHT_BITS = {name: int(bits) for name, bits, _ in _rows("FORMAT", "weights.def")}
 
 
 def with_uses(*uses: str) -> tuple[str, ...]:

@@ -30,4 +30,6 @@ def helpers_for(kernels: list[Kernel], formulas: tuple[Epilogue, ...]) -> tuple[
             helpers.add(Helper("reduce", name, op, acc, 128, tile, each))
         if op == "grouped":
             helpers.add(Helper("upload", "upload_list"))
+    if any(each.weights for each in kernels):
+        helpers.add(Helper("arrange", "arrange_weights"))
     return tuple(sorted(helpers, key=lambda helper: helper.name))

@@ -8,7 +8,7 @@ from gemmsmith_codegen.config import hardware
 from gemmsmith_codegen.config.epilogues import Epilogue
 from gemmsmith_codegen.config.hardware import CHUNK_BYTES, SIMDS_PER_CU, Architecture, Instruction
 from gemmsmith_codegen.config.names import Dtype
-from gemmsmith_codegen.config.types import TYPES
+from gemmsmith_codegen.config.types import TYPES, WEIGHT_BITS
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,8 @@ class Kernel:
     epilogue: str  # how accumulators are stored: through LDS, or directly
     formula: Epilogue | None
     scales: str | None
+    weights: str | None  # the format of a quantised B, whose type is then that of A
+    group: int  # wgmma takes the groups of weights under 128, or else the others
     memory_op: str
     output: str
     blocks_per_cu: int | None
@@ -86,6 +88,8 @@ class Kernel:
             stores and self.output != default_output and f"to_{self.output}",
             not stores and self.memory_op,
             self.scales,
+            self.weights,
+            self.group != 128 and f"g{self.group}",
             self.formula and f"with_{self.formula.name}",
         )
         return "_".join(part for part in parts if part)
@@ -201,8 +205,15 @@ class Kernel:
         return self.instruction.kind == "outer"
 
     @property
+    def chunk_weights(self) -> int:
+        """The quantised weights in 16 bytes."""
+        return 8 * CHUNK_BYTES // WEIGHT_BITS[str(self.weights)]
+
+    @property
     def step_depth(self) -> int:
         """The elements of K that one fragment covers."""
+        if self.weights and self.pipeline == "skinny":
+            return self.lane_groups * self.chunk_weights
         a = self.inputs[0]
         return (
             1 if self.stores_by_k else self.lane_groups * a.fragment_chunks * CHUNK_BYTES // a.size

@@ -34,6 +34,7 @@ class Pruned:
     def of(cls, variant: Variant, reason: str) -> "Pruned":
         tile = "x".join(map(str, variant.entry.tile))
         description = f"{variant.op} {variant.dtype.name} {variant.layout} {tile}"
+        description += f" {variant.weights}" * bool(variant.weights)
         return cls(variant.source, variant.number, description, reason)
 
 
@@ -72,10 +73,12 @@ def libraries(request: Request, spilled: Spilled = frozenset()) -> list[Library]
 
 
 def _default_variants(request: Request) -> Iterator[Variant]:
-    """The default variants. Those with scales are included only on request."""
+    """The default variants. Those with scales or quantised weights are included only on request."""
     asked = (None, *request.scales, *(names.parse_dtype(x).own_scales for x in request.dtypes))
     for each in kernel_sets.defaults():
-        yield from (x for x in expand(each, request) if x.scales in asked or is_general(x.entry))
+        for x in expand(each, request):
+            if (x.scales in asked or is_general(x.entry)) and x.weights in (None, *request.weights):
+                yield x
 
 
 def _warn_of_unusable_entries(
@@ -165,15 +168,16 @@ def _library(
 def _general_variants(plans: list[Plan], request: Request) -> Iterator[Variant]:
     """The general kernels that cover what the chosen tiles cannot, in either operand order."""
     served = {
-        (plan.kernel.op, dtype, scales)
+        (plan.kernel.op, dtype, scales, weights)
         for plan in plans
         for dtype in (plan.kernel.dtype, plan.kernel.dtype.swapped())
         for scales in (None, plan.kernel.scales, *request.scales)
+        for weights in (None, plan.kernel.weights, *request.weights)
     }
     unfiltered = Request((), atomic=request.atomic, epilogues=request.epilogues)
     for variant in expand(kernel_sets.general(), unfiltered):
         is_asked = variant.formula in (None, *request.epilogues)
-        if is_asked and (variant.op, variant.dtype, variant.scales) in served:
+        if is_asked and (variant.op, variant.dtype, variant.scales, variant.weights) in served:
             yield variant
 
 
@@ -255,6 +259,8 @@ def _candidates(
                 epilogue=epilogue,
                 formula=variant.formula,
                 scales=variant.scales,
+                weights=variant.weights,
+                group=entry.group,
                 memory_op=variant.memory_op,
                 output=(entry.output or scaled.default_output) if stores else scaled.accumulator,
                 blocks_per_cu=entry.blocks_per_cu,

@@ -8,6 +8,7 @@ from gemmsmith_codegen.plan import lds, tiled
 from gemmsmith_codegen.plan.kernel import Input, Kernel
 
 _TRANSPOSING_REGISTERS = 8
+_PANEL_ROWS = 16  # see weights/layout.hpp
 _TRANSPOSED_SIDE = 8  # a transposing load transposes a square of this many elements a side
 
 
@@ -41,7 +42,8 @@ class RegisterStagedPlan(tiled.TiledPlan[Loader]):
     @property
     def permutes(self) -> int:
         """For each lane and K tile."""
-        return 0 if self.loads_scalars else sum(loader.permutes for loader in self._loaders)
+        is_exempt = self.loads_scalars or self.kernel.weights
+        return 0 if is_exempt else sum(loader.permutes for loader in self._loaders)
 
     @property
     def stages(self) -> int:
@@ -94,6 +96,8 @@ class RegisterStagedPlan(tiled.TiledPlan[Loader]):
         parts: list[tiled.Issues] = []
         for loader in self._loaders:
             writes, loads = ("kLdsWrite", loader.writes), ("kGlobalRead", loader.loads)
+            if loader.transposer == "dequantiser":  # a word comes with each chunk
+                loads = ("kGlobalRead", 2 * loader.loads)
             if loader.block_rows == 1 or loader.transposer == "loads":
                 parts += [(writes, loads)]
             else:  # every write of a transposed block takes a part of every load
@@ -120,6 +124,8 @@ class RegisterStagedPlan(tiled.TiledPlan[Loader]):
         kernel = self.kernel
         if kernel.stores_by_k:
             return self._loader_by_k(x)
+        if kernel.weights and x.name == "B":
+            return self._weight_loader(x)
         rows, size = x.rows, x.size
         per_thread = rows * x.row_bytes // CHUNK_BYTES // self.threads or 1
         reads, transposer = lds.fragment_reads(kernel, x), self._transposer(x)
@@ -158,6 +164,25 @@ class RegisterStagedPlan(tiled.TiledPlan[Loader]):
         loads = chunks * math.ceil(tile.size / CHUNK_BYTES / self.threads / chunks)
         leading = math.gcd(rows // side, self.threads // side, 8)
         return Loader(tile, side, chunks * side, leading, loads, loads, 0, "loads")
+
+    def _weight_loader(self, x: Input) -> Loader:
+        """Adjacent lanes write the rows of a panel; see StagedWeights in weights/loaders.hpp."""
+        kernel, values = self.kernel, self.kernel.chunk_weights
+        offsets = (lane * x.row_bytes for lane in lds.write_lanes(kernel, CHUNK_BYTES))
+        writes = lds.Phase(tuple(offsets), CHUNK_BYTES, kernel.architecture.lds.write_banks)
+        tile = lds.tile(x.rows, x.row_bytes, lds.fragment_reads(kernel, x), writes)
+        loads = math.ceil(x.rows * x.depth / values / self.threads)
+        vector = loads * values * (2 if kernel.dtype.a == "f16" else 3)  # instructions, about
+        return Loader(
+            tile,
+            _PANEL_ROWS,
+            values,
+            _PANEL_ROWS,
+            loads,
+            loads * values // 8,
+            vector,
+            "dequantiser",
+        )
 
     def _loader_by_k(self, x: Input) -> Loader:
         """A chunk along K is scattered over four rows of LDS; one along the rows stays whole."""

@@ -23,8 +23,8 @@ def family_of(pipeline: str) -> tuple[type[Plan], tuple[tiled.Rule, ...]]:
 
 def plan_or_reason(kernel: Kernel) -> Plan | str:
     planner, own_rules = family_of(kernel.pipeline)
-    common = (pipeline_takes_instruction, output_suits_type, scales_suit_type, waves_divide_tile)
-    for rule in (*common, *own_rules):
+    common = (pipeline_takes_instruction, output_suits_type, scales_suit_type, weights_suit)
+    for rule in (*common, waves_divide_tile, *own_rules):
         if reason := rule(kernel):
             return reason
     plan = planner(kernel)
@@ -52,6 +52,20 @@ def output_suits_type(kernel: Kernel) -> str | None:
 def scales_suit_type(kernel: Kernel) -> str | None:
     if kernel.scales and kernel.dtype.size != 1:
         return f"block scales need 8-bit inputs, not {kernel.dtype.name}"
+    return None
+
+
+def weights_suit(kernel: Kernel) -> str | None:
+    if kernel.group != 128 and (kernel.weights in (None, "mxfp4") or kernel.pipeline != "wgmma"):
+        return "group is only for int4, int8 and fp8 weights in the wgmma pipeline"
+    if not kernel.weights:
+        return None
+    if kernel.dtype.size != 2:
+        return f"{kernel.weights} weights need f16 or bf16 activations, not {kernel.dtype.name}"
+    if kernel.layout not in ("rcr", "any") or kernel.pipeline in direct_to_lds.PIPELINES:
+        return "quantised weights need layout rcr, and a pipeline that has them in registers"
+    if kernel.tile[2] < 32 or kernel.inputs[1].rows % 16:
+        return "quantised weights need a tile K from 32, and a tile N of whole panels of 16"
     return None
 
 

@@ -46,6 +46,10 @@ class SkinnyPlan:
         in_step = sum(x.tiles * x.rows * kernel.step_depth * x.size for x in kernel.inputs)
         copies = 2 if "-" in kernel.lanes.a else 1  # both halves of an RDNA3 wave hold every row
         loads = self.steps * copies * in_step // 4 // kernel.architecture.wave_size
+        if kernel.weights:  # each chunk comes with a word, and each of these has an offset
+            lanes = kernel.architecture.wave_size // copies // kernel.lane_groups
+            a, b = (rows // lanes for rows in kernel.tile[:2])
+            loads = self.steps * (a * kernel.chunk_weights // 2 + 5 * b) + 2 * b
         return loads + kernel.accumulator_registers + _BOOKKEEPING_REGISTERS
 
     @property

@@ -24,6 +24,7 @@ _NAME = re.compile(
     r"(_t(?P<teams>\d))?(_s(?P<stages>\d\d?))?"
     r"(_c(?P<cluster>[\dx]+))?(_b(?P<blocks_per_cu>\d\d?))?(_(?P<epilogue>direct))?"
     r"(_to_(?P<output>[a-z]+\d+))?(_(?P<memory_ops>partial|atomic))?(_(?P<scales>blocks|mx))?"
+    rf"(_(?P<weights>{'|'.join(names.WEIGHTS)}))?(_g(?P<group>32))?"
     r"(?P<gated>_with_swiglu)?"
 )
 
@@ -46,6 +47,7 @@ def resolve(
         if entry.kernel
         and entry.architecture == architecture
         and {(entry.op, entry.types), (entry.op, entry.types.swapped())} & served
+        and (not entry.weights or any(plan.kernel.weights == entry.weights for plan in plans))
         and is_wanted(entry.op, entry.types, entry.layout)
     ]
     known = _by_name(plans) if entries else {}
@@ -98,7 +100,8 @@ def _variant(name: str) -> Variant | str:
         return str(error)
     dtype = names.DTYPES[entry.dtypes[0]]
     choices = entry.ops[0], dtype, entry.layouts[0], entry.memory_ops[0]
-    return Variant(SOURCE, 0, entry, *choices, formula, entry.scales or dtype.own_scales)
+    scales, weights = entry.scales or dtype.own_scales, entry.weights and entry.weights[0]
+    return Variant(SOURCE, 0, entry, *choices, formula, scales, weights or None)
 
 
 def _mismatch(tuning: Tuning) -> str | None:
@@ -106,6 +109,8 @@ def _mismatch(tuning: Tuning) -> str | None:
     kernel = plan.kernel
     if (kernel.op, kernel.dtype, kernel.scales) != (entry.op, entry.types, entry.scaling):
         return "it is for another operation, type or kind of scales"
+    if kernel.weights != entry.weights:
+        return "it is for other weights"
     if kernel.memory_op == "atomic":
         return "only calls that ask for atomics use it"
     if kernel.memory_op == "store" and entry.split_k > 1 and not kernel.combines:

@@ -27,6 +27,7 @@ class Request:
     atomic: bool = False  # adds an atomic variant of each split-K kernel
     epilogues: tuple[Epilogue, ...] = ()  # each adds a variant of each kernel that stores
     scales: tuple[str, ...] = ()  # each adds a variant of each 8-bit kernel
+    weights: tuple[str, ...] = ()  # each adds the default kernels of a format of weights
     with_defaults: bool = False  # a config's kernels add to the defaults, and do not replace them
     tuned: tuple[TunedEntry, ...] = ()
     only: frozenset[str] | None = None  # the table lists the other kernels without their code
@@ -51,6 +52,7 @@ class Variant:
     memory_op: str
     formula: Epilogue | None
     scales: str | None
+    weights: str | None
 
 
 def wanted_by(request: Request) -> Callable[[str, Dtype, str], bool]:
@@ -92,8 +94,8 @@ def expand(source: Config, request: Request) -> Iterator[Variant]:
 
 def _fusions(
     source: Config, entry: Entry, dtype: Dtype, memory_op: str, request: Request
-) -> Iterator[tuple[Epilogue | None, str | None]]:
-    """The (epilogue, scales) pairs to build: the entry's own, or else plain and requested."""
+) -> Iterator[tuple[Epilogue | None, str | None, str | None]]:
+    """The epilogues, scales and weights to build: the entry's own, or else plain and requested."""
     formulas: tuple[Epilogue | None, ...] = (None,)  # with split-K, the reduction has the epilogue
     if memory_op == "store":
         own = _named_epilogue(source, entry)
@@ -101,7 +103,7 @@ def _fusions(
     own_scales = entry.scales or dtype.own_scales
     has_variants = not own_scales and dtype.size == 1 and not is_general(entry)
     scales = (None, *request.scales) if has_variants else (own_scales,)
-    return product(formulas, scales)
+    return product(formulas, scales, entry.weights or (None,))
 
 
 def is_general(entry: Entry) -> bool:

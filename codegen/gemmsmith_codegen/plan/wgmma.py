@@ -32,7 +32,8 @@ class WgmmaPlan:
             "box_columns": self.box_columns,
             "ring_bytes": self.ring_bytes,
             "scale_bytes": self.scale_bytes,
-            "boxes": [[rows, rows * ROW_BYTES] for rows in self._box_rows],
+            "word_depth": self.kernel.group,
+            "boxes": self._boxes,
         }
 
     @property
@@ -76,6 +77,9 @@ class WgmmaPlan:
     @property
     def registers(self) -> int:
         acc = self.kernel.accumulator_registers
+        if self.kernel.weights:  # a K tile's operands, and the chunks that they come from
+            depth = self.kernel.tile[2]
+            acc += self.strips * (depth // 4 + 2 * depth // self.kernel.chunk_weights)
         return acc + self.kernel.dtype.is_fp8 * acc // self.strips + _BOOKKEEPING_REGISTERS
 
     @property
@@ -143,6 +147,9 @@ class WgmmaPlan:
     @property
     def scale_bytes(self) -> int:
         """The end of each stage that holds block scales; see sm90/block_scales.hpp."""
+        if self.kernel.weights:
+            _, rows, depth = self.kernel.tile
+            return math.ceil(4 * rows * max(depth // self.kernel.group, 1) / 1024) * 1024
         return math.ceil((32 + self.kernel.tile[0]) / 256) * 1024 if self.kernel.scales else 0
 
     @property
@@ -173,6 +180,8 @@ class WgmmaPlan:
         is_direct = kernel.memory_op == "store" and not self.box_columns
         if self.wide.tiles > 1 or kernel.scales or is_direct:
             return self.width
+        if kernel.weights:  # each width has its own copy of the dequantising
+            return max(8 * kernel.cluster[1], min(self.width // 4 // 8 * 8, 32))
         if kernel.cluster[1 - kernel.narrow_axis] > 1:  # each block loads half, in eights of rows
             return 16
         if kernel.dtype.accumulator == "i32":  # integers have no N of 40 or 56
@@ -209,15 +218,24 @@ class WgmmaPlan:
         return self.kernel.matrix_cycles
 
     @property
-    def _box_rows(self) -> tuple[int, int]:
-        """A stage holds whole boxes of A and of B."""
-        a, b = self.kernel.k_major
-        return 16 if a else 64, 8 if b else 64
+    def k_boxes(self) -> int:
+        """The TMA boxes of A along a K tile. Only quantised weights make it deeper than one."""
+        return self.kernel.inputs[0].row_bytes // ROW_BYTES
+
+    @property
+    def _boxes(self) -> list[list[int]]:
+        """The rows and bytes of a box of A and of B. A stage holds whole ones."""
+        kernel = self.kernel
+        if kernel.weights:
+            panel_bytes = 256 * kernel.tile[2] // kernel.chunk_weights
+            return [[8, 8 * self.k_boxes * ROW_BYTES], [16, panel_bytes]]
+        a, b = kernel.k_major
+        return [[rows, rows * ROW_BYTES] for rows in (16 if a else 64, 8 if b else 64)]
 
     @property
     def _stage_bytes(self) -> int:
-        sizes = zip(self.kernel.tile, self._box_rows, strict=False)
-        return self.scale_bytes + sum(math.ceil(x / rows) * rows * ROW_BYTES for x, rows in sizes)
+        boxes = zip(self.kernel.tile, self._boxes, strict=False)
+        return self.scale_bytes + sum(math.ceil(x / rows) * size for x, (rows, size) in boxes)
 
     @property
     def _room(self) -> int:
@@ -243,6 +261,8 @@ def waves_are_warpgroups(kernel: Kernel) -> str | None:
 def tile_fits_wgmma(kernel: Kernel) -> str | None:
     plan, depth = WgmmaPlan(kernel), ROW_BYTES // kernel.dtype.size
     unit = 16 * plan.wide.tiles
+    if kernel.weights and kernel.tile[2] == 4 * kernel.chunk_weights:  # the most that a box holds
+        depth = kernel.tile[2]
     if kernel.tile[2] != depth or plan.width % unit or plan.width > 256:
         return (
             f"wgmma needs a tile K of {depth} and a tile {plan.wide.axis.upper()} "
@@ -281,6 +301,17 @@ def tile_fits_block_scales(kernel: Kernel) -> str | None:
     return None
 
 
+def weights_are_tall(kernel: Kernel) -> str | None:
+    plan = WgmmaPlan(kernel)
+    if kernel.weights and (not kernel.swaps_operands or kernel.cluster[0] > 1):
+        return "wgmma takes quantised weights with waves along N, and shares none in a cluster"
+    if kernel.weights and plan.width % plan.width_step:
+        return (
+            f"with quantised weights, wgmma needs a tile M that is a multiple of {plan.width_step}"
+        )
+    return None
+
+
 def ring_is_possible(kernel: Kernel) -> str | None:
     if math.prod(kernel.cluster) > 2:
         return "cluster must be [1, 1], [2, 1] or [1, 2]"
@@ -293,5 +324,6 @@ RULES: tuple[Callable[[Kernel], str | None], ...] = (
     layout_fits_wgmma,
     boxes_fit_tensor_maps,
     tile_fits_block_scales,
+    weights_are_tall,
     ring_is_possible,
 )

@@ -27,6 +27,11 @@ GS_DEVICE u32 pack_pair(float low, float high) {
   }
 }
 
+// Of f16 or bf16.
+GS_DEVICE float decode(Type type, u16 bits) {
+  return type == Type::f16 ? from_f16(bits) : bit_cast<float>(u32{bits} << 16);
+}
+
 GS_DEVICE int to_i32(int value) { return value; }
 // Saturates; NaN gives the lowest value.
 GS_DEVICE int to_i32(double value) {

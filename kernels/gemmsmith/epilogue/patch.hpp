@@ -83,10 +83,9 @@ struct Patch {
   template <int R, int Count, int Run, class Use>
   GS_DEVICE void load(Type type, const Matrix& matrix, const Use& use) const {
     if (type == Type::f16) {
-      load_as<u16, R, Count, Run>(matrix, use, [](u16 bits) { return from_f16(bits); });
+      load_as<u16, R, Count, Run>(matrix, use, [](u16 bits) { return decode(Type::f16, bits); });
     } else if (type == Type::bf16) {
-      load_as<u16, R, Count, Run>(matrix, use,
-                                  [](u16 bits) { return bit_cast<float>(u32{bits} << 16); });
+      load_as<u16, R, Count, Run>(matrix, use, [](u16 bits) { return decode(Type::bf16, bits); });
     } else {
       load_as<int, R, Count, Run>(matrix, use, [&](int word) {
         const bool integer = kHasIntegers && type == Type::i32;
@@ -96,8 +95,8 @@ struct Patch {
   }
 
   // Loads are issued in batches, so that their latencies overlap.
-  template <class Bits, int R, int Count, int Run, class Use, class Decode>
-  GS_DEVICE void load_as(const Matrix& matrix, const Use& use, const Decode& decode) const {
+  template <class Bits, int R, int Count, int Run, class Use, class Convert>
+  GS_DEVICE void load_as(const Matrix& matrix, const Use& use, const Convert& convert) const {
     constexpr int kBatch = clamp(BatchBytes / (R * Run * sizeof(Bits)), 1, Count);
     GS_UNROLL
     for (int first = 0; first < Count; first += kBatch) {
@@ -113,7 +112,7 @@ struct Patch {
       for (int n = 0; n < R * kBatch * Run; ++n) {
         const int j = n / R;
         if (first * Run + j < Count * Run)
-          use(n % R, first * Run + j, decode(bits[n % R][j / Run][j % Run]));
+          use(n % R, first * Run + j, convert(bits[n % R][j / Run][j % Run]));
       }
     }
   }

@@ -9,7 +9,8 @@ namespace gemmsmith {
 template <class Loader>
 class Gated {
  public:
-  GS_DEVICE Gated(const Matrix& matrix, int rows, int thread, int n)
+  template <class Source>
+  GS_DEVICE Gated(const Source& matrix, int rows, int thread, int n)
       : gates_(matrix, rows, thread), partners_(from_origin(matrix, n / 2, 0), rows, thread) {}
 
   GS_DEVICE void load_partial(int tile, int count) {

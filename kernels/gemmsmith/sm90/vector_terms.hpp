@@ -103,8 +103,7 @@ class VectorTerms {
     if (!has_bias_) return;
     const Type type = output.type(kBias);
     for (u32& bits : bias_.bits) {
-      if (type == Type::f16) bits = bit_cast<u32>(from_f16(static_cast<u16>(bits)));
-      if (type == Type::bf16) bits <<= 16;
+      if (type != Type::f32) bits = bit_cast<u32>(decode(type, static_cast<u16>(bits)));
     }
     GS_UNROLL
     for (int j = 0; j < Fragments; ++j) {

@@ -32,9 +32,9 @@ class Warpgroup {
  public:
   using Accumulators = Strip[Strips];
 
-  // `tall` and `wide` are the tiles in the first stage.
-  GS_DEVICE Warpgroup(u32 tall, u32 wide, int row, PingPong<At> ping_pong)
-      : tall_(Tall::locate(tall, row)), wide_(Wide::locate(wide, 0)), ping_pong_(ping_pong) {}
+  // `tall` and `wide` locate the tiles in the first stage, for their descriptors.
+  GS_DEVICE Warpgroup(u32 tall, u32 wide, PingPong<At> ping_pong)
+      : tall_(tall), wide_(wide), ping_pong_(ping_pong) {}
 
   // Keeps the ring and the ping-pong in step, for a tile in which this warpgroup has no rows.
   template <class Stages>
@@ -44,7 +44,8 @@ class Warpgroup {
     ping_pong_.pass(Handoff::tile);
   }
 
-  // With scales, each K tile's products are added to the accumulators in f32.
+  // With scales, each K tile's products are added to the accumulators in f32. A reader of quantised
+  // weights, and the bytes of a box of `Wide`, may stand in their place.
   template <class Stages, class... Scales>
   GS_DEVICE void accumulate(Accumulators& acc, Stages& ring, Product product, Scales... scales) {
     const int tiles = product.k_tiles;
@@ -84,6 +85,55 @@ class Warpgroup {
     wgmma_wait<0>();
     hold<Width>(acc);
     ring.release(previous);
+  }
+
+  // Each half of a K tile is dequantised while the half before is multiplied. No wgmma is in flight
+  // between turns, or ptxas would give each width's loop its own registers for the operands.
+  template <int Width, class Stages, class Reader>
+  GS_DEVICE void loop(Accumulators& acc, Stages& ring, Product product, Reader weights,
+                      int box_bytes) const {
+    constexpr int kSteps = Reader::kSteps / 2;
+    Chunk operands[2][Strips][kSteps];
+    const auto dequantise = [&](int half) {
+      if (half == 0) {
+        ring.wait_until_full();
+        weights.read(ring.offset());
+      }
+      assign(operands[half], [&](int strip, int step) {
+        Chunk operand = weights.operand(strip, half * kSteps + step);
+        GS_UNROLL
+        for (int i = 0; i < 4; ++i) hold_register(operand[i]);
+        return operand;
+      });
+    };
+    const auto multiply = [&](int half) {
+      hold<Width>(acc);
+      wgmma_fence();
+      GS_UNROLL
+      for (int n = 0; n < Strips * kSteps; ++n) {
+        const int step = half * kSteps + n / Strips;
+        const u32 box = wide_ + (ring.offset() + step / 4 * box_bytes) / 16;
+        Mma::multiply(Constant<Width>{}, operands[half][n % Strips][n / Strips],
+                      Wide::descriptor(box, 0, step % 4), acc[n % Strips], true);
+      }
+      wgmma_commit();
+    };
+    dequantise(0);
+    int left = product.k_tiles;
+    GS_ROLLED
+    do {
+      multiply(0);
+      dequantise(1);
+      multiply(1);
+      wgmma_wait<1>();
+      const int stage = ring.stage();
+      ring.advance();
+      if (--left > 0) dequantise(0);
+      wgmma_wait<0>();
+      ring.release(stage);
+    } while (left > 0);
+    ping_pong_.pass(Handoff::tile);
+    hold<Width>(acc);
   }
 
   // The fp8 loop promotes each K tile to f32, as the tensor cores accumulate with only about 14

@@ -92,12 +92,45 @@ GS_DEVICE u32 funnel_shift(u32 low, u32 high, u32 bytes) {
   return __builtin_amdgcn_alignbyte(high, low, bytes);
 }
 
+// In one instruction, which can have only one literal.
+template <u32 Mask>
+GS_DEVICE u32 masked_or(u32 bits, u32 others) {
+  u32 mask = Mask;
+  asm("" : "+s"(mask));
+  return (bits & mask) | others;
+}
+
 GS_DEVICE float from_f16(u16 bits) { return static_cast<float>(__builtin_bit_cast(f16, bits)); }
 GS_DEVICE u32 pack_f16(float low, float high) {
   return __builtin_bit_cast(u32, __builtin_convertvector((Vec<float, 2>{low, high}), Vec<f16, 2>));
 }
 GS_DEVICE u32 pack_bf16(float low, float high) {
   return __builtin_bit_cast(u32, __builtin_convertvector((Vec<float, 2>{low, high}), Vec<bf16, 2>));
+}
+// The same, for values under 2^111. Without an instruction for it, adding and taking off 65536
+// times a value rounds it in fewer operations than integers do.
+GS_DEVICE u32 pack_finite_bf16(Vec<float, 2> x) {
+#if defined(__gfx950__) || defined(__gfx1250__)
+  return pack_bf16(x[0], x[1]);
+#else
+  const Vec<float, 2> factor = 0x1p16F;
+  x = __builtin_elementwise_fma(x, -factor, __builtin_elementwise_fma(x, factor, x));
+  const auto bits = __builtin_bit_cast(Vec<u32, 2>, x);
+  return select_bytes<2, 3, 6, 7>(bits[0], bits[1]);
+#endif
+}
+// Arithmetic on both 16-bit halves of a word. Most AMD GPUs have it for f16 alone.
+template <Type In>
+GS_DEVICE u32 subtract_pairs(u32 a, u32 b) {
+  static_assert(In == Type::f16);
+  using Pair = Vec<f16, 2>;
+  return __builtin_bit_cast(u32, __builtin_bit_cast(Pair, a) - __builtin_bit_cast(Pair, b));
+}
+template <Type In>
+GS_DEVICE u32 multiply_pairs(u32 a, u32 b) {
+  static_assert(In == Type::f16);
+  using Pair = Vec<f16, 2>;
+  return __builtin_bit_cast(u32, __builtin_bit_cast(Pair, a) * __builtin_bit_cast(Pair, b));
 }
 // Converts to the architecture's own fp8 encoding. The instruction does not saturate, so this
 // clamps first, keeping NaN.
@@ -118,6 +151,9 @@ GS_DEVICE float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
 GS_DEVICE float positive_part(float x) { return x < 0 ? 0 : x; }  // keeps a NaN
 GS_DEVICE float reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
 GS_DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+GS_DEVICE Vec<float, 2> multiply_add(Vec<float, 2> a, float b, float c) {
+  return __builtin_elementwise_fma(a, Vec<float, 2>{b, b}, Vec<float, 2>{c, c});
+}
 GS_DEVICE double round_even(double x) { return __builtin_rint(x); }
 
 template <class T>
@@ -197,6 +233,10 @@ class Buffer {
   GS_DEVICE void load(Vec<u32, 4>& v, u32 offset, u32 step, bool wanted) const {
     v = __builtin_amdgcn_raw_buffer_load_b128(
         resource_, masked(offset, wanted), live_ ? static_cast<int>(step) : 0, kPolicyBits<Policy>);
+  }
+
+  GS_DEVICE void load_word(u32& word, u32 offset, bool wanted) const {
+    word = __builtin_amdgcn_raw_buffer_load_b32(resource_, masked(offset, wanted), 0, 0);
   }
 
   // Each group of eight lanes loads 8x8 16-bit elements, and a lane receives its column. RDNA4

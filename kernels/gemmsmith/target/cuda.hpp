@@ -47,6 +47,12 @@ GS_DEVICE u32 funnel_shift(u32 low, u32 high, u32 bytes) {
   return __funnelshift_r(low, high, bytes * 8);
 }
 
+template <u32 Mask>
+GS_DEVICE u32 masked_or(u32 bits, u32 others) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(bits) : "n"(Mask), "r"(others));
+  return bits;
+}
+
 GS_DEVICE float from_f16(u16 bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
@@ -61,6 +67,19 @@ GS_DEVICE u32 pack_bf16(float low, float high) {
   u32 bits;
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
   return bits;
+}
+GS_DEVICE u32 pack_finite_bf16(Vec<float, 2> x) { return pack_bf16(x[0], x[1]); }
+template <Type In>
+GS_DEVICE u32 subtract_pairs(u32 a, u32 b) {
+  if constexpr (In == Type::f16) asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  if constexpr (In == Type::bf16) asm("sub.rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+template <Type In>
+GS_DEVICE u32 multiply_pairs(u32 a, u32 b) {
+  if constexpr (In == Type::f16) asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  if constexpr (In == Type::bf16) asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
 }
 template <bool E5M2>
 GS_DEVICE u32 pack_fp8(float low, float high) {
@@ -85,6 +104,9 @@ GS_DEVICE float reciprocal(float x) {
   return x;
 }
 GS_DEVICE float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
+GS_DEVICE Vec<float, 2> multiply_add(Vec<float, 2> a, float b, float c) {
+  return {fmaf(a[0], b, c), fmaf(a[1], b, c)};
+}
 GS_DEVICE double round_even(double x) { return rint(x); }
 
 template <class T>
@@ -142,6 +164,13 @@ class Buffer {
     if constexpr (Policy == Caching::reused) GS_LOAD("");
     if constexpr (Policy == Caching::normal) GS_LOAD(".cg");
 #undef GS_LOAD
+  }
+  GS_DEVICE void load_word(u32& word, u32 offset, bool wanted) const {
+    asm volatile(
+        "{\n\t.reg .pred p;\n\t.reg .u64 a;\n\tsetp.ne.b32 p, %3, 0;\n\t"
+        "cvt.u64.u32 a, %2;\n\tadd.u64 a, a, %1;\n\t@p ld.global.b32 %0, [a];\n\t}"
+        : "+r"(word)
+        : "l"(base_), "r"(offset), "r"(static_cast<int>(live_ && wanted)));
   }
 
  private:

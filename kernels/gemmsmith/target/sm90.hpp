@@ -158,6 +158,7 @@ GS_DEVICE void wgmma_wait() {
 }
 // Keeps the compiler from moving a use of an accumulator across a wgmma fence or wait.
 GS_DEVICE void hold_register(float& value) { asm volatile("" : "+f"(value)::"memory"); }
+GS_DEVICE void hold_register(u32& value) { asm volatile("" : "+r"(value)::"memory"); }
 GS_DEVICE void hold_register(int& value) { asm volatile("" : "+r"(value)::"memory"); }
 
 }  // namespace gemmsmith

@@ -6,21 +6,39 @@ from gemmsmith import calls
 from gemmsmith.calls import vectors
 from gemmsmith.calls.device import Device
 from gemmsmith.calls.prepared import Options, Prepared
+from gemmsmith.calls.weights import weight as weights
+from gemmsmith.calls.weights.arranging import prepare
+from gemmsmith.calls.weights.weight import Weight
 from gemmsmith_codegen.config.epilogues import Epilogue
 from gemmsmith_codegen.config.kernel_sets import load_epilogues
 
-__all__ = ["Device", "Epilogue", "gemm", "grouped_gemm", "linear", "load_epilogues", "patch"]
+__all__ = [
+    "Device",
+    "Epilogue",
+    "Weight",
+    "gemm",
+    "grouped_gemm",
+    "linear",
+    "load_epilogues",
+    "patch",
+    "prepare",
+]
 
 
 def gemm(a: Any, b: Any, c: Any = None, **options: Any) -> Any:
     """activation(alpha * (scale_a * a) @ (scale_b * b) + beta * c + bias), rounded once.
 
     `a` is [M, K] and `b` is [K, N], with any strides; other ranks follow torch.matmul's rules.
+    `b` may be a Weight, from `prepare`.
     GPU tensors run on their device and current stream, and NumPy arrays on the simulator of `arch`.
 
     Keywords: out, out_dtype, alpha, beta, bias, activation, scale_a, scale_b, scale_out,
     epilogue, inputs, split_k, arch, atomic, batch_invariant, max_compute_units, kernel, device.
     """
+    if type(b) is Weight:
+        if (result := weights.multiply(a, b, c, None, options)) is not None:
+            return result
+        a, b = weights.factors(a, b, options)
     if hasattr(a, "data_ptr"):
         # Written out, since one more Python frame is a measurable part of a repeated call.
         pytorch = calls.pytorch
@@ -47,6 +65,8 @@ def linear(x: Any, weight: Any, bias: Any = None, **options: Any) -> Any:
         options["c"] = bias  # it lines up with the result, and not with a batch
     elif bias is not None:
         options["bias"] = bias
+    if type(weight) is Weight:
+        return gemm(x, weight, **options)
     if rank == 2 and hasattr(x, "data_ptr") and "c" not in options:
         return calls.pytorch.layer.call(x, weight, options, transposes=True)
     return gemm(x, weight.T if rank == 2 else weight, **options)
@@ -55,7 +75,8 @@ def linear(x: Any, weight: Any, bias: Any = None, **options: Any) -> Any:
 def patch(model: Any, **options: Any) -> Any:
     """Makes each nn.Linear and transformers Conv1D of a model call `linear`. Returns the model.
 
-    Keywords: batch_invariant, max_compute_units, arch, device.
+    Keywords: weights, a format to round the layers' weights to; batch_invariant,
+    max_compute_units, arch, device.
     """
     from gemmsmith.calls.pytorch import patching
 
@@ -72,6 +93,10 @@ def grouped_gemm(a: Any, b: Any, offsets: Any = None, *, c: Any = None, **option
         raise TypeError(
             "grouped_gemm takes either two lists of matrices, or two arrays and offsets"
         )
+    if type(b) is Weight and (result := weights.multiply(a, b, c, offsets, options)) is not None:
+        return result
+    if type(b) in (Weight, list, tuple):
+        a, b = weights.factors(a, b, options)
     if hasattr(a[0] if offsets is None and a else a, "data_ptr"):
         pytorch = calls.pytorch
         is_traced = pytorch.is_dynamo_compiling()

@@ -1,5 +1,6 @@
 """What a call needs from an array library, and NumPy's ways to provide it."""
 
+import sys
 from typing import Any, NamedTuple
 
 import ml_dtypes  # noqa: F401  # gives NumPy the names of bfloat16 and the fp8 types
@@ -29,6 +30,11 @@ class View(NamedTuple):
 def dtype_name(array: Array) -> str:
     name = str(array.dtype).removeprefix("torch.")
     return FP4_PAIRS if FP4_PAIRS in name else name  # in NumPy, that is the name of a field
+
+
+def library_of(array: Array) -> Any:
+    """PyTorch or NumPy, for code that uses only what both have."""
+    return sys.modules["torch"] if hasattr(array, "data_ptr") else np
 
 
 class Arrays:

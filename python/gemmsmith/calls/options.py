@@ -64,7 +64,7 @@ class Options:
             raise ValueError(f"beta is {beta}, but there is no c")
         outs = [each for each in _listed(self.out) if hasattr(each, "dtype")]
         if self.out_dtype is not None:
-            dtype = _output_name(self.out_dtype, which)
+            dtype = output_name(self.out_dtype, which)
         elif outs:
             dtype = dtype_name(outs[0])
         elif (dtype := dtype_name(a)) in ELEMENTS:  # any other is refused later
@@ -121,14 +121,16 @@ class Options:
         )
 
 
-def place_of(a: Array) -> int | str | None:
+def place_of(a: Array, name: str = "a") -> int | str | None:
     """A tensor's GPU, or "cpu"; None for a NumPy array."""
     if not hasattr(a, "data_ptr"):
         if not isinstance(a, np.ndarray):
-            raise TypeError(f"a must be a NumPy array or a PyTorch tensor, not {type(a).__name__}")
+            raise TypeError(
+                f"{name} must be a NumPy array or a PyTorch tensor, not {type(a).__name__}"
+            )
         return None
     if a.device.type not in ("cuda", "cpu", "meta"):
-        raise ValueError(f"a is on {a.device}, but must be on a GPU or the CPU")
+        raise ValueError(f"{name} is on {a.device}, but must be on a GPU or the CPU")
     return int(a.device.index) if a.device.type == "cuda" else "cpu"
 
 
@@ -144,7 +146,7 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _output_name(dtype: Any, which: int | str) -> str:
+def output_name(dtype: Any, which: int | str) -> str:
     name = str(dtype).removeprefix("torch.").lower()
     if name not in _OUTPUTS:
         with contextlib.suppress(TypeError):

@@ -13,6 +13,7 @@ from gemmsmith.calls import fp4, overlaps, problem, scales
 from gemmsmith.calls.arrays import Array, Arrays, MirroredArrays, dtype_name
 from gemmsmith.calls.device import Choice, Device, architecture_of, choose, shared
 from gemmsmith.calls.options import ACTIVATIONS, Options, place_of
+from gemmsmith.calls.weights.weight import Weight
 from gemmsmith.libraries.cache import Fusion
 
 __all__ = ["Options", "Prepared"]
@@ -26,7 +27,7 @@ class Prepared:
     ) -> None:
         self._is_list = isinstance(a, list | tuple)
         first = (a[0] if a else np.empty(0, np.float32)) if self._is_list else a
-        self.device, own = _place(first, options)
+        self.device, own = place(first, options)
         self._arrays = arrays or own
         options = options.with_defaults(first, c, self.device.which).folded()
         given = options.problems(a, b, c)
@@ -49,6 +50,7 @@ class Prepared:
         for one in self.problems:
             one.set_scales(scaling)
         if self._arrays.copies:
+            given = [x | {"b": x["b"].data} if isinstance(x["b"], Weight) else x for x in given]
             overlaps.check(given, offsets, self._arrays.locate)
         self._call_on = functools.partial(
             _call,
@@ -60,7 +62,8 @@ class Prepared:
             options,
         )
         self.call = self._call_on(options.kernel, options.split_k)
-        self.device = self.device.serving(self.call, Fusion(options.formula, scaling))
+        weights = self.problems[0].weights if self.problems else None
+        self.device = self.device.serving(self.call, Fusion(options.formula, scaling, weights))
         self._kernel = options.kernel
         self._workspace: tuple[int, int] | None = None  # its address and size
 
@@ -158,12 +161,12 @@ def _positive(value: int | None, name: str) -> int:
     return int(value or 0)
 
 
-def _place(a: Array, options: Options) -> tuple[Device, Arrays]:
+def place(a: Array, options: Options) -> tuple[Device, Arrays]:
     """The device that runs the call, and the library of its arrays."""
-    place = place_of(a)
-    which = choose(place, dtype_name(a), options.which, options.arch)
+    where = place_of(a)
+    which = choose(where, dtype_name(a), options.which, options.arch)
     device = options.device if isinstance(options.device, Device) else shared(which)
-    if place is None:
+    if where is None:
         return device, Arrays() if device.simulated else MirroredArrays(device)
     from gemmsmith.calls.pytorch.tensors import Tensors
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gemmsmith import _native
 from gemmsmith.calls import scales
 from gemmsmith.calls.arrays import E8M0, Array, Arrays, Shape, View, dtype_name
+from gemmsmith.calls.weights.weight import Weight
 from gemmsmith_codegen.config.epilogues import Epilogue
 
 BATCH, LIST, RAGGED_M, RAGGED_K = range(4)  # gemmsmith_grouping
@@ -46,7 +47,10 @@ class Problem:
         epilogue: Epilogue | None,
     ) -> None:
         self._arrays = arrays
-        a, b = arrays.view(given["a"], "a"), arrays.view(given["b"], "b")
+        weight = given["b"] if isinstance(given["b"], Weight) else None
+        self.weights = weight.format if weight else None
+        a, b = arrays.view(given["a"], "a"), arrays.view(weight.data if weight else given["b"], "b")
+        b = b._replace(shape=weight.shape) if weight else b
         self.batch, product = shapes(a.shape, b.shape, grouping, groups)
         self.native = _native.Problem(product[-2], product[-1], a.shape[-1])
         self.roles: dict[str, _native.Role] = {}  # by keyword
@@ -60,7 +64,10 @@ class Problem:
         for keyword, array in given.items():
             _, use, shape = OPERANDS[keyword]
             name, kind = inputs.get(keyword, (keyword, _KINDS.get(shape, "")))
-            if use == "kFactor":
+            if keyword == "b" and weight:
+                self.native.take_weights(weight.matrix)
+                self._set(keyword, b._replace(shape=tuple(weight.data.shape)))
+            elif use == "kFactor":
                 self._set(keyword, a if keyword == "a" else b)
             elif use == "kOutput":
                 view = arrays.view(array, name, written=True)

@@ -17,6 +17,7 @@ _EXAMPLES = """examples:
   gemmsmith profile -m 512 -n 512 -k 512 --dtype bf16 --all
   gemmsmith profile -m 1024 -n 256 -k 256 --ragged-m 8 --split-k 2
   gemmsmith explain --arch gfx942 -m 4096 -n 2112 -k 7168 --dtype fp8 --scales blocks
+  gemmsmith profile -m 16 -n 512 -k 1024 --dtype bf16 --weights int4
   gemmsmith tune --shapes shapes.csv
   gemmsmith doctor --library build
   gemmsmith verify --library build
@@ -55,12 +56,14 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--swiglu", action="store_true", help="add kernels that fuse SwiGLU")
     text = "add kernels that take these scales of 8-bit inputs: blocks, mx"
     parser.add_argument("--scales", type=_names, action="extend", help=text)
+    text = "add kernels for these quantised weights: int4, int8, fp8, mxfp4"
+    parser.add_argument("--weights", type=_names, action="extend", help=text)
 
 
 def _add_tuning(parser: argparse.ArgumentParser) -> None:
     text = "a file of problems; may be repeated"
     parser.add_argument("--shapes", type=Path, action="append", required=True, help=text)
-    for option in ("--dtype", "--layout", "--scales", "--activation"):
+    for option in ("--dtype", "--layout", "--scales", "--weights", "--activation"):
         text = "for the rows that name none"
         parser.add_argument(option, type=_names, action="extend", help=text)
     parser.add_argument("--gpu", type=_count, metavar="N", help="default: 0")
@@ -76,6 +79,8 @@ def _add_problem(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dtype", default="f16", help="of A and B (default: f16)")
     parser.add_argument("--out-dtype", help="of D: f16, bf16, f32, i32, fp8 or bf8")
     parser.add_argument("--scales", help="of A and B: tensor, rows, blocks or mx")
+    text = "a quantised B: int4 in groups of 128, int8 or fp8 by rows, or mxfp4"
+    parser.add_argument("--weights", help=text)
     parser.add_argument("--activation", help="relu, gelu, gelu_tanh, silu or swiglu")
     parser.add_argument("--bias", action="store_true", help="add one to each row")
     parser.add_argument("--layout", default="rcr", help="of A, B and D (default: rcr)")

@@ -29,6 +29,7 @@ def request(arguments: Namespace) -> planner.Request:
         atomic=arguments.atomic,
         epilogues=(epilogues.SWIGLU,) if arguments.swiglu else (),
         scales=tuple(x for x in scales if x in names.SCALES),  # every kernel takes row scales
+        weights=tuple(map(names.parse_weights, arguments.weights or ())),
         with_defaults=arguments.with_defaults,
         tuned=tuned.load_all(arguments.tuned or filter(None, [tuned.default_if_present()])),
         options=tuple(_options(arguments)),
@@ -45,7 +46,7 @@ def _options(arguments: Namespace) -> Iterator[str]:
     for name in ("config", "shapes", "tuned"):
         for path in getattr(arguments, name) or ():
             yield from (f"--{name}", str(path.absolute()))
-    for name in ("op", "dtype", "layout", "scales"):
+    for name in ("op", "dtype", "layout", "scales", "weights"):
         if values := getattr(arguments, name):
             yield from (f"--{name}", ",".join(values))
     for name in ("with-defaults", "atomic", "swiglu"):

@@ -14,12 +14,15 @@ from gemmsmith.calls import fp4, options
 from gemmsmith.calls.arrays import Arrays
 from gemmsmith.calls.device import Device
 from gemmsmith.calls.prepared import Options, Prepared
+from gemmsmith.calls.weights.weight import LINE_BYTES, Weight, matrix_of
+from gemmsmith.verification import weights
 from gemmsmith_codegen.config import hardware, names
 from gemmsmith_codegen.config.epilogues import SWIGLU, Epilogue
 
 SCALES = ("none", "tensor", "rows", *names.SCALES)  # each finer than the one before
 ACTIVATIONS = ("none", *filter(None, options.ACTIVATIONS))
 _BLOCK = names.SCALE_BLOCKS["blocks"]
+_GROUP_SIZES = {"int4": 128, "mxfp4": 32}  # the other weights have a scale for each row
 _ALIGNMENT = 256  # as a GPU's allocator has it: rows that straddle cache lines can halve the speed
 _DISTINCT_VALUES = 1_048_573  # a prime, so that rows do not repeat
 
@@ -45,6 +48,7 @@ class Shape:
     stride_d: int | None = None
     scales: str | None = None
     quantised: bool = False  # 8-bit inputs have scales, per row unless `scales` is set
+    weights: str | None = None  # the format of a quantised B
     activation: str | None = None
     bias: bool = False
     addend: bool = False
@@ -92,6 +96,7 @@ class Operands:
     offsets: Any
     terms: dict[str, Any]  # the call's other keywords, and its c
     is_allocated: bool
+    dequantised: Any = None  # B, where it is a Weight
 
     @classmethod
     def described(
@@ -101,9 +106,9 @@ class Operands:
         return _operands(shape, architecture, epilogue, _Addresses())
 
     @classmethod
-    def random(cls, shape: Shape, architecture: str) -> "Operands":
+    def random(cls, shape: Shape, device: Device) -> "Operands":
         """Random operands for timing. Zeros would draw less power, and so run too fast."""
-        operands = _operands(shape, architecture, None, None)
+        operands = _operands(shape, device.architecture, None, None)
         random = np.random.default_rng(0)
         for name, array in {"a": operands.a, "b": operands.b, **operands.terms}.items():
             if isinstance(array, np.ndarray):
@@ -111,6 +116,11 @@ class Operands:
                 values = np.clip(40 * values, -128, 127) if array.dtype == np.int8 else values
                 values = np.exp2(values / 2 - 2) if name.startswith("scale") else values
                 array[...] = np.resize(values.astype(array.dtype), array.shape)
+        if isinstance(b := operands.b, Weight):
+            operands.b, operands.dequantised = weights.random(
+                random, device, operands.a.dtype, b.shape, str(b.format), b.group_size, True
+            )
+            operands.b = operands.b.mT
         if operands.offsets is not None:
             shares = np.cumsum(np.exp(0.7 * random.normal(size=len(operands.offsets))))
             ends = np.rint(shares / shares[-1:] * (shape.m if shape.ragged_m else shape.k))
@@ -124,7 +134,8 @@ class Operands:
         return int((self.a.nbytes + self.b.nbytes) // per_byte + self.out.nbytes)
 
     def expected(self, device: Device) -> tuple[Any, Any]:
-        return reference.expected(self.a, self.b, self.offsets, **self.terms, device=device)
+        b = self.b if self.dequantised is None else self.dequantised
+        return reference.expected(self.a, b, self.offsets, **self.terms, device=device)
 
     def wrong_elements(self, expected: tuple[Any, Any]) -> int:
         return int(reference.wrong_elements(self.out, *expected).sum())
@@ -228,9 +239,16 @@ def _operands(
         sizes = {"scalar": (1, 1), "row": (m, 1), "column": (1, width), "matrix": (m, width)}
         inputs = {name: dense(np.float32, *sizes[kind]) for name, kind in epilogue.inputs.items()}
         terms |= {"epilogue": epilogue, "inputs": inputs}
+
+    def quantised(format: str) -> Weight:
+        group_size = _GROUP_SIZES.get(format, k)
+        lines = matrix_of(format, 1, n, k, group_size).bytes // LINE_BYTES
+        data = dense(np.uint8, counts["b"], lines, LINE_BYTES)
+        return Weight(data, n, k, format, group_size, is_transposed=True)
+
     return Operands(
         matrix("a", dtype.a, m, k),
-        matrix("b", dtype.b, k, n),
+        quantised(shape.weights) if shape.weights else matrix("b", dtype.b, k, n),
         matrix("d", shape.output, m, n // gated_parts),
         None if shape.op == "gemm" else dense(np.int32, by_m or by_k or 0),
         terms,

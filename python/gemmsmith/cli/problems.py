@@ -34,7 +34,7 @@ def run_explain(arguments: Namespace) -> None:
 def run_profile(arguments: Namespace) -> int:
     shape = _shape(arguments)
     device = Device(devices.preferred(arguments), arguments.library)
-    problem = Operands.random(shape, device.architecture)
+    problem = Operands.random(shape, device)
     named = _prepare(problem, arguments, device, arguments.kernel)
     choices = named.device.built_choices(named.call, None if arguments.all else 1)
     exact = None if arguments.no_verify else problem.expected(device)
@@ -63,6 +63,7 @@ def _shape(arguments: Namespace) -> Shape:
     }
     for key, known in (("scales", SCALES), ("activation", ACTIVATIONS)):
         given[key] = given[key] and names.spelled(key, str(given[key]), known)
+    given["weights"] = given["weights"] and names.parse_weights(given["weights"])
     return Shape(**given)
 
 

@@ -21,6 +21,8 @@ _ROUNDS = 5
 def compare(device: Device, shape: Shape) -> dict[str, Any]:
     if not torch.cuda.is_available():
         return {"not_compared": "this PyTorch has no GPU"}
+    if shape.weights:
+        return {"not_compared": "PyTorch has no such weights"}
     with torch.cuda.device(device.ordinal):
         try:
             return _compare(device, shape)
@@ -32,7 +34,7 @@ def compare(device: Device, shape: Shape) -> dict[str, Any]:
 
 
 def _compare(device: Device, shape: Shape) -> dict[str, Any]:
-    operands = Operands.random(shape, device.architecture)
+    operands = Operands.random(shape, device)
     copies = [contenders(operands, device, "cuda") for _ in range(timing.copies(operands))]
     ours, theirs = (call().float() for call in copies[0])
     difference = float((ours - theirs).norm() / theirs.norm())

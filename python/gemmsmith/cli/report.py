@@ -122,7 +122,7 @@ def _time(
 
 def measure(device: Device, shape: Shape, verified: set[str]) -> dict[str, Any]:
     """Times only kernels that passed their sweep, so that a fault cannot lose the other times."""
-    operands = Operands.random(shape, device.architecture)
+    operands = Operands.random(shape, device)
     default, *others = timing.ways(operands, device, _KERNELS, widths=True)
     ways = [way for way in (default, *others) if way.choice.kernel in verified]
     wrong = None

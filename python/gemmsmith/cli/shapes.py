@@ -28,7 +28,9 @@ def narrowed(request: planner.Request, paths: list[Path], scales: list[str]) -> 
     rows = [
         (where, shape)
         for path in paths
-        for where, shape in read(path, dtype=list(request.dtypes), layout=layouts)
+        for where, shape in read(
+            path, dtype=list(request.dtypes), layout=layouts, weights=list(request.weights)
+        )
         if is_wanted(shape.op, names.DTYPES[shape.dtype], "any")
     ]
     fusions = _fusions(request, scales)
@@ -75,6 +77,7 @@ def _with_needs_of(shapes: list[Shape], request: planner.Request) -> planner.Req
     return replace(
         request,
         scales=tuple(dict.fromkeys((*request.scales, *scales))),
+        weights=tuple(dict.fromkeys((*request.weights, *(x.weights for x in shapes if x.weights)))),
         epilogues=tuple(dict.fromkeys((*request.epilogues, *gated))),
     )
 

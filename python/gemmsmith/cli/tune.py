@@ -18,7 +18,7 @@ _CANDIDATES = 12
 
 
 def run_tune(arguments: Namespace) -> None:
-    keys = ("dtype", "layout", "scales", "activation")
+    keys = ("dtype", "layout", "scales", "weights", "activation")
     defaults = {key: getattr(arguments, key) or [] for key in keys}
     rows = [row for path in arguments.shapes for row in shape_files.read(path, **defaults)]
     path = arguments.out or tuned.default_path()
@@ -50,7 +50,7 @@ def _problem(shape: Shape, device: Device) -> tuned.Problem:
         "compute_units": device.native.compute_units(),
         "grouping": "ragged_m" if shape.ragged_m else "ragged_k" if shape.ragged_k else "batch",
         "count": shape.ragged_m or shape.ragged_k or shape.batch or 1,
-        **{key: getattr(shape, key) for key in ("m", "n", "k", "dtype", "layout")},
+        **{key: getattr(shape, key) for key in ("m", "n", "k", "dtype", "layout", "weights")},
         "out_dtype": shape.output,
         "scales": shape.scaling,
         "activation": "swiglu" if shape.activation == "swiglu" else None,
@@ -59,7 +59,7 @@ def _problem(shape: Shape, device: Device) -> tuned.Problem:
 
 
 def _measure(shape: Shape, problem: tuned.Problem, device: Device) -> tuned.Entry:
-    ways = timing.ways(Operands.random(shape, device.architecture), device, _CANDIDATES)
+    ways = timing.ways(Operands.random(shape, device), device, _CANDIDATES)
     times = timing.microseconds(ways)
     best = ways[times.index(min(times))].choice
     fields = msgspec.structs.asdict(problem)

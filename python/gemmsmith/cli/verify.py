@@ -112,7 +112,8 @@ def opened(which: int | str, library: Path | None, pattern: str = "") -> Iterato
 
 
 def _generate(architecture: str, pattern: str, folder: Path) -> None:
-    request = planner.Request((architecture,), scales=names.SCALES)
+    weights = tuple(name for name in names.WEIGHTS if name == "int4" or name in pattern)
+    request = planner.Request((architecture,), scales=names.SCALES, weights=weights)
     (library,) = planner.libraries(request)
     only = {name for name in library.names if pattern in name}
     only |= {each.name for each in library.helpers}

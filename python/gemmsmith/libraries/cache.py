@@ -41,6 +41,7 @@ class Fusion(NamedTuple):
 
     epilogue: Epilogue | None = None
     scales: str | None = None
+    weights: str | None = None
 
     def request(self, architectures: tuple[str, ...]) -> "Request":
         from gemmsmith_codegen.plan.planner import Request  # a warm cache never needs the generator
@@ -50,6 +51,7 @@ class Fusion(NamedTuple):
             atomic=True,
             epilogues=(self.epilogue,) if self.epilogue else (),
             scales=(self.scales,) if self.scales else (),
+            weights=(self.weights,) if self.weights else (),
             tuned=_tuned(),
         )
 

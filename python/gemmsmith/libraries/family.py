@@ -37,4 +37,5 @@ def kernels(
 
 
 def _kind(kernel: Kernel) -> tuple[object, ...]:
-    return kernel.op, kernel.dtype, kernel.scales, kernel.formula, kernel.memory_op
+    fusion = kernel.scales, kernel.weights, kernel.group, kernel.formula
+    return kernel.op, kernel.dtype, *fusion, kernel.memory_op

@@ -12,6 +12,7 @@ from gemmsmith.calls.api import gemm, grouped_gemm
 from gemmsmith.calls.device import Device
 from gemmsmith.verification import bounds
 from gemmsmith.verification.operands import Operands
+from gemmsmith.verification.weights import Quantised
 from gemmsmith_codegen.config import hardware
 
 # Keywords that do not affect the reference result.
@@ -20,12 +21,14 @@ Snapshot = tuple[Any, Any]
 
 
 def run(device: Device, a: Any, b: Any, offsets: Any = None, **options: Any) -> Any:
+    b = _given(b)
     if offsets is None:
         return gemm(a, b, device=device, **options)
     return grouped_gemm(a, b, offsets, device=device, **options)
 
 
 def expected(a: Any, b: Any, offsets: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+    b = b.values if isinstance(b, Quantised) else b
     return reference.expected(a, b, offsets, **{k: v for k, v in options.items() if k not in _HOW})
 
 
@@ -61,7 +64,7 @@ def check_list(
     a, b, outs = ([problem[i] for problem in problems] for i in range(3))
     terms = terms or [{}] * len(problems)
     before = [snapshot(out) for out in outs]
-    grouped_gemm(a, b, out=outs, device=device, **_listed(terms), **options)
+    grouped_gemm(a, list(map(_given, b)), out=outs, device=device, **_listed(terms), **options)
     bounded = not exactly or _rounds(device, options)
     for left, right, out, own, earlier in zip(a, b, outs, terms, before, strict=True):
         exact, error = expected(
@@ -89,6 +92,10 @@ def assert_written_only(out: Any, before: Snapshot) -> None:
         out[...] = before[1]
         np.testing.assert_array_equal(_buffer(out), before[0], "a write outside the output")
         out[...] = result
+
+
+def _given(b: Any) -> Any:
+    return b.weight if isinstance(b, Quantised) else b
 
 
 def _assert_right(out: Any, exact: Any, error: Any) -> None:

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from gemmsmith.calls.device import Device
-from gemmsmith.verification import checks, operands
+from gemmsmith.verification import checks, operands, weights
 from gemmsmith.verification.operands import Operands
 from gemmsmith_codegen.config import epilogues, names
 
 _DEEP = 35  # K tiles: more than two trips around the longest ring
+_WHOLE_ROW = 1 << 22
 _SKINNY_THREADS = 64 * 2048  # the most in a grid for one compute unit; beyond them, blocks loop
 
 
@@ -42,9 +43,11 @@ class Sweep:
         self.layout = kernel["layout"].replace("any", "rcr")
         self.dtype = names.DTYPES[kernel["dtype"]]
         self.scaled = self.dtype.scaled(kernel["scales"])
+        self.weights = kernel.get("weights")
         self.stores = kernel["memory_op"] == "store"
         self.epilogue = kernel["formula"] and epilogues.defined_by(kernel["formula"])
         self.gated_parts = self.epilogue.gated_parts if self.epilogue else 1
+        self.turn = 0
         self.random = np.random.default_rng(1)
         # One compute unit makes each block take several tiles.
         self.options: dict[str, Any] = {
@@ -65,8 +68,10 @@ class Sweep:
     def real_values(self) -> None:
         """Uses real values, since small integers hide lost low bits in inputs or accumulators."""
         if problem := self.one_tile(3 * self.k):
-            for array in (problem.a, problem.b):
+            for array in (problem.a, problem.b)[: 1 if self.weights else 2]:
                 array[...] = operands.reals(self.random, array.shape, array.dtype)
+            if self.weights:
+                problem = self.quantised(problem, reals=True)
             self.check_any(problem, exactly=False)
 
     def narrowed(self) -> None:
@@ -129,6 +134,10 @@ class Sweep:
         if self.kernel["pipeline"] != "wgmma":
             sizes = ((m + 16, 16, 2 * k), (0, 16, 16), (16, n + 16, k + 16), (16, 16, 0))
             problems = [self.problem(x, y, z, layout, pad=16) for x, y, z in sizes]
+            if self.weights:  # a list has one size of group
+                problems = [
+                    self.quantised(each, size=32) for each in problems if each.a.shape[1] > 32
+                ]
             terms = [self.fused_inputs(problem) for problem in problems]
             checks.check_list(self.device, problems, terms, **self.options)
 
@@ -142,7 +151,8 @@ class Sweep:
         }
         if not self.kernel["scales"] and out.dtype != np.int32:
             terms["scale_a"] = operands.powers_of_two(self.random, (*out.shape[:-2], m, 1))
-            terms["scale_b"] = operands.powers_of_two(self.random, (*groups, 1, n))
+            if not self.weights:
+                terms["scale_b"] = operands.powers_of_two(self.random, (*groups, 1, n))
         self.check(problem, alpha=2, beta=-3, **terms)
         if "scale_a" in terms and self.dtype.size == 1:  # Hopper has a path for vectors alone
             self.check(problem, alpha=2, **(terms | {"c": None}))
@@ -154,6 +164,8 @@ class Sweep:
         has_blocks = self.kernel["scales"] == "blocks"
         if has_blocks:  # a single scale block would be applied in the epilogue
             k = max(k, 129 + (k - 129) % 16) if k else 0
+        if self.kernel.get("group", 128) < 128:  # a single group would be the whole row
+            k += 64 * (0 < k <= 64)
         if self.dtype.name == "fp4":  # a tile's K counts pairs, and the last may be half empty
             k = 2 * k - k % 2
             if "depths" in placement:
@@ -161,12 +173,26 @@ class Sweep:
         output = output or (self.kernel["output"] if self.stores else self.scaled.default_output)
         if self.gated_parts > 1 and self.kernel["layout"] != "any":  # what a gated kernel can take
             unit = self.kernel["tile"][1] if has_blocks else 2 if layout[1] == "c" else 32
+            unit = 32 if self.weights and self.kernel["pipeline"] == "wgmma" else unit
             n += -n % unit
         n += n % self.gated_parts
         whole = operands.operands(
             self.device, m, n, k, self.dtype.name, layout, output, seed=self.random, **placement
         )
-        return whole._replace(out=whole.out[..., : n // self.gated_parts])
+        whole = whole._replace(out=whole.out[..., : n // self.gated_parts])
+        return self.quantised(whole) if self.weights else whole
+
+    def quantised(self, problem: Operands, reals: bool = False, size: int = 0) -> Operands:
+        """Takes each size of group that the kernel serves in turn."""
+        sizes: tuple[int, ...] = (32, 64, 128, _WHOLE_ROW)
+        if self.kernel["pipeline"] == "wgmma":
+            sizes = sizes[:2] if self.kernel["group"] < 128 else sizes[2:]
+        self.turn += 1
+        size = 32 if self.weights == "mxfp4" else size or sizes[self.turn % len(sizes)]
+        b = weights.random(
+            self.random, self.device, problem.a.dtype, problem.b.shape, self.weights, size, reals
+        )
+        return problem._replace(b=b)
 
     def one_tile(self, k: int) -> Operands | None:
         """A small output in the accumulators' type. None if the kernel cannot take this K."""
@@ -181,7 +207,7 @@ class Sweep:
     def ragged_axes(self, layout: str) -> tuple[bool, bool]:
         """A kernel with wide loads needs the ragged axis to be the strided one."""
         if self.kernel["layout"] == "any":
-            return True, True
+            return True, not self.weights
         return layout[0] == "r", layout[:2] == "cr" and not self.kernel["scales"]
 
     def fused_inputs(self, problem: Operands) -> dict[str, Any]:

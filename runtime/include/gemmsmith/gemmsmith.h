@@ -46,13 +46,23 @@ typedef enum gemmsmith_dtype GEMMSMITH_INT {
   GEMMSMITH_E4M3_FNUZ, /* gfx942's encodings */
   GEMMSMITH_E5M2_FNUZ,
   GEMMSMITH_E2M1_X2, /* two fp4 values along k, the first in the low bits; k counts these bytes */
-  GEMMSMITH_E8M0     /* MX scales */
+  GEMMSMITH_E8M0,    /* MX scales */
+  GEMMSMITH_U8       /* only for gemmsmith_prepare */
 } gemmsmith_dtype;
 
 typedef enum gemmsmith_layout GEMMSMITH_INT {
   GEMMSMITH_ROW_MAJOR,
-  GEMMSMITH_COLUMN_MAJOR
+  GEMMSMITH_COLUMN_MAJOR,
+  GEMMSMITH_PREPARED /* quantised weights, from gemmsmith_prepared_matrix */
 } gemmsmith_layout;
+
+/* Of quantised weights, which are multiplied with f16 or bf16. */
+typedef enum gemmsmith_format GEMMSMITH_INT {
+  GEMMSMITH_INT4 = 1,
+  GEMMSMITH_INT8,
+  GEMMSMITH_FP8,
+  GEMMSMITH_MXFP4
+} gemmsmith_format;
 
 typedef enum gemmsmith_activation GEMMSMITH_INT {
   GEMMSMITH_IDENTITY,
@@ -219,6 +229,35 @@ GEMMSMITH_API gemmsmith_status gemmsmith_gemm_ex(gemmsmith_device* device, char 
 GEMMSMITH_API gemmsmith_status gemmsmith_explain(gemmsmith_device* device,
                                                  const gemmsmith_call* call,
                                                  gemmsmith_choice* choices, size_t* count);
+
+/* Describes `count` matrices of n x k quantised weights, in which `group` values along k share a
+ * scale: a multiple of 32, or k and above for whole rows; 32 for MXFP4. Point `b->data` at `bytes`
+ * of device memory that start on 16 bytes, prepare it, and use `b` as the B of problems. Its other
+ * fields are opaque. */
+GEMMSMITH_API gemmsmith_status gemmsmith_prepared_matrix(gemmsmith_format format, int64_t count,
+                                                         int64_t n, int64_t k, int64_t group,
+                                                         gemmsmith_matrix* b, size_t* bytes);
+
+/* The plain form of quantised weights, on the device. A weight is (value - zero) * scale. */
+typedef struct gemmsmith_weights {
+  int64_t count, group; /* as given to gemmsmith_prepared_matrix */
+  /* n x k, one to a byte: U8 or I8 for the integers, E4M3 in either encoding, and U8 for MXFP4,
+   * which may also be n x k / 2 in E2M1_X2. */
+  gemmsmith_array values;
+  gemmsmith_array scales; /* n x groups: F16, BF16 or F32, and E8M0 for MXFP4 */
+  gemmsmith_array zeros;  /* like the scales, in U8 or I8. Optional: the middle of the range */
+} gemmsmith_weights;
+
+/* Arranges the weights in `b`, which then needs none of their arrays. */
+GEMMSMITH_API gemmsmith_status gemmsmith_prepare(gemmsmith_device* device,
+                                                 const gemmsmith_weights* weights,
+                                                 const gemmsmith_matrix* b, void* stream);
+/* The reverse: it writes the arrays. Scales are F32 or E8M0, and optional. A group of over 128
+ * comes back as several, of its largest factor among 32, 64 and 128. Values in F16 or BF16 are the
+ * dequantised weights. The arrangement itself may change with the version, so store these. */
+GEMMSMITH_API gemmsmith_status gemmsmith_restore(gemmsmith_device* device,
+                                                 const gemmsmith_weights* weights,
+                                                 const gemmsmith_matrix* b, void* stream);
 
 /* For programs that have no GPU runtime of their own. These do synchronise. */
 GEMMSMITH_API gemmsmith_status gemmsmith_allocate(gemmsmith_device* device, size_t bytes,

@@ -184,7 +184,7 @@ def test_pytorch_is_given_the_same_problem(shape):
     from gemmsmith.cli import pytorch_peer
 
     device = gemmsmith.Device("gfx942")
-    ours, theirs = pytorch_peer.contenders(Operands.random(shape, "gfx942"), device, "cpu")
+    ours, theirs = pytorch_peer.contenders(Operands.random(shape, device), device, "cpu")
     torch.testing.assert_close(ours(), theirs())
 
 
@@ -193,7 +193,9 @@ def test_pytorch_is_given_scales_as_matrices(scales):
     torch = pytest.importorskip("torch")
     from gemmsmith.cli import pytorch_peer
 
-    operands = Operands.random(Shape(32, 48, 64, "fp8", batch=1, scales=scales), "gfx942")
+    operands = Operands.random(
+        Shape(32, 48, 64, "fp8", batch=1, scales=scales), harness.device("gfx942")
+    )
     _, theirs = pytorch_peer.contenders(operands, gemmsmith.Device("gfx942"), "cpu")
     assert theirs.func is torch._scaled_mm
     assert [x.ndim for x in (*theirs.args, theirs.keywords["scale_b"])] == [2, 2, 2]

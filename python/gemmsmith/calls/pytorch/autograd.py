@@ -15,6 +15,7 @@ from torch.autograd import forward_ad
 
 from gemmsmith.calls.pytorch import eager, gradients, operators
 from gemmsmith.calls.pytorch.eager import FLOATS
+from gemmsmith.calls.weights.weight import Weight
 
 _RUNS = (eager.run, eager.run_keeping)
 _FACTORS = frozenset(("alpha", "beta", "scale_a", "scale_b"))
@@ -26,7 +27,7 @@ _NO_DERIVATIVES = (
 
 def record(
     a: Tensor,
-    b: Tensor,
+    b: Any,
     c: Any,
     offsets: Any,
     options: dict[str, Any],
@@ -34,7 +35,10 @@ def record(
     keeps: bool = False,
 ) -> Any:
     """`runs` give the result: alone, and with its preactivation. If `keeps`, this returns both."""
-    tensors, settings = {"a": a, "b": b}, {}
+    arguments, settings = (a, b, c, offsets, options), {}
+    if isinstance(b, Weight):
+        b, settings["weights"] = b.data, b.description
+    tensors = {"a": a, "b": b}
     for name, value in (("c", c), ("offsets", offsets), *options.items()):
         if isinstance(value, Tensor):
             tensors[name] = value
@@ -51,7 +55,6 @@ def record(
     if len(tensors) > 2:
         saved = _with_other_tensors(saved, tensors)
     has_two = keeps or "activation" in settings or "scale_out" in tensors
-    arguments = (a, b, c, offsets, options)
     results = _apply((runs[has_two], arguments, settings, tensors, saved), *tensors.values())
     return results[0] if has_two and not keeps else results
 
@@ -91,6 +94,7 @@ class _Gemm(torch.autograd.Function):  # type: ignore[misc]
         if run not in _RUNS:
             ctx.save_for_forward(*tensors.values(), *kept.values())
         layouts = {x: (y.shape, y.stride(), y.dtype, y.requires_grad) for x, y in tensors.items()}
+        layouts["b"] = arguments[1].shape, *layouts["b"][1:]  # of a Weight, and not of its data
         ctx.state = settings, layouts, tuple(saved)
         return results
 

@@ -10,6 +10,7 @@ from torch.autograd.graph import increment_version
 from gemmsmith import _native, calls
 from gemmsmith.calls import problem
 from gemmsmith.calls.prepared import Options, Prepared
+from gemmsmith.calls.weights.weight import Weight
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32)  # the types that have derivatives
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
@@ -42,7 +43,8 @@ def is_traced() -> bool:
 
 def run(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
     """Runs a call that autograd, tracers, modes and profilers have already seen."""
-    result = replay(a, b, c, offsets, options, 0)
+    view, key = _as_replayed(b, options)
+    result = replay(a, view, c, offsets, key, 0)
     return _run_first(a, b, c, offsets, options) if result is None else result
 
 
@@ -59,12 +61,20 @@ def new_preactivation(a: Any, b: Any, offsets: Any, options: dict[str, Any]) -> 
     return a.new_empty(shape, dtype=a.dtype if is_usual else torch.float32)
 
 
+def _as_replayed(b: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    if type(b) is not Weight or not isinstance(b.data, torch.Tensor):
+        return b, options
+    view, key = b.replayed
+    return view, options | key
+
+
 def _run_first(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
     given = Options(**options)
     prepared = Prepared(a, b, c, offsets, given)
     result = prepared.run()
     if options.get("out") is not None:  # autograd must notice if it had saved the old values
         increment_version(result)
+    b, options = _as_replayed(b, options)
     named = {"a": a, "b": b, "c": c}
     for name, value in options.items():  # in the order in which replays.cpp reads them
         is_inputs = name == "inputs" and value

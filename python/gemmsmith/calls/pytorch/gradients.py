@@ -9,7 +9,7 @@ from torch import Tensor
 from gemmsmith import calls
 from gemmsmith.calls import device, problem, scales
 from gemmsmith.calls.options import Options, place_of
-from gemmsmith.calls.pytorch import activations
+from gemmsmith.calls.pytorch import activations, operators
 
 Arguments = dict[str, Any]  # by name; a tensor that no gradient needs is None
 Layouts = dict[str, Any]  # each tensor's shape, strides and type, and whether it needs a gradient
@@ -51,6 +51,8 @@ def _of_factors(given: Arguments, layouts: Layouts, gradient: Tensor) -> dict[st
         return {}
     a, b, offsets = given["a"], given["b"], given.get("offsets")
     options = {name: given[name] for name in _CARRIED & given.keys()}
+    if "weights" in given:  # the product runs along N, so it takes a dequantised copy
+        b = operators.dequantized(b, given["weights"], own, given)
     for name in _SCALES:
         if name in layouts:
             gradient = gradient.float() * _spread(given, layouts, name)
@@ -155,6 +157,7 @@ def _linear(given: Arguments, **changes: Any) -> Any:
     arguments = {name: given.get(name) for name in names} | changes
     a, b, c, offsets = (arguments.pop(name) for name in ("a", "b", "c", "offsets"))
     options = {name: x for name, x in arguments.items() if x is not None}
+    b = operators.factor_b(b, given.get("weights"))
     return calls.pytorch.call_uncast(a, b, c, offsets, options | {"out_dtype": torch.float32})
 
 

@@ -14,6 +14,7 @@ from gemmsmith.calls.arrays import dtype_name
 from gemmsmith.calls.options import Options, array_name, place_of
 from gemmsmith.calls.problem import INPUTS, KEYWORDS, OUTPUTS
 from gemmsmith.calls.pytorch import eager
+from gemmsmith.calls.weights.weight import Weight
 from gemmsmith_codegen.config import epilogues
 
 NAME = "gemmsmith::gemm"
@@ -43,6 +44,7 @@ PARAMETERS = {
     "alpha_tensor": "Tensor?",  # one value, which multiplies alpha
     "beta_tensor": "Tensor?",
     "batch_invariant": "bool?",
+    "weights": "str?",  # Weight.description, if b is its data
 }
 PARAMETERS |= {x: "Tensor?" for x in KEYWORDS if x not in (*PARAMETERS, *OUTPUTS)}
 _OPTIONAL = tuple(PARAMETERS)[tuple(PARAMETERS).index("scale_out") :]
@@ -96,9 +98,11 @@ def call(a: Any, b: Any, c: Any, offsets: Any, options: Options) -> Any:
     results: list[Tensor] = []
     tensors: list[Tensor | None] = []
     for each in problems:
+        weight = each["b"] if isinstance(each["b"], Weight) else None
+        each["b"] = weight.data if weight else each["b"]
         own = {name: _tensor(each.get(name), name, first) for name in KEYWORDS}
         tensors += own.values()
-        own.update(shared)
+        own.update(shared, weights=weight.description if weight else None)
         arguments = [own.get(name, getattr(options, name, None)) for name in PARAMETERS]
         results.append(torch.ops.gemmsmith.gemm.default(*arguments))
         if "out" in each:
@@ -152,7 +156,7 @@ def by_name(arguments: tuple[Any, ...]) -> dict[str, Any]:
     return dict.fromkeys(PARAMETERS) | dict(zip(PARAMETERS, arguments, strict=False))
 
 
-def as_call(a: Tensor, b: Tensor, c: Any, offsets: Any, *rest: Any) -> tuple[Any, ...]:
+def as_call(a: Tensor, b: Any, c: Any, offsets: Any, *rest: Any) -> tuple[Any, ...]:
     """The call that the operator's arguments stand for: a, b, c, offsets and the keywords."""
     options = {name: x for name, x in zip(_KEYWORDS, rest, strict=False) if x is not None}
     for name in ("alpha", "beta"):
@@ -164,7 +168,26 @@ def as_call(a: Tensor, b: Tensor, c: Any, offsets: Any, *rest: Any) -> tuple[Any
         options["epilogue"] = epilogues.defined_by(options["epilogue"])
         names = zip(options["epilogue"].inputs, INPUTS, strict=False)
         options["inputs"] = {name: options.pop(keyword, None) for name, keyword in names}
+    b = factor_b(b, options.pop("weights", None))
     return a, b, c, offsets, options
+
+
+def factor_b(b: Tensor, weights: str | None) -> Any:
+    return Weight.described(b, weights) if weights else b
+
+
+def dequantized(b: Tensor, weights: str, dtype: torch.dtype, given: dict[str, Any]) -> Tensor:
+    """B as [K, N], on the device of the call whose keywords are `given`."""
+    which = given.get("device")
+    library = which.library if isinstance(which, device.Device) else None
+    which = Options(device=which).which
+    arch = which if isinstance(which, str) else given.get("arch")
+    return torch.ops.gemmsmith.dequantize(b, weights, dtype, arch, library).mT
+
+
+def _dequantize(b: Tensor, weights: str, dtype: Any, arch: str | None, library: str | None) -> Any:
+    own = device.shared(b.device.index if b.is_cuda else arch, library) if library else None
+    return factor_b(b, weights).mT.dequantize(dtype, arch=arch, device=own)
 
 
 def _fake(*arguments: Any) -> Tensor:
@@ -175,14 +198,14 @@ def _fake(*arguments: Any) -> Tensor:
             raise ValueError(f"{name} is on {given[name].device}, but a is on {a.device}")
     epilogue = epilogues.defined_by(definition) if definition else None
     formula = Options(activation=given["activation"], epilogue=epilogue).formula
-    _, shape = problem.shapes_of(a, given["b"], given["offsets"])
+    _, shape = problem.shapes_of(a, factor_b(given["b"], given["weights"]), given["offsets"])
     return a.new_empty(problem.output_shape(shape, formula), dtype=given["out_dtype"])
 
 
 def _fake_keeping(*arguments: Any) -> tuple[Tensor, Tensor]:
     given = by_name(arguments)
     return _fake(*arguments), eager.new_preactivation(
-        given["a"], given["b"], given["offsets"], given
+        given["a"], factor_b(given["b"], given["weights"]), given["offsets"], given
     )
 
 
@@ -191,6 +214,8 @@ def as_layer(a: Tensor, b: Tensor, c: Any, offsets: Any, options: dict[str, Any]
     usual = {"alpha": 1.0, "beta": 0.0, "atomic": False, "out_dtype": a.dtype}
     rest = {name: x for name, x in options.items() if name not in ("bias", "batch_invariant")}
     if c is not None or offsets is not None or isinstance(rest["alpha"], Tensor) or rest != usual:
+        return None
+    if isinstance(b, Weight):
         return None
     return a, b, options.get("bias"), bool(options.get("batch_invariant"))
 
@@ -219,6 +244,15 @@ torch.library.register_fake(
     "gemmsmith::layer", lambda a, b, *_: a.new_empty(problem.shapes_of(a, b, None)[1]), lib=LIBRARY
 )
 LAYER = torch.ops.gemmsmith.layer.default
+LIBRARY.define(
+    "dequantize(Tensor b, str weights, ScalarType dtype, str? arch, str? library) -> Tensor"
+)
+torch.library.impl("gemmsmith::dequantize", ("cpu", "cuda"), _dequantize, lib=LIBRARY)
+torch.library.register_fake(
+    "gemmsmith::dequantize",
+    lambda b, weights, dtype, *_: b.new_empty(factor_b(b, weights).mT.shape, dtype=dtype),
+    lib=LIBRARY,
+)
 # Dynamo cannot trace the check, but runs an operator on its fake tensors. It leaves no code.
 LIBRARY.define("check_overlaps(Tensor?[] tensors, Tensor? offsets) -> ()")
 LIBRARY.impl("check_overlaps", _check_overlaps, "CompositeImplicitAutograd")

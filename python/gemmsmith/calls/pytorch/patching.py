@@ -1,6 +1,7 @@
 """The classes that `patch` gives to a model's layers. Pickled models name them."""
 
 import sys
+from collections import Counter
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch.compiler import is_dynamo_compiling
 
 from gemmsmith.calls.pytorch import eager, layer, operators
 
-_KEYWORDS = ("batch_invariant", "max_compute_units", "arch", "device")
+_KEYWORDS = ("weights", "batch_invariant", "max_compute_units", "arch", "device")
 _FLAGS = (eager.AS_GIVEN, eager.AS_GIVEN | eager.TRANSPOSE_B)
 # Other subclasses, such as quantised weights, bring their own linear.
 _DENSE = ("Parameter", "Tensor", "DTensor", "FakeTensor", "FunctionalTensor")
@@ -29,16 +30,30 @@ def patch(model: torch.nn.Module, keywords: dict[str, Any]) -> torch.nn.Module:
     for name in keywords.keys() - _KEYWORDS:
         raise TypeError(f"patch takes no {name}, only {', '.join(_KEYWORDS)}")
     given = {name: x for name, x in keywords.items() if x is not None and x is not False}
+    format = given.pop("weights", None)
     classes = {torch.nn.Linear: Linear}
     if "transformers.pytorch_utils" in sys.modules:
         from gemmsmith.calls.pytorch.conv1d import Conv1D
 
         classes[Conv1D.__base__] = Conv1D
+    if format is not None:
+        _quantise(model, format, (*classes, *classes.values()), given)
     for each in model.modules():  # a subclass may compute anything, so it is left alone
         each.__class__ = classes.get(type(each), type(each))
         if type(each) in classes.values():
             each.gemm_keywords = given
     return model
+
+
+def _quantise(model: Any, format: str, classes: tuple[type, ...], keywords: dict[str, Any]) -> None:
+    """A weight that another module shares, such as an embedding, stays as it is."""
+    from gemmsmith.calls.pytorch.quantised import QuantisedLinear
+
+    owners = Counter(id(x) for each in model.modules() for x in each.parameters(recurse=False))
+    for each in model.modules():
+        if type(each) in classes and owners[id(each.weight)] == 1:
+            is_conv1d = not isinstance(each, torch.nn.Linear)
+            QuantisedLinear.take_over(each, format, is_conv1d, keywords)
 
 
 def affine(x: Tensor, weight: Tensor, bias: Any, transposes: bool, keywords: dict[str, Any]) -> Any:

@@ -20,6 +20,7 @@ def _strategies(outputs: int, *arguments: Any) -> list[tuple[list[Any], list[Any
         not shapes.keys() <= _AXES.keys()
         or len(shapes.get("bias", ())) > 1
         or given.get("epilogue")
+        or given.get("weights")
     ):
         return strategies
 

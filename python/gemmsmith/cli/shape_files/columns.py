@@ -21,7 +21,17 @@ _MOE = ("token", "model_dim", "inter_dim", "expert", "topk")
 _COLUMNS = (
     *("m", "n", "k", "op", "count", "batch", "ragged_m", "ragged_k", *TYPES, "layout"),
     *("transa", "transb", "lda", "ldb", "ldc", "ldd", "stride_a", "stride_b", "stride_d"),
-    *("scales", "scale_a", "scale_b", "scale_ab", "activation", "bias", "beta", "grouped_gemm"),
+    *(
+        "scales",
+        "scale_a",
+        "scale_b",
+        "scale_ab",
+        "weights",
+        "activation",
+        "bias",
+        "beta",
+        "grouped_gemm",
+    ),
     *(*_MOE, "use_g1u1"),
 )
 _OTHER_NAMES = {
@@ -58,7 +68,7 @@ _LABELS = re.compile(
 )
 _SETTINGS = re.compile(
     "type|trans|layout|major|order|batch|group|expert|ragged|scal(e|ing)|quant|stride|precision"
-    "|format|bits|spars|epilog|fus(e|ion)|gated|activ|^act$|^weights$|^operation$"
+    "|format|bits|spars|epilog|fus(e|ion)|gated|activ|^act$|^operation$"
 )
 _COUNTED = {"gemm": "batch", "batched": "batch", "grouped_m": "ragged_m", "grouped_k": "ragged_k"}
 _SCALES = {
@@ -101,6 +111,8 @@ def shapes(row: Cells, defaults: Cells, is_log: bool) -> list[Shape]:
     fields = _types(cells, defaults)
     if names.DTYPES[fields["dtype"]].size > 1 and defaults.get("scales") in names.SCALES:
         defaults = {key: x for key, x in defaults.items() if key != "scales"}  # for 8-bit rows
+    if names.DTYPES[fields["dtype"]].size != 2:
+        defaults = {key: x for key, x in defaults.items() if key != "weights"}  # for 16-bit rows
     fields |= _epilogue(cells, defaults)
     if cells.keys() >= set(_MOE):
         return _experts(cells, fields)
@@ -187,8 +199,10 @@ def _epilogue(cells: Cells, defaults: Cells) -> dict[str, Any]:
     scales = max(kinds, key=SCALES.index, default=defaults.get("scales"))
     text = cells.get("activation", defaults.get("activation", "")).removeprefix("activationtype.")
     activation = text and names.spelled("activation", text.replace("swish", "silu"), ACTIVATIONS)
+    weights = cells.get("weights", defaults.get("weights", "none"))
     return {
         "scales": scales,
+        "weights": None if weights.lower() == "none" else names.parse_weights(weights),
         "activation": activation or None,
         "bias": _switch(cells, "bias"),
         "addend": float(cells.get("beta", 0)) != 0,

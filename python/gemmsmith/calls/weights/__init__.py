@@ -1,0 +1,1 @@
+"""Prepared weights: quantised ones, and plain ones with aligned rows."""
