@@ -10,3 +10,5 @@ kernels:
   - {families: [cdna5], dtypes: [fp4], tile: [64, 64, 128], pipeline: ring}
   - {families: [cdna3], dtypes: [f16], tile: [16, 16, 512], pipeline: skinny, k_waves: 4}
   - {families: [hopper], dtypes: [fp8], tile: [64, 64, 128], waves: [1, 4], pipeline: wgmma}
+  - {families: [cdna3], dtypes: [bf16], weights: [int4], tile: [16, 16, 512], pipeline: skinny, k_waves: 4}
+  - {families: [hopper], dtypes: [f16], weights: [mxfp4], tile: [32, 64, 128], waves: [1, 4]}

@@ -92,16 +92,16 @@ def errors(problem: Problem) -> np.ndarray:
     return weights * (error - (1 - _LEVEL) * np.average(error, weights=weights))
 
 
-def fit(constants: np.ndarray, problems: list[Problem], steps: int) -> None:
-    start = constants.copy()
+def fit(constants: np.ndarray, free: np.ndarray, problems: list[Problem], steps: int) -> None:
+    start = constants[free]
 
     def residuals(logs: np.ndarray) -> np.ndarray:
-        constants[:] = start * np.exp(logs)
+        constants[free] = start * np.exp(logs)
         return np.concatenate([*map(errors, problems), _PRIOR * logs])
 
     zeros = np.zeros(len(start))
     best = least_squares(residuals, zeros, loss="soft_l1", f_scale=0.05, max_nfev=steps).x
-    constants[:] = [float(f"{value:.3g}") for value in start * np.exp(best)]
+    constants[free] = [float(f"{value:.3g}") for value in start * np.exp(best)]
 
 
 def report(label: str, problems: list[Problem]) -> None:
@@ -122,6 +122,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("timings", type=Path, nargs="+", help="from dispatch.py --json")
     parser.add_argument("--arch", default="sm_90")
+    parser.add_argument("--only", nargs="+", help="these groups of constants, such as weights")
     parser.add_argument("--steps", type=int, default=15)
     parser.add_argument(
         "--hold-out", action="store_true", help="fit half, judge the rest, save none"
@@ -131,7 +132,9 @@ def main() -> None:
     problems = [each for path in arguments.timings for each in read(path, device)]
     fitted, judged = (problems[::2], problems[1::2]) if arguments.hold_out else (problems, problems)
     report("Before", judged)
-    fit(constants, fitted, arguments.steps)
+    groups = hardware.costs(hardware.architecture(arguments.arch).model.costs).constants
+    free = [name in (arguments.only or groups) for name, keys in groups.items() for _ in keys]
+    fit(constants, np.array(free), fitted, arguments.steps)
     report("After", judged)
     if not arguments.hold_out:
         save(hardware.architecture(arguments.arch).model.costs, constants)

@@ -54,6 +54,12 @@ u32 select_bytes(u32 low, u32 high) {
   ((word = word >> 8 | static_cast<u32>((u64{high} << 32 | low) >> 8 * Bytes) << 24), ...);
   return word;
 }
+inline u32 look_up_bytes(u32 low, u32 high, u32 indices) {
+  u32 word = 0;
+  for (int bit = 0; bit < 32; bit += 8)
+    word |= static_cast<u32>((u64{high} << 32 | low) >> 8 * (indices >> bit & 7) & 0xff) << bit;
+  return word;
+}
 inline u32 funnel_shift(u32 low, u32 high, u32 bytes) {
   return (u64{high} << 32 | low) >> 8 * bytes;
 }

@@ -46,7 +46,7 @@ def weight_features(family, kernel):
         return {(family, kernel["name"])}
     traits = ("op", "layout", "memory_op", "group") if kernel["weights"] == "int4" else ()
     return {
-        (kernel["dtype"], family == "hopper"),
+        (kernel["dtype"], family == "hopper", kernel["scales"] and kernel["layout"]),
         (body, family if kernel["weights"] == "int4" else None),
         *((body, key, kernel[key]) for key in traits),
     }
@@ -103,10 +103,8 @@ def chosen(fusion):
         wants_all = not any(fusion) and (harness.RUN.full or architecture == harness.gpu())
         for kernel in library["kernels"]:
             new = features(architecture, kernel) - covered
-            is_own = (
-                harness.RUN.library
-                or (kernel["formula"], kernel["scales"], kernel["weights"]) == own
-            )
+            scales = None if kernel["weights"] else kernel["scales"]
+            is_own = harness.RUN.library or (kernel["formula"], scales, kernel["weights"]) == own
             if wants_all or (is_own and new):
                 kernels.append(kernel)
                 covered |= new

@@ -5,6 +5,10 @@ constants:
   shared:
     overlap: 0.153
     memory_energy: 0.0686
+  weights:
+    tiled: 80.0
+    skinny: 166.0
+    skinny_latency: 330.0
   tiled:
     launch: 20900.0
     load_latency: 893.0

@@ -3,7 +3,6 @@ source: fitted to public timings of MI300X-class GPUs by the authors of aiter an
 extends: h100
 constants:
   shared:
-    dequantise: 56.0
     combine_latency: 3240.0
     per_share: 1010.0
     share_line: 2.22
@@ -18,6 +17,10 @@ constants:
     uneven: 0.135
     memory_energy: 0.575
     overlap: 0.433
+  weights:
+    tiled: 56.0
+    skinny: 56.0
+    skinny_latency: 250.0
   tiled:
     launch: 5770.0
     alone_launch: 221.0

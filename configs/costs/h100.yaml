@@ -20,7 +20,6 @@ constants:
     share_line: 2.42
     combined: 0.984
     streamed: 0.0046
-    dequantise: 22.0
   skinny:
     launch: 3500.0
     load_latency: 660.0
@@ -107,3 +106,35 @@ constants:
     store_unaligned: 4.94
     store_partial: 2.0
     store_last: 0.258
+  weights:
+    tiled: 22.0
+    skinny: 10.5
+    skinny_latency: 176.0
+    wgmma: 36.0
+    wgmma_latency: 30.3
+    skinny_a: 1.53
+  weights_wgmma:
+    launch: 2370.0
+    alone_launch: 301.0
+    cluster_launch: 582.0
+    load_latency: 1390.0
+    tile: 830.0
+    min_k_tile: 160.0
+    producer_tile: 1480.0
+    matrix: 0.79
+    promoted: 0.806
+    operand_read: 1.1
+    busy_cache_read: 0.472
+    arrival: 1.23
+    fetch: 0.0279
+    matrix_energy: 0.438
+    operand_energy: 0.954
+    cache_energy: 0.623
+    zero_fill: 3.23
+    straddle: 0.947
+    transposed_straddle: 1.06
+    slow_line: 0.0689
+    odd_width: 0.00289
+    shared_a: 0.0312
+    loop_overlap: 0.0036
+    tile_overlap: 0.00776

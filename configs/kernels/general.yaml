@@ -11,3 +11,4 @@ kernels:
   - {ops: *ops, dtypes: [fp4], layouts: [any], tile: [64, 64, 64], waves: [4, 2], pipeline: single, memory_ops: *both}
   # Quantised weights, in a library that asks for them
   - {ops: *ops, weights: [int4, int8, fp8, mxfp4], layouts: [any], tile: [64, 64, 64], pipeline: single, memory_ops: *both}
+  - {ops: *ops, dtypes: [fp8], weights: [mxfp4], layouts: [any], tile: [64, 64, 128], waves: [4, 2], pipeline: single, memory_ops: *both, scales: mx}

@@ -23,7 +23,8 @@ enum Use : unsigned {
   kBlockScale = 16,
   kInteger = 32,
   kFp8 = 64,
-  kMx = 128
+  kMx = 128,
+  kCorrection = 256
 };
 
 GS_CONSTEXPR int size_of(Type type) {

@@ -56,7 +56,7 @@ Call::Call(const gemmsmith_call& call, const Library& library, int device_units)
   gemmsmith_problem given = read_problem(call, 0);
   const Type a = inputs[kA].type = type_of(given.a.dtype, "a");
   if (given.b.layout == GEMMSMITH_PREPARED) {
-    note_weights(given.b);
+    note_weights(given.b, table);
     given.b.dtype = given.a.dtype;
   }
   const Type b = inputs[kB].type = type_of(given.b.dtype, "b");
@@ -139,16 +139,21 @@ void Call::note_scaling(Scaling given) {
     fail(GEMMSMITH_UNSUPPORTED, "f32 block scales go with neither E8M0 scales nor fp4 inputs");
   }
   scaling = given;
-  if (scaling == Scaling::mx) inputs[kA].block_shift = inputs[kB].block_shift = 0;
+  if (scaling != Scaling::mx) return;
+  inputs[kA].block_shift = 0;
+  if (weights == Weights::none) inputs[kB].block_shift = 0;
 }
 
-void Call::note_weights(const gemmsmith_matrix& b) {
+void Call::note_weights(const gemmsmith_matrix& b, const Table& table) {
   const WeightLayout layout = layout_of(b);
   weights = layout.format;
   inputs[kB].block_shift = layout.shift;
-  if (size_of(inputs[kA].type) != 2) {
+  const bool has_mx = weights == Weights::mxfp4 && table.has_mx;
+  if (has_mx && inputs[kA].type == Type::fp8) {
+    scaling = Scaling::mx;
+  } else if (size_of(inputs[kA].type) != 2) {
     fail(GEMMSMITH_UNSUPPORTED, "a is ", row_of(inputs[kA].type).name, ", but ", name_of(weights),
-         " weights need f16 or bf16");
+         " weights need f16 or bf16", has_mx ? " or fp8" : "", " on ", table.architecture);
   }
   require(grouping != Grouping::ragged_k, "offsets cannot divide the K of quantised weights");
 }
@@ -184,6 +189,9 @@ void Call::note_type(Operand operand, gemmsmith_dtype dtype, const Table& table)
   require(!has(operand) || epilogue.types[operand] == type,
           "all problems of a list must have the types of the first");
   const unsigned unwanted = accumulator() == Type::i32 && !is_custom_input(operand) ? 0U : kInteger;
+  if (use == kCorrection && accumulator() != Type::i32) {
+    fail(GEMMSMITH_UNSUPPORTED, name, " needs i8 inputs, and no block scales");
+  }
   if ((uses & (use | unwanted)) != use) {
     fail(GEMMSMITH_UNSUPPORTED, name, " cannot be ", row_of(type).name, " with ",
          scaling == Scaling::none ? row_of(inputs[kA].type).name : "block-scaled", " inputs: use ",
@@ -226,7 +234,7 @@ template <class Field>
     const gemmsmith_array array = to_array(field, shape_of(operand));
     matrix = to_matrix(array, name);
     const auto [rows, columns] = extents(problem, operand);
-    if (use != kScale && !(is_input && custom->is_scalar[operand - kInput])) {
+    if (use != kScale && operand != kZeroA && !(is_input && custom->is_scalar[operand - kInput])) {
       require_stride(array, shape_of(operand) == Shape::n ? columns : rows * columns, name);
     }
   }
@@ -241,6 +249,7 @@ Problem Call::convert(const gemmsmith_problem& given, const Table& table) {
   require(n % gated_parts() == 0, "n is ", n, ", but a gated epilogue needs an even one");
   const int depth = alpha == 0 || groups == 0 ? 0 : static_cast<int>(k);
   Problem problem{static_cast<int>(m), static_cast<int>(n), depth, {}};
+  require(given.zero_a.data == nullptr || given.sums_b.data != nullptr, "zero_a needs sums_b");
   if (weights != Weights::none) take_weights(given, problem);
 #define OPERAND(name, field, ...) take(name, given.field, problem, table);
 #include "../../configs/operands.def"
@@ -348,7 +357,7 @@ void Call::survey(const Problem& problem) {
   for (const auto& [operand, name, use, partner] : kOperandRows) {
     const Matrix& matrix = problem.operands[operand];
     if (matrix.data == nullptr || runs_along_k(operand)) continue;
-    const bool one_factor = partner != operand && matrix.row_stride == 0 &&
+    const bool one_factor = use == kScale && partner != operand && matrix.row_stride == 0 &&
                             matrix.column_stride == 0 && output() != Type::i32;
     epilogue.plain &= operand == kD || one_factor;
     epilogue.aligned &=
@@ -364,7 +373,8 @@ void Call::survey(const Problem& problem) {
     const Matrix& matrix = problem.operands[operand];
     const i64 size = size_of(epilogue.types[operand]);
     const Matrix& scales = problem.operands[kBlocksA + operand];
-    adjacent_scales &= scales.data == nullptr || scales.column_stride == 1 || problem.k <= kMxBlock;
+    adjacent_scales &= scales.data == nullptr || (operand == kB && weights != Weights::none) ||
+                       scales.column_stride == 1 || problem.k <= kMxBlock;
     Input& input = inputs[operand];
     input.k_major = matrix.column_stride == size;
     // A ragged axis has groups that start anywhere, so it cannot be the contiguous one.

@@ -33,7 +33,7 @@ class Call : public Signature {
   template <class Field>
   void take(Operand operand, const Field& field, Problem& problem, const Table& table);
   void note_scaling(Scaling given);
-  void note_weights(const gemmsmith_matrix& b);
+  void note_weights(const gemmsmith_matrix& b, const Table& table);
   void take_weights(const gemmsmith_problem& given, Problem& problem);
   void note_type(Operand operand, gemmsmith_dtype dtype, const Table& table);
   void fold_batch();

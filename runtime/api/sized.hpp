@@ -12,7 +12,7 @@ namespace gemmsmith {
 // A field added in padding would be read from bytes that an older program never set.
 static_assert(sizeof(gemmsmith_call) == offsetof(gemmsmith_call, reserved) + sizeof(int));
 static_assert(sizeof(gemmsmith_problem) ==
-              offsetof(gemmsmith_problem, preactivation) + sizeof(gemmsmith_matrix));
+              offsetof(gemmsmith_problem, sums_b) + sizeof(gemmsmith_vector));
 static_assert(sizeof(gemmsmith_choice) == offsetof(gemmsmith_choice, reserved) + sizeof(int));
 
 // `min_size` is the structure's size in the first header of this SONAME.

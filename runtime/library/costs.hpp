@@ -17,8 +17,7 @@ struct SharedCosts {
   // Split-K within a launch, in cycles: in all, and for each share and each 128 bytes of one that a
   // tile's last block reads. Then the multiple of the time of all shares' bytes.
   double combine_latency, per_share, share_line, combined;
-  double streamed;    // stream-K's blocks are at different K, so share no loads in the L2
-  double dequantise;  // a compute unit's cycles for 1,024 weights
+  double streamed;  // stream-K's blocks are at different K, so share no loads in the L2
 };
 
 struct EpilogueCosts {
@@ -68,6 +67,12 @@ struct SkinnyCosts {
   double overlap;
 };
 
+// Dequantising is in cycles for 1,024 weights: of the compute unit, and of the waves' own time.
+struct WeightCosts {
+  double tiled, skinny, skinny_latency, wgmma, wgmma_latency;
+  double skinny_a;  // the multiple of a_line, since a lane's chunks of A are adjacent
+};
+
 struct Costs {
   SharedCosts shared;
   SkinnyCosts skinny;
@@ -75,6 +80,8 @@ struct Costs {
   EpilogueCosts tiled_epilogue;
   WgmmaCosts wgmma;
   EpilogueCosts wgmma_epilogue, transposed_epilogue;
+  WeightCosts weights;
+  WgmmaCosts weights_wgmma;
 };
 
 }  // namespace gemmsmith

@@ -18,19 +18,22 @@ class SkinnyModel : public Tiling {
   }
 
   double cycles(int width, int splits) const {
+    const WeightCosts& weights = work.costs.weights;
+    const double a_line = c_.a_line * (dequantised > 0 ? weights.skinny_a : 1);
+    const double step =
+        c_.load_latency + dequantised * weights.skinny_latency * work.wave_size / kernel.threads;
     const double share = tiles(width) * splits / work.compute_units;
     const double steps = k_tiles(splits);
     const double lines = work.k / splits / kLineBytes;
     const double tile = (work.call.grouping == Grouping::batch ? c_.tile : c_.grouped_tile) +
                         (work.call.epilogue.plain ? 0 : c_.fused);
     // The resident blocks hide each other's latency, but share the way into the compute unit.
-    const double waits =
-        fast_ceil(rounds(share) / kernel.blocks_per_cu) * (steps * c_.load_latency + tile);
-    const double loads = rounds(share) * (lines * (rows * work.element_bytes(kA) * c_.a_line +
+    const double waits = fast_ceil(rounds(share) / kernel.blocks_per_cu) * (steps * step + tile);
+    const double loads = rounds(share) * (lines * (rows * work.element_bytes(kA) * a_line +
                                                    width * work.element_bytes(kB) * c_.b_line) +
                                           c_.shared_tile);
     const double matrix =
-        rounds(share) * steps * (kernel.tile_cycles * c_.matrix + dequantise_cycles);
+        rounds(share) * steps * (kernel.tile_cycles * c_.matrix + dequantised * weights.skinny);
     return c_.launch +
            overlapped(c_.overlap, waits, loads, matrix, c_.memory * work.memory_cycles(width));
   }

@@ -31,7 +31,7 @@ class TiledModel : public Tiling {
     constexpr double kSimds = 4;  // in a compute unit
     const bool loads_scalars = kernel.tiled.loads_scalars;
     const double waves = kernel.threads / work.wave_size;
-    const double matrix = matrix_cycles(c_, kernel) + dequantise_cycles;
+    const double matrix = matrix_cycles(c_, kernel) + dequantised * work.costs.weights.tiled;
     const double load =
         kernel.tile[2] *
         (rows * element_cycles(kA) + std::min<double>(width, work.n) * element_cycles(kB) +

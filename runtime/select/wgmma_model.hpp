@@ -11,7 +11,7 @@ class WgmmaModel : public Tiling {
       : Tiling(workload, *plan.kernel,
                plan.kernel->narrow_axis == kA ? workload.costs.transposed_epilogue
                                               : workload.costs.wgmma_epilogue),
-        c_(workload.costs.wgmma) {
+        c_(costs_of(workload.costs, kernel)) {
     const int height = kernel.tile[tall];
     const double extent = work.extent(tall);
     // A warpgroup with no rows leaves the tensor cores to the others.
@@ -24,7 +24,7 @@ class WgmmaModel : public Tiling {
     tall_lines_ *= kernel.tile[2] * work.element_bytes(tall) / kLineBytes;
     k_boxes_ = kernel.tile[2] * work.element_bytes(wide) / kLineBytes;
     for (const Operand operand : {kA, kB}) {
-      halvings_[operand] = plan.packs[operand] || (operand == kB && dequantise_cycles > 0)
+      halvings_[operand] = plan.packs[operand] || (operand == kB && dequantised > 0)
                                ? 0
                                : halvings(work.call.inputs[operand].widest_stride);
       fetch_factors_[operand] = fetch_factor(operand, work.extent(operand));
@@ -32,9 +32,11 @@ class WgmmaModel : public Tiling {
   }
 
   // Lower bounds on a launch, and on a K tile of a busy compute unit.
-  static double least_launch(const Costs& costs) { return costs.wgmma.launch; }
+  static double least_launch(const Costs& costs) {
+    return std::min(costs.wgmma.launch, costs.weights_wgmma.launch);
+  }
   static double least_k_tile(const Costs& costs, const Kernel& kernel) {
-    const WgmmaCosts& c = costs.wgmma;
+    const WgmmaCosts& c = costs_of(costs, kernel);
     return std::max(
         kernel.tile_cycles * std::min(c.matrix, c.promoted),
         c.arrival * (kernel.tile[0] + (kernel.weights == Weights::none ? kernel.tile[1] : 0)));
@@ -78,6 +80,9 @@ class WgmmaModel : public Tiling {
     double shared, own, energy;
   };
 
+  static const WgmmaCosts& costs_of(const Costs& costs, const Kernel& kernel) {
+    return kernel.weights == Weights::none ? costs.wgmma : costs.weights_wgmma;
+  }
   static double in_boxes(double rows) { return 64 * fast_ceil(rows / 64); }
 
   // How much dearer than a whole, aligned one a line of the operand is.
@@ -92,8 +97,7 @@ class WgmmaModel : public Tiling {
 
   KTile k_tile(int width, double columns, double active) const {
     const double matrix = matrix_cycles_ * columns;
-    const double reads =
-        busy_rows_ * k_boxes_ * ((dequantise_cycles > 0 ? 0.25 : 1) + columns / 64);
+    const double reads = busy_rows_ * k_boxes_ * ((dequantised > 0 ? 0.25 : 1) + columns / 64);
     const double wide_lines = k_boxes_ * (kernel.k_major[wide] ? columns : in_boxes(columns));
     const int shifted = kernel.k_major[wide] || width >= breadth
                             ? 0
@@ -104,11 +108,14 @@ class WgmmaModel : public Tiling {
     const double fetched = tall_lines_ / kernel.cluster[wide] + wide_lines / kernel.cluster[tall];
     const double load = (a + b) * (c_.fetch + c_.busy_cache_read * active) +
                         (a + b - fetched) * c_.slow_line + (tall_lines_ + wide_lines) * c_.arrival;
-    const double shared =
-        overlapped(c_.loop_overlap, matrix, c_.operand_read * reads, load, dequantise_cycles);
+    const double shared = overlapped(c_.loop_overlap, matrix, c_.operand_read * reads, load,
+                                     dequantised * work.costs.weights.wgmma);
     const int stages = ring_shape(kernel, work.call, width).stages;
+    const int warpgroups = kernel.threads / 128 - (kernel.threads % 128 == 0 ? 1 : 0);
+    const double chain =
+        c_.min_k_tile + dequantised * work.costs.weights.wgmma_latency / warpgroups;
     return {.shared = shared,
-            .own = overlapped(c_.loop_overlap, shared, c_.min_k_tile, c_.load_latency / stages),
+            .own = overlapped(c_.loop_overlap, shared, chain, c_.load_latency / stages),
             .energy =
                 c_.matrix_energy * matrix + c_.operand_energy * reads + c_.cache_energy * fetched};
   }

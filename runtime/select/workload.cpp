@@ -72,8 +72,7 @@ Tiling::Tiling(const Workload& workload, const Kernel& tiled, const EpilogueCost
   depth = work.k / kernel.tile[2];
   depth = call.grouping == Grouping::ragged_k ? depth + 0.5 : fast_ceil(depth);
 
-  const double weights = call.weights == Weights::none ? 0 : kernel.tile[1] * kernel.tile[2];
-  dequantise_cycles = work.costs.shared.dequantise * weights / 1024;
+  dequantised = call.weights == Weights::none ? 0 : kernel.tile[1] * kernel.tile[2] / 1024.0;
 
   const Epilogue& epilogue = call.epilogue;
   const bool activates = call.custom != nullptr || epilogue.activation != Activation::none;

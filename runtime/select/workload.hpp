@@ -78,13 +78,13 @@ struct Tiling {
   const Kernel& kernel;
   Operand tall, wide;  // a tile's rows and columns are theirs: A's and B's, unless it is transposed
   double breadth;      // the rows of `wide`
-  bool streams = false;      // the last wave is stream-K
-  double tile_rows;          // of all groups
-  double rows;               // in a tile, on average
-  double depth;              // in K tiles
-  double dequantise_cycles;  // of a K tile
-  double epilogue_cycles;    // in a lane
-  double store_cycles;       // for each row, on the compute unit's store path
+  bool streams = false;    // the last wave is stream-K
+  double tile_rows;        // of all groups
+  double rows;             // in a tile, on average
+  double depth;            // in K tiles
+  double dequantised;      // the weights of a K tile, in units of 1,024
+  double epilogue_cycles;  // in a lane
+  double store_cycles;     // for each row, on the compute unit's store path
 };
 
 }  // namespace gemmsmith

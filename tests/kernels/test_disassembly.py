@@ -9,7 +9,7 @@ import pytest
 
 import harness
 import sweep
-from gemmsmith.inspection import code_object, errata, report
+from gemmsmith.inspection import code_object, errata, flow, report
 from gemmsmith.libraries import build
 from gemmsmith_codegen import emit
 from gemmsmith_codegen.config import epilogues, hardware, names
@@ -198,3 +198,22 @@ def test_inspect_refuses_nvidia():
     done = harness.cli("inspect", "--arch", "sm_90")
     assert done.returncode == 1
     assert "AMD code objects" in done.stderr
+
+
+@pytest.mark.parametrize("name", [pytest.param(x, marks=harness.needs(x)) for x in FAMILIES])
+def test_quantised_weights(name, tmp_path):
+    """With --full, every kernel. A chunk of weights comes with one narrow load, of its scales."""
+    request = planner.Request((name,), weights=names.WEIGHTS)
+    kernels = {x.kernel.name: x.kernel for x in planner.libraries(request)[0].plans}
+    sample = r"gemm_bf16_rcr_(16x32|128x128).*_int4|gemm_fp8_rcr_128.*_mxfp4"
+    only = {x for x, kernel in kernels.items() if kernel.weights}
+    if not harness.RUN.full:
+        if name not in ("gfx942", "gfx1100", "gfx1250"):
+            pytest.skip("runs with --full")
+        only = {x for x in only if re.fullmatch(sample, x)}
+    emit.generate(dataclasses.replace(request, only=frozenset(only)), tmp_path)
+    assert_builds_cleanly(tmp_path, name, only)
+    for kernel in (kernels[x] for x in only if kernels[x].layout == "rcr"):
+        loop = flow.main_loop(code_object.disassemble(tmp_path / name / f"{kernel.name}.hsaco"))
+        assert kernel.scales or 0 < 2 * loop.narrow_loads < loop.loads, kernel.name
+        assert loop.load_cover >= loop.matrix / 8, kernel.name

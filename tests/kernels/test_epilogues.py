@@ -243,3 +243,21 @@ def test_any_text_is_refused_or_survives_its_own_definition(text):
         return
     assert epilogues.defined_by(epilogue.definition).tree == epilogue.tree
     assert not set(epilogue.definition) & set('"\\\n#;{}')
+
+
+@pytest.mark.parametrize("layout", ["rcr", "crc"])
+@pytest.mark.parametrize("split_k", [1, 2])
+def test_zero_points_of_int8_activations(device, layout, split_k):
+    a, b, out, _ = harness.operands(device, 40, 48, 300, "i8", layout)
+    a[...], b[...] = (harness.reals(np.random.default_rng(0), x.shape, x.dtype) for x in (a, b))
+    zeros, sums = np.arange(-20, 20, dtype=np.int32), b.sum(0, dtype=np.int32)
+    how = {"device": device, "split_k": split_k}
+    for zero_a, sums_b, meant in ((zeros, sums, zeros[:, None]), (7, sums, 7), (None, 7 * sums, 7)):
+        exact = (a.astype(np.int64) - meant) @ b
+        gemmsmith.gemm(a, b, out=out, zero_a=zero_a, sums_b=sums_b, **how)
+        np.testing.assert_array_equal(out, exact)
+    scales = 2.0 ** -(np.arange(40, dtype=np.float32) % 3 + 8)
+    result = gemmsmith.gemm(a, b, scale_a=scales, zero_a=7, sums_b=sums, out_dtype="bf16", **how)
+    harness.assert_exact(result, exact * scales[:, None].astype(float))
+    with pytest.raises(ValueError, match="zero_a needs sums_b"):
+        gemmsmith.gemm(a, b, zero_a=1, **how)

@@ -29,11 +29,13 @@ SUBJECTS = {
 FORMS = {
     "dense": {"dtypes": ["f16"], "tile": [64, 64, 64]},
     "scaled groups": {"ops": ["grouped"], "dtypes": ["fp8"], "scales": "blocks"},
+    "weights": {"ops": ["grouped"], "dtypes": ["f16"], "weights": ["int4"]},
     "mx": {"dtypes": ["fp8"], "scales": "mx"},
 }
 ONE_STAGE, TWO_STAGES = ("single", "prefetch", "prefetch in stages"), ("double", "streamed")
 STAGED, COPIED = (*ONE_STAGE, *TWO_STAGES), ("ring", "pingpong", "lockstep", "tensor ring")
 TILED, WGMMA, ALL = (*STAGED, *COPIED), ("wgmma",), tuple(SUBJECTS)
+LOADED, TRANSPOSED = ("single", "skinny"), ("transposed",)  # the ways of quantised weights
 SKINNY, SCALED = ("skinny",), (*TILED, *WGMMA)
 
 
@@ -58,8 +60,8 @@ MUTATIONS = [
     ("wrong stage", SKINNY, "dense", r"(b_steps\[)step(\]\.operand)", r"\g<1>0\2"),
     ("dropped tail", SKINNY, "dense", r"k\.tail \* 2", "(k.tail - 8) * 2"),
     ("wait short", SKINNY, "dense", r"(?m)^ {4}barrier\(\);", ""),
-    ("wait short", ("transposed",), "dense", r"warpgroup_barrier\(warp_ / 4\);", "wave_sync();"),
-    ("wrong stage", ("transposed",), "dense", r"next_ \^= Pass::kBytes;", ""),
+    ("wait short", TRANSPOSED, "dense", r"warpgroup_barrier\(warp_ / 4\);", "wave_sync();"),
+    ("wrong stage", TRANSPOSED, "dense", r"next_ \^= Pass::kBytes;", ""),
     ("wrong group", SKINNY, "dense", r"matrix\(kB, work\)", "matrix(kB, Work{})"),
     ("dropped tail", TILED, "dense", r"k\.full, k\.tail", "k.full, max(k.tail - 16, 0)"),
     (
@@ -71,7 +73,7 @@ MUTATIONS = [
     ),
     ("wait short", STAGED, "dense", r"(?m)^ {6}barrier\(\);", ""),
     ("wait short", COPIED, "dense", r"(wait_for_copies<)(\d+)", one_more),
-    ("wait short", WGMMA, "dense", r"(?<!Count \? )(wgmma_wait<)(1)", one_more),
+    ("wait short", WGMMA, "dense", r"(commit\(\);\s+wgmma_wait<)(1)", one_more),
     ("wait short", WGMMA, "scaled groups", r"(< Count \? .*wgmma_wait<)(0)", one_more),
     ("wait short", WGMMA, "scaled groups", r"(< Count \? wgmma_wait<)(1)", one_more),
     ("wait short", WGMMA, "dense", r"(?m)^ +wait_until_empty\(\);", ""),
@@ -85,6 +87,15 @@ MUTATIONS = [
     ("wrong group", TILED, "scaled groups", r"matrix\(kB, work\)", "matrix(kB, Work{})"),
     ("wrong group", WGMMA, "scaled groups", r"(layer_\(.*)work\.group", r"\g<1>0"),
     ("wrong group", SCALED, "scaled groups", r"(whole = \w+\.matrix\(operand, )work", r"\1Work{}"),
+    ("wrong K tile", LOADED, "weights", r"u64\{first_k_ \+ k\}", "u64{first_k_}"),
+    ("swapped scale", LOADED, "weights", r"u64\{\(first_k_ \+ k\) >> shift_\}", "u64{0}"),
+    ("swapped scale", LOADED, "weights", r"\(k >> shift_\) \* group_stride_", "0"),
+    ("wrong group", LOADED, "weights", r"matrix\(kBlocksB, work\)", "matrix(kBlocksB, Work{})"),
+    ("swapped scale", TRANSPOSED, "weights", r"\+ 8 \* half\)", "+ 8 * (1 - half))"),
+    ("swapped scale", TRANSPOSED, "weights", r"k >> shift_, layer_", "0, layer_"),
+    ("wrong group", TRANSPOSED, "weights", r"(layer_\(.*\[kB\].*)work\.group", r"\g<1>0"),
+    ("wait short", TRANSPOSED, "weights", r"(multiply\(1\);\s+wgmma_wait<)(1)", one_more),
+    ("wait short", TRANSPOSED, "weights", r"(dequantise\(0\);\s+wgmma_wait<)(0)", one_more),
     ("wrong group", TILED, "scaled groups", r"(matrix_\(\w+\.matrix\(operand, )work", r"\1Work{}"),
 ]
 CASES = [
@@ -127,6 +138,8 @@ def test_no_mutant_survives(planter, subject, form):
     architecture, entry = SUBJECTS[subject]
     depth = 256 if subject in COPIED else 128  # a K tile of two instructions
     entry = {"tile": [64, 64, depth], **FORMS[form], **entry}
+    if (subject, form) == ("skinny", "weights"):
+        entry["tile"] = [16, 16, 256]
     source = planting.with_headers(planter.generate(architecture, entry))
     assert survives(planter, source)
     survivors = []

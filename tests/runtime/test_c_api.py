@@ -1,5 +1,6 @@
 """The C API from C, on an install that has been moved; and damaged kernel libraries."""
 
+import dataclasses
 import re
 import shutil
 
@@ -8,6 +9,9 @@ import pytest
 import builds
 import gemmsmith
 import harness
+from gemmsmith.libraries import build
+from gemmsmith_codegen import emit
+from gemmsmith_codegen.plan import planner
 
 pytestmark = harness.needs("gfx942")
 EXAMPLE = harness.ROOT / "examples" / "gemm.c"
@@ -113,3 +117,15 @@ def test_under_sanitizers(tmp_path, sanitizers):
     if sanitizers != "thread":
         builds.run(builds.c_program(builds.PROGRAMS / "c_api.c", prefix, tmp_path, *flags))
         builds.run(builds.c_program(EXAMPLE, prefix, tmp_path, *flags), prefix / "lib", "gfx1250")
+
+
+def test_quantised_weights(installed, tmp_path):
+    config = tmp_path / "int4.yaml"
+    config.write_text("kernels: [{dtypes: bf16, weights: int4, tile: 16x64x128, pipeline: single}]")
+    request = planner.Request(("gfx942",), config)
+    wanted = (x for x in planner.libraries(request)[0].names if "arrange" in x or "16x64x128" in x)
+    emit.generate(dataclasses.replace(request, only=frozenset(wanted)), tmp_path / "library")
+    build.compile_folder(tmp_path / "library", code_objects=False, simulator=True, runtime=False)
+    program = builds.c_program(builds.PROGRAMS / "weights.c", installed, tmp_path)
+    assert builds.run(program, tmp_path / "library") == "verified\n"
+    assert "--weights FORMAT" in builds.attempt(program, installed / "lib").stdout

@@ -77,7 +77,8 @@ def _default_variants(request: Request) -> Iterator[Variant]:
     asked = (None, *request.scales, *(names.parse_dtype(x).own_scales for x in request.dtypes))
     for each in kernel_sets.defaults():
         for x in expand(each, request):
-            if (x.scales in asked or is_general(x.entry)) and x.weights in (None, *request.weights):
+            is_asked = x.scales in asked or is_general(x.entry)
+            if x.weights in request.weights if x.weights else is_asked:
                 yield x
 
 

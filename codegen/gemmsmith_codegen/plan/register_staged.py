@@ -172,14 +172,14 @@ class RegisterStagedPlan(tiled.TiledPlan[Loader]):
         writes = lds.Phase(tuple(offsets), CHUNK_BYTES, kernel.architecture.lds.write_banks)
         tile = lds.tile(x.rows, x.row_bytes, lds.fragment_reads(kernel, x), writes)
         loads = math.ceil(x.rows * x.depth / values / self.threads)
-        vector = loads * values * (2 if kernel.dtype.a == "f16" else 3)  # instructions, about
+        vector = loads * values * (3 if kernel.dtype.a == "bf16" else 2)  # instructions, about
         return Loader(
             tile,
             _PANEL_ROWS,
             values,
             _PANEL_ROWS,
             loads,
-            loads * values // 8,
+            loads * values * x.size // CHUNK_BYTES,
             vector,
             "dequantiser",
         )

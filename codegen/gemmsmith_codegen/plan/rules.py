@@ -60,7 +60,8 @@ def weights_suit(kernel: Kernel) -> str | None:
         return "group is only for int4, int8 and fp8 weights in the wgmma pipeline"
     if not kernel.weights:
         return None
-    if kernel.dtype.size != 2:
+    is_mx = (kernel.dtype.name, kernel.scales, kernel.weights) == ("fp8", "mx", "mxfp4")
+    if kernel.dtype.size != 2 and not is_mx:
         return f"{kernel.weights} weights need f16 or bf16 activations, not {kernel.dtype.name}"
     if kernel.layout not in ("rcr", "any") or kernel.pipeline in direct_to_lds.PIPELINES:
         return "quantised weights need layout rcr, and a pipeline that has them in registers"

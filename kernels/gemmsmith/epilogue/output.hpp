@@ -163,7 +163,7 @@ class Output {
   GS_DEVICE void for_each_input(const Visit& visit) const {
     GS_UNROLL
     for (int index = 0; index < kInput + Formula::kInputs; ++index) {
-      if (runs_along_k(index)) continue;
+      if (runs_along_k(index) || index == kZeroA || index == kSumsB) continue;
       GS_UNROLL
       for (int half = 0; half < (shape_of(index) == Shape::out ? 1 : kGatedParts); ++half) {
         with_operand(static_cast<Operand>(index), half, visit);
@@ -196,6 +196,31 @@ class Output {
     return data == nullptr ? 1 : constant_load(reinterpret_cast<const float*>(data));
   }
 
+  // Takes off the product of a value for the row and one for the column.
+  template <class Patch, int Rows, int Columns>
+  GS_DEVICE void correct(const Patch& patch, int half, double (&x)[Rows][Columns]) const {
+    int factors[Rows][1];
+    assign(factors, [](int /*i*/, int /*j*/) { return 1; });
+    bool has_rows = false;
+    with_operand(kZeroA, half, [&](const Matrix& matrix) {
+      assign(factors, [&](int i, int /*j*/) { return global_load<int>(patch.in(matrix, i)); });
+      has_rows = true;
+    });
+    Matrix columns{constant_word<1>(), 0, 0, 0};
+    bool has_columns = false;
+    with_operand(kSumsB, half, [&](const Matrix& matrix) {
+      columns = matrix;
+      has_columns = true;
+    });
+    if (!has_rows && !has_columns) return;  // in a list
+    GS_UNROLL
+    for (int j = 0; j < Columns; ++j) {
+      const double y = global_load<int>(patch.in(columns, 0) + j * columns.column_stride);
+      GS_UNROLL
+      for (int i = 0; i < Rows; ++i) x[i][j] -= factors[i][0] * y;
+    }
+  }
+
   template <class Patch, class Real, int Rows, int Columns>
   GS_DEVICE void apply_scales(const Patch& patch, int half, Real (&x)[Rows][Columns]) const {
     const auto alpha = static_cast<Real>(arguments_.alpha);
@@ -221,17 +246,18 @@ class Output {
 
   template <class Patch, class Real, int Rows, int Columns>
   GS_DEVICE void apply_terms(const Patch& patch, int half, Real (&x)[Rows][Columns]) const {
+    if constexpr (Patch::kHasIntegers && sizeof(Real) == sizeof(double)) {  // see stores_boxes
+      if (has_product() && (has(kZeroA) || has(kSumsB))) correct(patch, half, x);
+    }
     if (has_product()) apply_scales(patch, half, x);
     with_operand(kC, half, [&](const Matrix& matrix) {
       const auto beta = static_cast<Real>(arguments_.beta);
-      patch.read_all(arguments_.epilogue.types[kC], matrix,
-                     [&](int i, int j, Real y) { x[i][j] += beta * y; });
+      patch.read_all(type(kC), matrix, [&](int i, int j, Real y) { x[i][j] += beta * y; });
     });
     with_operand(kBias, half, [&](const Matrix& matrix) {
       const auto add = [&](int i, int j, Real y) { x[i][j] += y; };
-      if (matrix.column_stride == 0)
-        return patch.read_rows(arguments_.epilogue.types[kBias], matrix, add);
-      patch.read_columns(arguments_.epilogue.types[kBias], matrix, add);
+      if (matrix.column_stride == 0) return patch.read_rows(type(kBias), matrix, add);
+      patch.read_columns(type(kBias), matrix, add);
     });
   }
 

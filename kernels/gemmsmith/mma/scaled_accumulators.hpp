@@ -23,8 +23,8 @@ GS_DEVICE bool next_range(Work& range, const Work& work) {
 }
 
 // The scales of a tile's rows of A or B. Absent ones are all read from a word of `Ones`, which
-// keeps branches out of the main loop.
-template <u32 Ones>
+// keeps branches out of the main loop. Those of quantised weights are `InWords` of four blocks.
+template <u32 Ones, bool InWords = false>
 class ScaleRows {
  public:
   template <class Scheduler>
@@ -34,21 +34,24 @@ class ScaleRows {
         first_(operand == kBlocksA ? work.row : work.column),
         last_((operand == kBlocksA ? work.rows : work.columns) - 1),
         half_(scheduler.columns(work) / 2),
-        shift_(arguments.block_shifts[operand - kBlocksA]) {
+        shift_(InWords ? 0 : arguments.block_shifts[operand - kBlocksA]) {
     if (matrix_.data == nullptr || work.depth == 0) drop();
   }
 
   GS_DEVICE void drop() { matrix_ = {constant_word<Ones>(), 0, 0, 0}; }
 
   GS_DEVICE const char* at(int half, int row, int block) const {
-    return address(matrix_, (first_ + half * half_ + min(row, last_)) >> shift_, block);
+    return address(matrix_, (first_ + half * half_ + min(row, last_)) >> shift_, block / kRun) +
+           (block & (kRun - 1));
   }
   // The byte offset of a block that all lanes share. The scales of a row must be contiguous.
   GS_DEVICE u32 near_offset(int block) const {
-    return uniform(block * static_cast<int>(matrix_.column_stride));
+    return uniform(block / kRun * static_cast<int>(matrix_.column_stride));
   }
 
  private:
+  static constexpr int kRun = InWords ? 4 : 1;
+
   Matrix matrix_;
   int first_, last_, half_, shift_;
 };
@@ -211,7 +214,7 @@ GS_DEVICE Native padded(const Operand& operand) {
 // E8M0 scales for blocks of 32 values, which the instruction applies itself. The queue holds those
 // of `Queued` K tiles, with the running one. Unless `AnyStride` is set, a row's scales are
 // contiguous, and one load takes those of a step.
-template <class Mma, class Wave, int K, bool AnyStride, int Queued>
+template <class Mma, class Wave, int K, bool AnyStride, int Queued, bool Quantised = false>
 class MxAccumulators {
   static constexpr int kSteps = K / Wave::kStepBytes;
   static constexpr int kStepBlocks = Mma::kK / kMxBlock;
@@ -221,7 +224,7 @@ class MxAccumulators {
   // So each group of lanes loads another fragment's words instead, and shuffles hand them round.
   static constexpr int kShared = AnyStride ? 1 : kStepBlocks / Mma::kLaneScales;
   static constexpr int kWordBytes = kShared * Mma::kLaneScales;
-  using Rows = ScaleRows<0x7f7f7f7f>;
+  static constexpr u32 kOnes = 0x7f7f7f7f;
 
  public:
   static constexpr int kUnit = Wave::kStepBytes / kStepBlocks;  // bytes of a block
@@ -290,7 +293,7 @@ class MxAccumulators {
     if constexpr (AnyStride) {
       load_bytewise(scales_.shift(), first, first + kTileBlocks - 1);
     } else {
-      load(scales_.shift(), [&](const Rows& rows, int half, int row, int block) {
+      load(scales_.shift(), [&](const auto& rows, int half, int row, int block) {
         const char* const source = rows.at(half, row, 0) + rows.near_offset(first + block);
         return static_cast<int>(global_load_unaligned<kWordBytes>(source));
       });
@@ -318,7 +321,7 @@ class MxAccumulators {
 
   // The zeros that pad a K tile reuse the scale of block `last`.
   GS_DEVICE void load_bytewise(Scales& scales, int first, int last) const {
-    load(scales, [&](const Rows& rows, int half, int row, int block) {
+    load(scales, [&](const auto& rows, int half, int row, int block) {
       u32 word = 0;
       GS_UNROLL
       for (int i = 0; i < kWordBytes; ++i) {
@@ -330,7 +333,8 @@ class MxAccumulators {
 
   Totals& totals_;
   Wave wave_;
-  Rows a_, b_;
+  ScaleRows<kOnes> a_;
+  ScaleRows<kOnes, Quantised> b_;
   KTiles<K> tiles_;
   int first_block_;
   u32 turn_ = 0;

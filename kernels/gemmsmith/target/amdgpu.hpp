@@ -88,6 +88,10 @@ template <u32 B0, u32 B1, u32 B2, u32 B3>
 GS_DEVICE u32 select_bytes(u32 low, u32 high) {
   return __builtin_amdgcn_perm(high, low, B0 | B1 << 8 | B2 << 16 | B3 << 24);
 }
+// The same, with an index in each byte of `indices`.
+GS_DEVICE u32 look_up_bytes(u32 low, u32 high, u32 indices) {
+  return __builtin_amdgcn_perm(high, low, indices);
+}
 GS_DEVICE u32 funnel_shift(u32 low, u32 high, u32 bytes) {
   return __builtin_amdgcn_alignbyte(high, low, bytes);
 }
@@ -152,7 +156,13 @@ GS_DEVICE float positive_part(float x) { return x < 0 ? 0 : x; }  // keeps a NaN
 GS_DEVICE float reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
 GS_DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 GS_DEVICE Vec<float, 2> multiply_add(Vec<float, 2> a, float b, float c) {
-  return __builtin_elementwise_fma(a, Vec<float, 2>{b, b}, Vec<float, 2>{c, c});
+  // A packed FMA reads a pair of registers for each. Unless that pair is these two, its other half
+  // may be the target of a load, which the FMA then waits for.
+  Vec<float, 2> both{b, c};
+#ifdef __GFX9__
+  asm("" : "+v"(both));
+#endif
+  return __builtin_elementwise_fma(a, both.xx, both.yy);
 }
 GS_DEVICE double round_even(double x) { return __builtin_rint(x); }
 

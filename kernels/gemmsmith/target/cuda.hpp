@@ -43,6 +43,9 @@ template <u32 B0, u32 B1, u32 B2, u32 B3>
 GS_DEVICE u32 select_bytes(u32 low, u32 high) {
   return __byte_perm(low, high, B0 | B1 << 4 | B2 << 8 | B3 << 12);
 }
+GS_DEVICE u32 look_up_bytes(u32 low, u32 high, u32 indices) {
+  return __byte_perm(low, high, select_bytes<0, 2, 4, 4>(indices | indices >> 4, 0));
+}
 GS_DEVICE u32 funnel_shift(u32 low, u32 high, u32 bytes) {
   return __funnelshift_r(low, high, bytes * 8);
 }

@@ -24,7 +24,7 @@ class Dequantiser {
   static constexpr bool kFoldsUnit = Format == Weights::fp8 && To == Type::f16;
 
  public:
-  static constexpr Weights kFormat = Format;
+  static constexpr int kBytes = 2;  // of a dequantised weight
   static constexpr int kValues = chunk_values(Format);
   static constexpr int kParts = kValues / 8;  // the chunks of `To` that one of weights gives
   using Scale = Vec<u32, 2>;
@@ -98,6 +98,29 @@ class Dequantiser {
       const auto value = [](u32 bits) { return from_f16(static_cast<u16>(bits)) * kUnitF16; };
       return multiply_add(Vec<float, 2>{value(values), value(values >> 16)}, factor, -0.0F);
     }
+  }
+};
+
+// MXFP4 under fp8 activations. E4M3 holds every value, and the matrix instruction applies the
+// scales.
+struct Fp4ToFp8 {
+  static constexpr int kBytes = 1, kValues = 32, kParts = 2;
+
+  GS_DEVICE static int scale(u32 /*word*/, int /*k*/) { return 0; }
+
+  GS_DEVICE static Chunk part(const Chunk& chunk, int index, int /*scale*/) {
+    Chunk values;
+    GS_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const u32 low = chunk[i % 2 * 2];
+      const u32 high = chunk[i % 2 * 2 + 1];
+      const u32 codes = (index == 0 ? select_bytes<0, 2, 4, 6>(low, high)
+                                    : select_bytes<1, 3, 5, 7>(low, high)) >>
+                        i / 2 * 4;
+      values[i] = masked_or<0x80808080>(codes << 4,
+                                        look_up_bytes(0x3c383000, 0x4c484440, codes & 0x07070707));
+    }
+    return values;
   }
 };
 

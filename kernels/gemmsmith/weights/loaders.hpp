@@ -87,7 +87,7 @@ class WeightOffsets {
 // In place of a register-staged loader. Adjacent threads take a panel's chunks in order.
 template <class Tile, class Decoder, int Threads, Caching Policy = Caching::normal>
 class StagedWeights {
-  static constexpr int kK = Tile::kRowBytes / 2, kRowChunks = kK / Decoder::kValues;
+  static constexpr int kK = Tile::kRowBytes / Decoder::kBytes, kRowChunks = kK / Decoder::kValues;
   static constexpr int kChunks = Tile::kRows * kRowChunks, kPasses = ceil_div(kChunks, Threads);
 
  public:
@@ -117,8 +117,8 @@ class StagedWeights {
       const int k = k_in(pass) + (kK < kWeightDepth ? offsets_.first_k() + k_ : 0);
       GS_UNROLL
       for (int part = 0; part < Decoder::kParts; ++part) {
-        lds_store(tile.at(row_of(id_), 2 * k_of(id_), row_of(pass * Threads),
-                          2 * k_of(pass * Threads) + part * kChunkBytes),
+        lds_store(tile.at(row_of(id_), Decoder::kBytes * k_of(id_), row_of(pass * Threads),
+                          Decoder::kBytes * k_of(pass * Threads) + part * kChunkBytes),
                   chunks_.part(pass, part, k));
       }
     }

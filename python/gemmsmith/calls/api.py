@@ -32,8 +32,9 @@ def gemm(a: Any, b: Any, c: Any = None, **options: Any) -> Any:
     `b` may be a Weight, from `prepare`.
     GPU tensors run on their device and current stream, and NumPy arrays on the simulator of `arch`.
 
-    Keywords: out, out_dtype, alpha, beta, bias, activation, scale_a, scale_b, scale_out,
-    epilogue, inputs, split_k, arch, atomic, batch_invariant, max_compute_units, kernel, device.
+    Keywords: out, out_dtype, alpha, beta, bias, activation, scale_a, scale_b, scale_out, zero_a,
+    sums_b, epilogue, inputs, split_k, arch, atomic, batch_invariant, max_compute_units, kernel,
+    device.
     """
     if type(b) is Weight:
         if (result := weights.multiply(a, b, c, None, options)) is not None:

@@ -73,8 +73,8 @@ class Arrays:
         """A copy with its axes in the same order in memory."""
         return array.view(read_as).astype(dtype)
 
-    def scalar(self, value: float) -> Array:
-        return np.array(value, np.float32)
+    def scalar(self, value: float, dtype: str = "float32") -> Array:
+        return np.array(value, dtype)
 
     def locate(self, array: Array) -> Any:
         """A NumPy array that takes up the same bytes."""

@@ -31,6 +31,8 @@ class Options:
     scale_a: Any = None
     scale_b: Any = None
     scale_out: Any = None
+    zero_a: Any = None
+    sums_b: Any = None
     epilogue: Epilogue | None = None
     inputs: dict[str, Any] | None = None
     split_k: int | None = None

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import operator
 from typing import NamedTuple
 
 from gemmsmith import _native
@@ -59,6 +60,9 @@ class Problem:
         self.stand_ins: Operands = {}  # for outputs with strides that kernels cannot follow
         extents = {"mn": product, "out": output_shape(product, epilogue)}
         inputs = dict(zip(INPUTS, epilogue.inputs.items() if epilogue else (), strict=False))
+        if isinstance(given.get("zero_a"), numbers.Real):
+            arrays.copies += 1
+            given = given | {"zero_a": arrays.scalar(operator.index(given["zero_a"]), "int32")}
         if "out" not in given:
             given = given | {"out": arrays.empty(extents["out"], out_dtype)}
         for keyword, array in given.items():
@@ -114,6 +118,8 @@ class Problem:
         columns = extents[-1] if kind in ("column", "matrix") else 1
         _require_broadcast(view, shape, (*(self.batch or (1,)), rows, columns))
         is_scale = OPERANDS[keyword].use == "kScale"
+        if 0 in shape[:-2] and OPERANDS[keyword].use == "kCorrection":
+            return
         if 0 in shape[:-2]:  # with no groups, ragged rows are still written
             view = self._view(int(is_scale), view.name)
         self._set(keyword, self._as_f32(view) if is_scale else view, has_rows, has_columns)

@@ -214,6 +214,8 @@ class Sweep:
         """What the kernel's custom epilogue and block scales read."""
         kind = self.kernel["scales"]
         terms = operands.block_scales(self.random, problem.a, problem.b, kind) if kind else {}
+        if self.weights:
+            terms.pop("scale_b", None)
         if self.epilogue:
             shape = problem.out.shape
             terms["inputs"] = operands.epilogue_inputs(self.random, self.epilogue, shape)

@@ -62,7 +62,8 @@ def as_multiplied(values: Any, scales: Any, zeros: Any, group_size: int, dtype: 
     group = np.arange(k) // group_size
     exact = values.astype(np.float64) - (0 if zeros is None else zeros[..., group])
     if scales.dtype == ml_dtypes.float8_e8m0fnu:
-        return (exact * scales.astype(np.float64)[..., group]).astype(dtype)
+        exact *= scales.astype(np.float64)[..., group]
+        return exact.astype(dtype) if np.dtype(dtype).itemsize == 2 else exact
     if group_size >= k:
         return exact * scales.astype(np.float64)[..., group]
     unit = 256 if values.dtype.name.startswith("float8") else 1  # it keeps small scales normal

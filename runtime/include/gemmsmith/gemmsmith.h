@@ -128,6 +128,9 @@ typedef struct gemmsmith_problem {
   gemmsmith_array blocks_b;                     /* k / 128 x n / block_n */
   gemmsmith_array inputs[GEMMSMITH_MAX_INPUTS]; /* of a custom epilogue, in order, each seen as D */
   gemmsmith_matrix preactivation; /* optional, m x n: receives what the activation is given */
+  /* For i8 with zero points, in i32: zero_a * sums_b is taken off the product, before any scale. */
+  gemmsmith_vector zero_a; /* one value, or m if it has a stride; 1 if it is absent */
+  gemmsmith_vector sums_b; /* n values: the sums of B's columns */
 } gemmsmith_problem;
 
 /* Start from gemmsmith_default_call. */

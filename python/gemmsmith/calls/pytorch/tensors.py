@@ -34,8 +34,8 @@ class Tensors(Arrays):
     def convert(self, array: Array, read_as: str, dtype: str) -> Array:
         return array.view(getattr(torch, read_as)).to(getattr(torch, dtype))
 
-    def scalar(self, value: float) -> Array:
-        return torch.full((), value, dtype=torch.float32, device=self._device)
+    def scalar(self, value: float, dtype: str = "float32") -> Array:
+        return torch.full((), value, dtype=getattr(torch, dtype), device=self._device)
 
     def locate(self, array: Array) -> Any:
         return overlaps.placeholder(array.data_ptr(), array.shape, array.stride(), array.itemsize)
