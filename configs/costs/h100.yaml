@@ -62,79 +62,82 @@ constants:
     store_partial: 0.691
     store_last: 0.259
   wgmma:
-    launch: 3240.0
-    alone_launch: 298.0
-    cluster_launch: 582.0
-    load_latency: 1390.0
-    tile: 1080.0
-    min_k_tile: 136.0
-    producer_tile: 1560.0
-    matrix: 0.796
-    promoted: 0.806
-    operand_read: 1.1
-    busy_cache_read: 0.472
-    arrival: 1.22
-    fetch: 0.0279
-    matrix_energy: 0.389
-    operand_energy: 0.611
-    cache_energy: 0.602
-    zero_fill: 3.23
-    straddle: 0.947
-    transposed_straddle: 1.06
-    slow_line: 0.0689
-    odd_width: 0.00294
-    shared_a: 0.0312
-    loop_overlap: 0.00356
-    tile_overlap: 0.00775
+    launch: 3300.0
+    alone_launch: 290.0
+    cluster_launch: 644.0
+    load_latency: 1380.0
+    tile: 1070.0
+    min_k_tile: 132.0
+    producer_tile: 1500.0
+    matrix: 0.763
+    promoted: 0.777
+    operand_read: 1.06
+    busy_cache_read: 0.463
+    arrival: 1.21
+    fetch: 0.0218
+    matrix_energy: 0.45
+    operand_energy: 0.582
+    cache_energy: 0.552
+    zero_fill: 3.12
+    straddle: 1.0
+    transposed_straddle: 1.05
+    slow_line: 0.065
+    odd_width: 0.00266
+    shared_a: 0.0304
+    loop_overlap: 0.00359
+    tile_overlap: 0.00712
   wgmma_epilogue:
-    aligned: 16.7
-    unaligned: 24.3
-    partial: 1.77
-    fused: 21.1
-    activated: 40.0
-    store_aligned: 1.18
-    store_unaligned: 6.93
-    store_partial: 0.667
-    store_last: 0.265
+    aligned: 14.4
+    unaligned: 20.7
+    partial: 1.32
+    fused: 18.8
+    activated: 44.2
+    store_aligned: 3.67
+    store_unaligned: 8.03
+    store_partial: 0.651
+    store_last: 0.259
   transposed_epilogue:
-    aligned: 14.1
-    unaligned: 121.0
+    aligned: 11.8
+    unaligned: 211.0
     partial: 30.0
-    fused: 32.4
-    activated: 48.4
-    store_aligned: 2.48
-    store_unaligned: 4.94
+    fused: 30.3
+    activated: 46.0
+    store_aligned: 5.21
+    store_unaligned: 5.17
     store_partial: 2.0
     store_last: 0.258
   weights:
     tiled: 22.0
-    skinny: 10.5
-    skinny_latency: 176.0
-    wgmma: 36.0
-    wgmma_latency: 30.3
-    skinny_a: 1.53
+    skinny: 4.86
+    skinny_latency: 185.0
+    wgmma: 27.5
+    wgmma_latency: 2.47
+    skinny_a: 1.3
+    two_strips: 2.13
+    combine: 0.982
+    stream_k: 0.244
   weights_wgmma:
-    launch: 2370.0
-    alone_launch: 301.0
+    launch: 1870.0
+    alone_launch: 692.0
     cluster_launch: 582.0
-    load_latency: 1390.0
-    tile: 830.0
-    min_k_tile: 160.0
-    producer_tile: 1480.0
-    matrix: 0.79
+    load_latency: 1180.0
+    tile: 1370.0
+    min_k_tile: 257.0
+    producer_tile: 1910.0
+    matrix: 0.316
     promoted: 0.806
-    operand_read: 1.1
-    busy_cache_read: 0.472
-    arrival: 1.23
-    fetch: 0.0279
-    matrix_energy: 0.438
-    operand_energy: 0.954
-    cache_energy: 0.623
+    operand_read: 0.951
+    busy_cache_read: 0.43
+    arrival: 1.57
+    fetch: 0.028
+    matrix_energy: 0.427
+    operand_energy: 0.859
+    cache_energy: 1.28
     zero_fill: 3.23
     straddle: 0.947
     transposed_straddle: 1.06
     slow_line: 0.0689
-    odd_width: 0.00289
+    odd_width: 0.00346
     shared_a: 0.0312
-    loop_overlap: 0.0036
-    tile_overlap: 0.00776
+    loop_overlap: 0.00336
+    tile_overlap: 0.204

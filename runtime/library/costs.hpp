@@ -70,7 +70,9 @@ struct SkinnyCosts {
 // Dequantising is in cycles for 1,024 weights: of the compute unit, and of the waves' own time.
 struct WeightCosts {
   double tiled, skinny, skinny_latency, wgmma, wgmma_latency;
-  double skinny_a;  // the multiple of a_line, since a lane's chunks of A are adjacent
+  double skinny_a;           // the multiple of a_line, since a lane's chunks of A are adjacent
+  double two_strips;         // the multiple of the matrix time, where a warpgroup has two
+  double combine, stream_k;  // the multiples of what split-K and stream-K add within a launch
 };
 
 struct Costs {

@@ -20,6 +20,8 @@ class WgmmaModel : public Tiling {
     busy_rows_ = kernel.wgmma.consumers > 1 ? height : std::min<double>(height, used);
     matrix_cycles_ = kernel.tile_cycles * (is_fp8(kernel.types[kA]) ? c_.promoted : c_.matrix) *
                      busy_rows_ / (kernel.tile[0] * kernel.tile[1]);
+    if (dequantised > 0 && kernel.accumulator_registers == kernel.tile[wide])
+      matrix_cycles_ *= work.costs.weights.two_strips;
     tall_lines_ = !kernel.k_major[tall] && extent < height ? in_boxes(extent) : rows;
     tall_lines_ *= kernel.tile[2] * work.element_bytes(tall) / kLineBytes;
     k_boxes_ = kernel.tile[2] * work.element_bytes(wide) / kLineBytes;

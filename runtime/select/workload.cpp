@@ -97,8 +97,11 @@ double Tiling::combine_cycles(int width, int splits) const {
   const double bytes = rows * std::min<double>(width, breadth) * 4;
   const double shared = streams ? last_wave * work.compute_units : tiles(width);
   const double loaded = streams ? shared * (rows + width) * work.k * size_of(kernel.types[kB]) : 0;
-  return c.combine_latency + shares * (c.per_share + c.share_line * bytes / kLineBytes) +
-         (c.combined * shared * shares * bytes + c.streamed * loaded) / work.bytes_per_cycle;
+  const WeightCosts& own = work.costs.weights;
+  const double multiple = dequantised == 0 ? 1 : streams ? own.stream_k : own.combine;
+  return multiple *
+         (c.combine_latency + shares * (c.per_share + c.share_line * bytes / kLineBytes) +
+          (c.combined * shared * shares * bytes + c.streamed * loaded) / work.bytes_per_cycle);
 }
 
 }  // namespace gemmsmith
