@@ -13,24 +13,29 @@ import gemmsmith
 
 
 class MixtureOfExperts(nn.Module):
-    def __init__(self, width, hidden, experts, top_k, grouped_gemm=gemmsmith.grouped_gemm):
+    def __init__(self, width, hidden, experts, top_k):
         super().__init__()
-        self.top_k, self.grouped_gemm = top_k, grouped_gemm
+        self.top_k, self.experts = top_k, gemmsmith.moe
         self.router = nn.Linear(width, experts, bias=False)
         self.up = nn.Parameter(torch.randn(experts, 2 * hidden, width) * width**-0.5)
         self.down = nn.Parameter(torch.randn(experts, width, hidden) * hidden**-0.5)
 
     def forward(self, x):
         weights, chosen = self.router(x).softmax(-1).topk(self.top_k)
-        # Sorting gives each expert a run of rows, and `offsets` holds where each run ends.
-        experts, order = chosen.flatten().sort(stable=True)
-        numbers = torch.arange(len(self.up), device=x.device)
-        offsets = torch.searchsorted(experts, numbers, right=True, out_int32=True)
+        return self.experts(x, self.up, self.down, chosen, weights)
 
-        gate, value = self.grouped_gemm(x[order // self.top_k], self.up.mT, offsets).chunk(2, -1)
-        y = self.grouped_gemm(F.silu(gate) * value, self.down.mT, offsets)
-        y = y[order.argsort()].view(len(x), self.top_k, -1)
-        return (weights[..., None] * y).sum(1)
+
+def sorted_experts(x, up, down, chosen, weights, grouped_gemm=torch._grouped_mm):
+    """The same as `gemmsmith.moe`, from grouped products."""
+    # Sorting gives each expert a run of rows, and `offsets` holds where each run ends.
+    experts, order = chosen.flatten().sort(stable=True)
+    numbers = torch.arange(len(up), device=x.device)
+    offsets = torch.searchsorted(experts, numbers, right=True, out_int32=True)
+
+    gate, value = grouped_gemm(x[order // chosen.shape[1]], up.mT, offsets).chunk(2, -1)
+    y = grouped_gemm(F.silu(gate) * value, down.mT, offsets)
+    y = y[order.argsort()].view(*chosen.shape, -1)
+    return (weights[..., None] * y).sum(1)
 
 
 def train_on_the_simulator():
@@ -59,10 +64,12 @@ def time_on_the_gpu():
     with torch.device("cuda"):
         layer = MixtureOfExperts(2048, 1024, experts=64, top_k=8).bfloat16()
         x = torch.randn(8192, 2048, dtype=torch.bfloat16, requires_grad=True)
-    peers = {"gemmsmith": gemmsmith.grouped_gemm, "torch._grouped_mm": torch._grouped_mm}
+    peers = {"gemmsmith.moe": gemmsmith.moe, "torch._grouped_mm": sorted_experts}
     for name in 2 * [*peers]:  # in turns, as the GPU warms
-        layer.grouped_gemm = peers[name]
-        print(f"{name}: {step_milliseconds(layer, x):.2f} ms forward and backward")
+        layer.experts = peers[name]
+        torch.cuda.reset_peak_memory_stats()
+        milliseconds, peak = step_milliseconds(layer, x), torch.cuda.max_memory_allocated()
+        print(f"{name}: {milliseconds:.2f} ms forward and backward, {peak / 2**30:.2f} GiB at most")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ endif()
 
 add_library(gemmsmith_objects OBJECT
   api/api.cpp api/call.cpp api/footprint.cpp api/operands.cpp api/weights.cpp
-  launch/execute.cpp library/library.cpp
+  experts/layer.cpp launch/execute.cpp library/library.cpp
   select/cost_model.cpp select/plan.cpp select/select.cpp select/workload.cpp
   backends/cuda.cpp backends/gpu.cpp backends/hip.cpp backends/simulator.cpp)
 target_compile_features(gemmsmith_objects PRIVATE cxx_std_20)

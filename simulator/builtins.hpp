@@ -18,6 +18,7 @@ void wave_sync();
 int shuffle(int value, int lane);
 int uniform(int value);
 int count_lanes(bool vote);
+int count_lanes_before(bool vote);
 
 // memory.cpp. Each checks an access and returns where to make it.
 const void* global_read(const void* pointer, u32 bytes);

@@ -268,4 +268,11 @@ int count_lanes(bool vote) {
   });
 }
 
+int count_lanes_before(bool vote) {
+  return exchange("a vote", vote, 0, [](Wave& wave) {
+    int count = 0;
+    for (Lane& each : wave.lanes) each.result = std::exchange(count, count + each.value);
+  });
+}
+
 }  // namespace gemmsmith::simulator

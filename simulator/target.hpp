@@ -19,6 +19,7 @@ using simulator::acquire_fence;
 using simulator::block_count;
 using simulator::block_id;
 using simulator::count_lanes;
+using simulator::count_lanes_before;
 using simulator::from_f16;
 using simulator::release_fence;
 using simulator::shuffle;

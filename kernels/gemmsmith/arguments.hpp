@@ -14,7 +14,7 @@ using u64 = unsigned long long;
 
 enum class Activation : int { none, relu, gelu, silu, gelu_tanh = 5 };
 enum class MemoryOp : int { store, partial, atomic };
-enum class Grouping : int { batch, list, ragged_m, ragged_k };
+enum class Grouping : int { batch, list, ragged_m, ragged_k, masked };
 
 // Strides are in bytes; zero broadcasts. An absent matrix is all zeros.
 struct Matrix {

@@ -262,6 +262,7 @@ class GroupScheduler : public TileWalk<Cluster> {
       return {row, end - row, problem.n, 0, exists ? problem.k : 0};
     }
     if (!exists) return {};
+    if (is(Grouping::masked)) return {0, offset(group, problem.m), problem.n, 0, problem.k};
     if (is(Grouping::ragged_k)) {
       const int k = group == 0 ? 0 : offset(group - 1, problem.k);
       return {0, problem.m, problem.n, k, max(offset(group, problem.k) - k, 0)};

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         grouped_gemm,
         linear,
         load_epilogues,
+        moe,
         patch,
         prepare,
     )
@@ -26,6 +27,7 @@ __all__ = [
     "grouped_gemm",
     "linear",
     "load_epilogues",
+    "moe",
     "patch",
     "prepare",
 ]

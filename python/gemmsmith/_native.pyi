@@ -71,6 +71,23 @@ class Device:
     def copy(self, target: int, source: int, size: int, /) -> None: ...
     def synchronize(self) -> None: ...
 
+# An address, a dtype, and the strides of a batch, a row and a column; or prepared weights.
+Operand = tuple[int, ...] | tuple[int, PreparedMatrix]
+
+class Layer:
+    def __init__(
+        self,
+        sizes: Sizes,
+        operands: list[Operand],
+        gate: tuple[int, bool, float, float],
+        max_compute_units: int,
+        batch_invariant: bool,
+        /,
+    ) -> None: ...
+    def workspace_size(self, device: Device, /) -> int: ...
+    def kernels(self, device: Device, /) -> list[str]: ...
+    def run(self, device: Device, workspace: int, size: int, stream: int, /) -> None: ...
+
 class Form:
     def __init__(
         self,

@@ -1,7 +1,7 @@
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NOMINSIZE native.cpp replays.cpp)
+nanobind_add_module(_native NOMINSIZE experts.cpp native.cpp replays.cpp)
 target_compile_features(_native PRIVATE cxx_std_20)
 target_include_directories(_native PRIVATE "${PROJECT_SOURCE_DIR}/configs")
 target_link_libraries(_native PRIVATE gemmsmith_objects)

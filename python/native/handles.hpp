@@ -14,6 +14,10 @@ namespace gemmsmith::python {
 
 namespace nb = nanobind;
 
+using Address = std::uintptr_t;
+
+inline void* pointer(Address address) { return reinterpret_cast<void*>(address); }
+
 struct NotBuiltError : std::runtime_error {
   using runtime_error::runtime_error;
 };
@@ -47,6 +51,19 @@ struct Call : gemmsmith_call {
   std::optional<std::string> kernel_name, definition;
 };
 
+// The B of quantised weights, and its bytes.
+struct PreparedMatrix {
+  PreparedMatrix(int format, int64_t matrices, int64_t n, int64_t k, int64_t values)
+      : count(matrices), group(values) {
+    check(gemmsmith_prepared_matrix(static_cast<gemmsmith_format>(format), count, n, k, group, &b,
+                                    &bytes));
+  }
+
+  int64_t count, group;
+  gemmsmith_matrix b{};
+  size_t bytes = 0;
+};
+
 // Never closed: a captured graph may use its kernels for as long as the process lives.
 struct Device {
   Device(int ordinal, const char* folder) { check(gemmsmith_open_gpu(ordinal, folder, &handle)); }
@@ -57,6 +74,7 @@ struct Device {
   gemmsmith_device* handle = nullptr;
 };
 
+void bind_experts(nb::module_& module);
 void bind_replays(nb::module_& module);
 
 }  // namespace gemmsmith::python

@@ -13,10 +13,7 @@
 namespace gemmsmith::python {
 namespace {
 
-using Address = std::uintptr_t;
 using Shape = std::vector<int64_t>;
-
-void* pointer(Address address) { return reinterpret_cast<void*>(address); }
 
 bool set_operand(gemmsmith_problem& problem, const Role& role, Address address, int dtype,
                  const Shape& shape, const Shape& strides, const Shape& batch) {
@@ -52,19 +49,6 @@ void construct(Call* memory, std::vector<gemmsmith_problem> problems, int groupi
 }
 
 using Plain = std::tuple<Address, int, int64_t, int64_t, int64_t>;  // gemmsmith_array's fields
-
-// The B of quantised weights, and its bytes.
-struct PreparedMatrix {
-  PreparedMatrix(int format, int64_t matrices, int64_t n, int64_t k, int64_t values)
-      : count(matrices), group(values) {
-    check(gemmsmith_prepared_matrix(static_cast<gemmsmith_format>(format), count, n, k, group, &b,
-                                    &bytes));
-  }
-
-  int64_t count, group;
-  gemmsmith_matrix b{};
-  size_t bytes = 0;
-};
 
 void arrange(const Device& device, PreparedMatrix prepared, Address memory,
              const std::array<Plain, 3>& arrays, bool restores, Address stream) {
@@ -178,6 +162,7 @@ NB_MODULE(_native, module) {
       .def("free", release)
       .def("copy", copy)
       .def("synchronize", synchronize);
+  bind_experts(module);
   bind_replays(module);
 }
 

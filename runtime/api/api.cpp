@@ -6,6 +6,7 @@
 #include "api/sized.hpp"
 #include "api/weights.hpp"
 #include "error.hpp"
+#include "experts/layer.hpp"
 #include "launch/execute.hpp"
 #include "select/select.hpp"
 
@@ -235,6 +236,44 @@ gemmsmith_status gemmsmith_restore(gemmsmith_device* device, const gemmsmith_wei
                                    const gemmsmith_matrix* b, void* stream) {
   return on_device(device, [&](Backend& /*backend*/) {
     arrange(*device, present(weights, "weights"), present(b, "b"), true, stream);
+  });
+}
+
+gemmsmith_status gemmsmith_moe_workspace_size(gemmsmith_device* device,
+                                              const gemmsmith_layer* layer,
+                                              const gemmsmith_gradients* gradients, size_t* bytes) {
+  return guarded([&] {
+    const ExpertLayer planned(present(device, "device"), read_layer(layer), gradients, nullptr);
+    present(bytes, "bytes") = planned.workspace_bytes();
+  });
+}
+
+gemmsmith_status gemmsmith_moe(gemmsmith_device* device, const gemmsmith_layer* layer,
+                               const gemmsmith_gradients* gradients, void* workspace,
+                               size_t workspace_bytes, void* stream) {
+  return on_device(device, [&](Backend& /*backend*/) {
+    require(workspace != nullptr, "the workspace is null");
+    const ExpertLayer planned(*device, read_layer(layer), gradients, workspace);
+    require(std::cmp_greater_equal(workspace_bytes, planned.workspace_bytes()),
+            "the workspace has ", workspace_bytes, " bytes, but this layer needs ",
+            planned.workspace_bytes());
+    planned.run(stream);
+  });
+}
+
+gemmsmith_status gemmsmith_moe_kernels(gemmsmith_device* device, const gemmsmith_layer* layer,
+                                       const gemmsmith_gradients* gradients, const char** names,
+                                       size_t* count) {
+  return guarded([&] {
+    const size_t capacity = std::exchange(present(count, "count"), 0);
+    require(names != nullptr || capacity == 0, "names is null");
+    const ExpertLayer planned(present(device, "device"), read_layer(layer), gradients, nullptr);
+    for (const auto& [call, plan] : planned.products()) {
+      const Helpers helpers(device->library, call, plan);
+      for (const Kernel* kernel : {plan.kernel, helpers.packer, helpers.reducer}) {
+        if (kernel != nullptr && *count < capacity) names[(*count)++] = kernel->name;
+      }
+    }
   });
 }
 

@@ -41,7 +41,7 @@ Call::Call(const gemmsmith_call& call, const Library& library, int device_units)
   batch_invariant = call.batch_invariant != 0;
   require(!atomic || !batch_invariant,
           "atomic additions have no fixed order, so cannot be batch-invariant");
-  require(grouping >= Grouping::batch && grouping <= Grouping::ragged_k, "unknown grouping");
+  require(grouping >= Grouping::batch && grouping <= Grouping::masked, "unknown grouping");
   require(call.count >= 0 && call.count <= kMaxExtent, "count is ", call.count, ", outside 0 to ",
           kMaxExtent);
   require(split_k >= 0 && split_k <= kMaxShares, "split_k is ", split_k, ", outside 0 to ",
@@ -76,8 +76,8 @@ Call::Call(const gemmsmith_call& call, const Library& library, int device_units)
   const std::span<Problem> all = grouping == Grouping::list ? list_ : std::span(&single_, 1);
   // Transposing would make N ragged or M gated or quantised, or let the layout of D change a row's
   // bits. Such a D is written by columns instead.
-  bool column_major = grouping != Grouping::ragged_m && gated_parts() == 1 && !batch_invariant &&
-                      weights == Weights::none;
+  bool column_major =
+      !has_ragged_rows() && gated_parts() == 1 && !batch_invariant && weights == Weights::none;
   for (size_t i = 0; i < all.size(); ++i) {
     if (i > 0) given = read_problem(call, i);
     all[i] = convert(given, table);
@@ -381,7 +381,7 @@ void Call::survey(const Problem& problem) {
     input.aligned[true] &=
         input.k_major && is_aligned(matrix, matrix.row_stride) && grouping != Grouping::ragged_k;
     input.aligned[false] &= matrix.row_stride == size && is_aligned(matrix, matrix.column_stride) &&
-                            (grouping != Grouping::ragged_m || operand == kB);
+                            (!has_ragged_rows() || operand == kB);
     input.whole_chunks[true] &= problem.k * size % 16 == 0;
     input.whole_chunks[false] &= (operand == kA ? problem.m : problem.n) * size % 16 == 0;
     input.widest_stride = std::max({input.widest_stride, matrix.row_stride, matrix.column_stride});

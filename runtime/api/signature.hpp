@@ -20,8 +20,10 @@ struct Input {
 struct Signature {
   // How many times an operand of one problem repeats at its batch stride.
   int batch() const { return grouping == Grouping::list ? 1 : groups; }
-  bool is_ragged() const {
-    return grouping == Grouping::ragged_m || grouping == Grouping::ragged_k;
+  // Whether only the device knows the groups' sizes, and whether those are their rows.
+  bool is_ragged() const { return has_ragged_rows() || grouping == Grouping::ragged_k; }
+  bool has_ragged_rows() const {
+    return grouping == Grouping::ragged_m || grouping == Grouping::masked;
   }
   i64 rows(Operand input) const { return input == kA ? m : n; }
   bool has(Operand operand) const { return (epilogue.present >> operand & 1) != 0; }

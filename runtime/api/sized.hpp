@@ -13,6 +13,7 @@ namespace gemmsmith {
 static_assert(sizeof(gemmsmith_call) == offsetof(gemmsmith_call, reserved) + sizeof(int));
 static_assert(sizeof(gemmsmith_problem) ==
               offsetof(gemmsmith_problem, sums_b) + sizeof(gemmsmith_vector));
+static_assert(sizeof(gemmsmith_layer) == offsetof(gemmsmith_layer, preactivation) + sizeof(void*));
 static_assert(sizeof(gemmsmith_choice) == offsetof(gemmsmith_choice, reserved) + sizeof(int));
 
 // `min_size` is the structure's size in the first header of this SONAME.
@@ -44,6 +45,13 @@ inline gemmsmith_call read_call(const gemmsmith_call* call) {
   check_size(read.problem_size, 520, "call.problem_size");
   check_size(read.choice_size, 80, "call.choice_size");
   return read;
+}
+
+inline gemmsmith_layer read_layer(const gemmsmith_layer* layer) {
+  require(layer != nullptr, "layer is null");
+  require(layer->size >= 304 && layer->size <= 4096, "layer.size is ", layer->size,
+          "; set it to sizeof(gemmsmith_layer)");
+  return read_sized<gemmsmith_layer>(layer, 0, layer->size, "the layer");
 }
 
 inline gemmsmith_problem read_problem(const gemmsmith_call& call, size_t index) {

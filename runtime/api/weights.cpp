@@ -7,6 +7,7 @@
 
 #include "api/device.hpp"
 #include "error.hpp"
+#include "launch/execute.hpp"
 
 namespace gemmsmith {
 namespace {
@@ -166,12 +167,9 @@ void arrange(gemmsmith_device& device, const gemmsmith_weights& weights, const g
              bool restores, void* stream) {
   const Arrangement arrangement(weights, b, restores);
   if (arrangement.is_empty()) return;
-  const Kernel& kernel = device.library.arranger();
-  device.library.require_built(kernel);
   const i64 panels = weights.count * arrangement.arguments.layout.rows() / kPanelRows;
-  const i64 resident = i64{device.compute_units} * device.backend->blocks_per_cu(kernel);
-  device.backend->launch({device.library.table(), nullptr, {}, stream, false, arrangement.memory},
-                         kernel, std::min(panels, 8 * resident), &arrangement.arguments);
+  launch_helper(device, device.library.helper(Role::arrange), panels, &arrangement.arguments,
+                arrangement.memory, stream);
 }
 
 }  // namespace gemmsmith

@@ -240,11 +240,19 @@ class Execution {
 }  // namespace
 
 Helpers::Helpers(const Library& library, const Call& call, const Plan& plan)
-    : uploader(call.grouping == Grouping::list ? &library.uploader() : nullptr),
+    : uploader(call.grouping == Grouping::list ? &library.helper(Role::upload) : nullptr),
       packer(plan.packs[kA] || plan.packs[kB] ? &library.packer(call.inputs[kA].type) : nullptr),
       reducer(plan.reduces() ? &library.reducer(call.grouping != Grouping::batch,
                                                 call.accumulator(), call.custom)
                              : nullptr) {}
+
+void launch_helper(gemmsmith_device& device, const Kernel& kernel, i64 blocks,
+                   const void* arguments, std::span<const Region> memory, void* stream) {
+  device.library.require_built(kernel);
+  const i64 resident = i64{device.compute_units} * device.backend->blocks_per_cu(kernel);
+  device.backend->launch({device.library.table(), nullptr, {}, stream, true, memory}, kernel,
+                         std::min(blocks, 8 * resident), arguments);
+}
 
 void execute(gemmsmith_device& device, const Call& call, const Plan& plan,
              std::span<char> workspace, void* stream) {

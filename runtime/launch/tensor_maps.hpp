@@ -73,7 +73,7 @@ inline TensorArguments tensor_arguments(Backend& backend, const Signature& call,
     tensors.inputs[operand] =
         map(operand, k_major, 128, (k_major ? rows : kernel.tile[2]) / sharers);
     const i64 short_rows = (operand == kA ? problem.m : problem.n / gated_parts) % rows;
-    const bool ragged = operand == kA && arguments.grouping == Grouping::ragged_m;
+    const bool ragged = operand == kA && call.has_ragged_rows();
     if (k_major && (ragged || short_rows > 0)) {
       // In a multicast, the second block's box must start at a multiple of 8 rows, where the
       // swizzle repeats.

@@ -141,14 +141,13 @@ const Kernel* Library::find(std::string_view name) const {
   return found != all.end() && found->role == Role::gemm ? &*found : nullptr;
 }
 
-const Kernel& Library::uploader() const { return helper(Role::upload, false, Type::f32); }
-
-const Kernel& Library::arranger() const {
-  const auto found = std::ranges::find(helpers_, Role::arrange, &Kernel::role);
-  if (found != helpers_.end()) return **found;
-  fail(GEMMSMITH_NOT_BUILT,
-       "this library has no kernels for quantised weights. Run: ", build_command_,
-       " --weights FORMAT");
+const Kernel& Library::helper(Role role) const {
+  if (role == Role::arrange && std::ranges::count(helpers_, role, &Kernel::role) == 0) {
+    fail(GEMMSMITH_NOT_BUILT,
+         "this library has no kernels for quantised weights. Run: ", build_command_,
+         " --weights FORMAT");
+  }
+  return helper(role, false, Type::f32);
 }
 
 void Library::require_built(const Kernel& kernel) const {

@@ -23,8 +23,8 @@ class Library {
   }
   const Kernel& reducer(bool grouped, Type accumulator, const CustomEpilogue* epilogue) const;
   const Kernel& packer(Type input) const;
-  const Kernel& uploader() const;
-  const Kernel& arranger() const;
+  // For the roles that have only one kernel.
+  const Kernel& helper(Role role) const;
   // Throws for a kernel that the table only lists.
   void require_built(const Kernel& kernel) const;
   // Finds a custom epilogue by its name or by its whole definition.

@@ -10,7 +10,7 @@ namespace gemmsmith {
 // Raise it with any change to this file or to what it includes.
 constexpr int kTableVersion = 9;
 
-enum class Role : u8 { gemm, reduce, pack, upload, arrange };
+enum class Role : u8 { gemm, reduce, pack, upload, arrange, route, mix, gate };
 enum class Fp8 : u8 { none, ocp, fnuz };
 enum class Family : u8 { tiled, wgmma, skinny };
 enum class Scaling : u8 { none, blocks, mx };  // the scales that the main loop applies

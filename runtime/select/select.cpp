@@ -34,8 +34,8 @@ bool loads_in_place(const Signature& call, const Kernel& kernel, Operand operand
 
 bool can_pack(const Signature& call, const Kernel& kernel, Operand operand) {
   const bool k_major = kernel.k_major[operand];
-  const bool ragged = k_major ? call.grouping == Grouping::ragged_k
-                              : call.grouping == Grouping::ragged_m && operand == kA;
+  const bool ragged =
+      k_major ? call.grouping == Grouping::ragged_k : call.has_ragged_rows() && operand == kA;
   if (ragged || call.grouping == Grouping::list) return false;
   if (operand == kB && call.weights != Weights::none) return false;
   const PackedInput packed(call, operand, k_major);
@@ -118,8 +118,8 @@ const Tuned* tuned_entry(const Table& table, const Signature& call) {
 // The kernel whose order of additions a batch-invariant call keeps to. Nothing about A may decide
 // it, so it must be able to take A packed, or else be a general kernel.
 const Kernel* invariant_kernel(std::span<const Kernel* const> kernels, const Signature& call) {
-  const bool may_pack = (call.grouping == Grouping::batch || call.grouping == Grouping::ragged_m) &&
-                        call.scaling != Scaling::mx;
+  const bool may_pack =
+      (call.grouping == Grouping::batch || call.has_ragged_rows()) && call.scaling != Scaling::mx;
   const Kernel* general = nullptr;
   for (const Kernel* kernel : kernels) {
     if (kernel->tuned_only || kernel->family == Family::skinny || !suits(call, *kernel)) continue;

@@ -15,7 +15,7 @@ class WgmmaModel : public Tiling {
     const int height = kernel.tile[tall];
     const double extent = work.extent(tall);
     // A warpgroup with no rows leaves the tensor cores to the others.
-    const bool is_ragged = tall == kA && work.call.grouping == Grouping::ragged_m;
+    const bool is_ragged = tall == kA && work.call.has_ragged_rows();
     const double used = is_ragged ? std::max(64.0, rows + 32) : in_boxes(extent);
     busy_rows_ = kernel.wgmma.consumers > 1 ? height : std::min<double>(height, used);
     matrix_cycles_ = kernel.tile_cycles * (is_fp8(kernel.types[kA]) ? c_.promoted : c_.matrix) *

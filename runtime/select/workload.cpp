@@ -16,6 +16,7 @@ Workload::Workload(const Signature& signature, const Table& table)
   if (call.grouping == Grouping::ragged_m) groups = std::min(groups, m);
   const bool is_list = call.grouping == Grouping::list;
   if (is_list || call.grouping == Grouping::ragged_m) m /= groups;
+  if (call.grouping == Grouping::masked) m = std::max(1.0, m / 4);  // servers leave much room
   if (is_list) n /= groups;
   if (is_list || call.grouping == Grouping::ragged_k) k /= groups;
   for (const Operand operand : {kA, kB}) {

@@ -57,7 +57,7 @@ struct Tiling {
   // The tiles along A or B in one group. A ragged one ends, on average, half way through a tile.
   double tiles_along(Operand input, int size) const {
     const double clusters = work.extent(input) / (size * kernel.cluster[input]);
-    const bool is_ragged = input == kA && work.call.grouping == Grouping::ragged_m;
+    const bool is_ragged = input == kA && work.call.has_ragged_rows();
     return kernel.cluster[input] *
            (is_ragged ? std::max(1.0, clusters + 0.5) : fast_ceil(clusters));
   }

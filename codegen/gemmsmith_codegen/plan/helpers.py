@@ -16,6 +16,15 @@ class Helper:
     threads: int = 256
     tile: tuple[int, int, int] = (1, 1, 1)
     formula: Epilogue | None = None
+    lds_bytes: int = 0
+
+
+# Their LDS has a few words for each wave and, in the router, one for each gathered row.
+EXPERT_HELPERS = (
+    Helper("route", "route_experts", threads=512, lds_bytes=2048),
+    Helper("mix", "mix_experts", threads=128),
+    Helper("gate", "gate_experts", threads=128, lds_bytes=16),
+)
 
 
 def helpers_for(kernels: list[Kernel], formulas: tuple[Epilogue, ...]) -> tuple[Helper, ...]:
@@ -30,6 +39,7 @@ def helpers_for(kernels: list[Kernel], formulas: tuple[Epilogue, ...]) -> tuple[
             helpers.add(Helper("reduce", name, op, acc, 128, tile, each))
         if op == "grouped":
             helpers.add(Helper("upload", "upload_list"))
+            helpers.update(EXPERT_HELPERS)
     if any(each.weights for each in kernels):
         helpers.add(Helper("arrange", "arrange_weights"))
     return tuple(sorted(helpers, key=lambda helper: helper.name))

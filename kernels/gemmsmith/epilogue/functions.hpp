@@ -22,17 +22,16 @@ GS_DEVICE float tanh(float x) {
   return 2 * sigmoid(2 * x) - 1;
 }
 
-// x * Phi(x). The polynomial is a minimax fit of log2(Phi(-t)), and gives Phi to within 1.9e-7.
-GS_DEVICE float gelu(float x) {
+// Phi(-|x|). The polynomial is a minimax fit of its logarithm, and gives it to within 1.9e-7.
+GS_DEVICE float normal_tail(float x) {
   const float t = __builtin_fminf(abs(x), 15);
   const float high = 0.00786020549F + t * (-0.00070975128F + t * 2.7701255e-5F);
-  const float power =
-      -1 + t * (-1.15112251F + t * (-0.459033719F + t * (-0.0530546094F + t * high)));
-  return relu(x) - t * exp2(power);
+  return exp2(-1 + t * (-1.15112251F + t * (-0.459033719F + t * (-0.0530546094F + t * high))));
 }
 
-GS_DEVICE float gelu_tanh(float x) {
-  return x * sigmoid(x * (1.59576912F + 0.0713548163F * x * x));
-}
+GS_DEVICE float gelu(float x) { return relu(x) - __builtin_fminf(abs(x), 15) * normal_tail(x); }
+
+constexpr float kTanhLinear = 1.59576912F, kTanhCubic = 0.0713548163F;
+GS_DEVICE float gelu_tanh(float x) { return x * sigmoid(x * (kTanhLinear + kTanhCubic * x * x)); }
 
 }  // namespace gemmsmith::functions

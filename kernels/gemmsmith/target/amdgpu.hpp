@@ -82,6 +82,11 @@ GS_DEVICE int shuffle(int value, int lane) { return __builtin_amdgcn_ds_bpermute
 GS_DEVICE int count_lanes(bool vote) {
   return __builtin_popcountll(__builtin_amdgcn_ballot_w64(vote));
 }
+GS_DEVICE int count_lanes_before(bool vote) {
+  const u64 votes = __builtin_amdgcn_ballot_w64(vote);
+  const u32 low = __builtin_amdgcn_mbcnt_lo(static_cast<u32>(votes), 0);
+  return static_cast<int>(kWaveSize == 32 ? low : __builtin_amdgcn_mbcnt_hi(votes >> 32, low));
+}
 
 // Picks four of the eight bytes of (low, high).
 template <u32 B0, u32 B1, u32 B2, u32 B3>

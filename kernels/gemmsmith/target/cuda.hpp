@@ -38,6 +38,9 @@ GS_DEVICE const T& read_on_use(const T& argument) {
   return argument;
 }
 GS_DEVICE int count_lanes(bool vote) { return __popc(__ballot_sync(~0U, vote)); }
+GS_DEVICE int count_lanes_before(bool vote) {
+  return __popc(__ballot_sync(~0U, vote) & ((1U << threadIdx.x % 32) - 1));
+}
 
 template <u32 B0, u32 B1, u32 B2, u32 B3>
 GS_DEVICE u32 select_bytes(u32 low, u32 high) {

@@ -4,7 +4,9 @@ from typing import Any
 
 from gemmsmith import calls
 from gemmsmith.calls import vectors
+from gemmsmith.calls.arrays import dtype_name
 from gemmsmith.calls.device import Device
+from gemmsmith.calls.experts import moe
 from gemmsmith.calls.prepared import Options, Prepared
 from gemmsmith.calls.weights import weight as weights
 from gemmsmith.calls.weights.arranging import prepare
@@ -20,6 +22,7 @@ __all__ = [
     "grouped_gemm",
     "linear",
     "load_epilogues",
+    "moe",
     "patch",
     "prepare",
 ]
@@ -84,12 +87,25 @@ def patch(model: Any, **options: Any) -> Any:
     return patching.patch(model, options)
 
 
-def grouped_gemm(a: Any, b: Any, offsets: Any = None, *, c: Any = None, **options: Any) -> Any:
+def grouped_gemm(
+    a: Any,
+    b: Any,
+    offsets: Any = None,
+    *,
+    c: Any = None,
+    counts: Any = None,
+    rows: Any = None,
+    **options: Any,
+) -> Any:
     """Many GEMMs in one launch, with the keywords of `gemm`.
 
     Either two lists of matrices, which give a list, or `offsets`, the ends of the groups:
     [T, K] x [G, K, N] -> [T, N] (ragged M), or [M, T] x [T, N] -> [G, M, N] (ragged K).
+    With `counts`, the rows in use of each group: [G, M, K] x [G, K, N] -> [G, M, N] (masked).
+    `rows` picks the rows of `a` that a ragged M divides.
     """
+    if counts is not None or rows is not None or getattr(a, "ndim", 0) == 3:
+        a, offsets = _with_indices(a, offsets, counts, rows)
     if isinstance(a, list | tuple) != (offsets is None):
         raise TypeError(
             "grouped_gemm takes either two lists of matrices, or two arrays and offsets"
@@ -104,3 +120,15 @@ def grouped_gemm(a: Any, b: Any, offsets: Any = None, *, c: Any = None, **option
         result = None if is_traced else pytorch.replay(a, b, c, offsets, options, pytorch.AS_GIVEN)
         return pytorch.call(a, b, c, offsets, options) if result is None else result
     return Prepared(a, b, c, offsets, Options(**options)).run()
+
+
+def _with_indices(a: Any, offsets: Any, counts: Any, rows: Any) -> tuple[Any, Any]:
+    """Below this, a call is masked if its A has three axes, and the counts are its offsets."""
+    rank = getattr(a, "ndim", 0)
+    if counts is not None and rank == 3 and offsets is None and rows is None:
+        return a, counts
+    if counts is not None or rank != 2 or offsets is None:
+        raise ValueError("a must be [T, K] with offsets and any rows, or [G, M, K] with counts")
+    if getattr(rows, "ndim", 0) != 1 or dtype_name(rows) not in ("int32", "int64"):
+        raise TypeError("rows must be an array of int32 or int64, with one axis")
+    return a[rows.clip(0, a.shape[0] - 1)], offsets

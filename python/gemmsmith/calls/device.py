@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -78,11 +78,11 @@ class Device:
             self._siblings[fusion] = sibling
         return self._siblings.get(fusion, self)
 
-    def serving(self, call: _native.Call, fusion: cache.Fusion) -> "Device":
-        """This device if its prebuilt library can run the call, and else `fused`."""
+    def serving(self, check: Callable[[_native.Device], object], fusion: cache.Fusion) -> "Device":
+        """This device if its prebuilt library passes a call's check, and else `fused`."""
         if not self._is_cached:
             with contextlib.suppress(_native.NotBuiltError):
-                self.native.workspace_size(call)
+                check(self.native)
                 return self
         return self.fused(fusion)
 
@@ -109,6 +109,20 @@ class Device:
 
         if self._is_cached:
             self.build(family.kernels(self.architecture, self._fusion, layout, self.explain(call)))
+
+    def build_relatives(
+        self, chosen: Callable[[_native.Device], list[str]], helpers: Iterable[str]
+    ) -> None:
+        """Builds the kernels that a call has `chosen` and, on a GPU, those for its other sizes."""
+        from gemmsmith.libraries import family
+
+        built = None
+        while self._is_cached and (names := chosen(self.native)) != built:  # some may spill
+            others = (
+                () if self.simulated else family.relatives(self.architecture, self._fusion, names)
+            )
+            self.build({*names, *others, *helpers})
+            built = names
 
     def _open(self, folder: Path) -> None:
         if folder != self._folder:

@@ -31,7 +31,7 @@ class Prepared:
         self._arrays = arrays or own
         options = options.with_defaults(first, c, self.device.which).folded()
         given = options.problems(a, b, c)
-        grouping = problem.grouping_of(b, offsets)
+        grouping = problem.grouping_of(a, b, offsets)
         groups, address = -1, 0
         self.problems = []
         for each in given:
@@ -63,7 +63,9 @@ class Prepared:
         )
         self.call = self._call_on(options.kernel, options.split_k)
         weights = self.problems[0].weights if self.problems else None
-        self.device = self.device.serving(self.call, Fusion(options.formula, scaling, weights))
+        self.device = self.device.serving(
+            lambda x: x.workspace_size(self.call), Fusion(options.formula, scaling, weights)
+        )
         self._kernel = options.kernel
         self._workspace: tuple[int, int] | None = None  # its address and size
 
@@ -145,9 +147,9 @@ def _call(
         options.alpha,
         float(options.beta or 0),
         ACTIVATIONS.index(options.activation),
-        _positive(split_k, "split_k"),
+        positive(split_k, "split_k"),
         bool(options.atomic),
-        _positive(options.max_compute_units, "max_compute_units"),
+        positive(options.max_compute_units, "max_compute_units"),
         kernel,
         options.epilogue.definition if options.epilogue else None,
         *blocks,
@@ -155,7 +157,7 @@ def _call(
     )
 
 
-def _positive(value: int | None, name: str) -> int:
+def positive(value: int | None, name: str) -> int:
     if value is not None and not 1 <= operator.index(value) < 2**31:
         raise ValueError(f"{name} is {value}, but must be a positive int32 or None")
     return int(value or 0)

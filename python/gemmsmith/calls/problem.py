@@ -11,7 +11,7 @@ from gemmsmith.calls.arrays import E8M0, Array, Arrays, Shape, View, dtype_name
 from gemmsmith.calls.weights.weight import Weight
 from gemmsmith_codegen.config.epilogues import Epilogue
 
-BATCH, LIST, RAGGED_M, RAGGED_K = range(4)  # gemmsmith_grouping
+BATCH, LIST, RAGGED_M, RAGGED_K, MASKED = range(5)  # gemmsmith_grouping
 
 
 class Operand(NamedTuple):
@@ -65,6 +65,9 @@ class Problem:
             given = given | {"zero_a": arrays.scalar(operator.index(given["zero_a"]), "int32")}
         if "out" not in given:
             given = given | {"out": arrays.empty(extents["out"], out_dtype)}
+            if grouping == MASKED:  # kernels leave the other rows as they are
+                arrays.copies += 1
+                given["out"][...] = 0
         for keyword, array in given.items():
             _, use, shape = OPERANDS[keyword]
             name, kind = inputs.get(keyword, (keyword, _KINDS.get(shape, "")))
@@ -131,6 +134,7 @@ class Problem:
             raise ValueError(f"{view.name} has a stride of 0, so its elements overlap")
         if not self._point_at(view.name, view):
             self.stand_ins[view.name] = stand_in = self._arrays.empty(view.shape, view.dtype)
+            stand_in[...] = view.array  # a masked call keeps some rows
             self._point_at(view.name, self._arrays.view_of_copy(stand_in, view.name, written=True))
 
     def _set(
@@ -156,15 +160,17 @@ class Problem:
 _KINDS = {"m": "row", "n": "column", "one": "scalar", "out": "matrix"}  # as of an epilogue's inputs
 
 
-def grouping_of(b: Array, offsets: Array) -> int:
+def grouping_of(a: Array, b: Array, offsets: Array) -> int:
     if offsets is None:
         return LIST if isinstance(b, list | tuple) else BATCH
+    if getattr(a, "ndim", 0) == 3:
+        return MASKED
     return RAGGED_M if getattr(b, "ndim", 0) == 3 else RAGGED_K
 
 
 def shapes_of(a: Array, b: Array, offsets: Array) -> tuple[Shape, Shape]:
     groups = -1 if offsets is None else offsets.shape[0]
-    return shapes(a.shape, b.shape, grouping_of(b, offsets), groups)
+    return shapes(a.shape, b.shape, grouping_of(a, b, offsets), groups)
 
 
 def shapes(a: Shape, b: Shape, grouping: int, groups: int) -> tuple[Shape, Shape]:
@@ -174,6 +180,7 @@ def shapes(a: Shape, b: Shape, grouping: int, groups: int) -> tuple[Shape, Shape
         BATCH: (min(ranks) >= 2, "[M, K] and [K, N], with or without leading batch axes"),
         LIST: (ranks == (2, 2), "[M, K] and [K, N]"),
         RAGGED_M: (ranks == (2, 3), "[T, K] and [G, K, N]"),
+        MASKED: (ranks == (3, 3) and a[0] == b[0], "[G, M, K] and [G, K, N]"),
         RAGGED_K: (ranks == (2, 2), "[M, T] and [T, N]"),
     }[grouping]
     if not has_ranks or a[-1] != b[-2]:
@@ -181,10 +188,10 @@ def shapes(a: Shape, b: Shape, grouping: int, groups: int) -> tuple[Shape, Shape
     sizes = (a[-2], b[-1])
     if grouping == RAGGED_K:
         return (groups,), (groups, *sizes)
-    if grouping == RAGGED_M:
+    if grouping in (RAGGED_M, MASKED):
         if b[0] != groups:
             raise ValueError(f"b has {b[0]} groups, but there are {groups} offsets")
-        return (groups,), sizes
+        return (groups,), sizes if grouping == RAGGED_M else (groups, *sizes)
     left, right = ((1,) * (max(ranks) - len(x)) + tuple(x[:-2]) for x in (a, b))
     batch = tuple(y if x == 1 else x for x, y in zip(left, right, strict=True))
     if not scales.broadcasts(right, batch):

@@ -36,6 +36,14 @@ def kernels(
     }
 
 
+def relatives(architecture: str, fusion: Fusion, chosen: Sequence[str]) -> set[str]:
+    """The kernels of the same kinds and layouts as those that are named."""
+    (library,) = planner.libraries(fusion.request((architecture,)))
+    listed = {plan.kernel.name: plan.kernel for plan in library.plans}
+    kinds = {(_kind(listed[name]), listed[name].layout) for name in chosen if name in listed}
+    return {name for name, each in listed.items() if (_kind(each), each.layout) in kinds}
+
+
 def _kind(kernel: Kernel) -> tuple[object, ...]:
     fusion = kernel.scales, kernel.weights, kernel.group, kernel.formula
     return kernel.op, kernel.dtype, *fusion, kernel.memory_op

@@ -74,6 +74,18 @@ def check_list(
         assert_written_only(out, earlier)
 
 
+def check_masked(device: Device, problem: Operands, held: int, **options: Any) -> None:
+    """The problem's offsets are counts, and its output is filled with `held`."""
+    a, b, out, counts = problem
+    bounded = _rounds(device, options)
+    exact, error = expected(a, b, None, options | {"device": device, "bounded": bounded})
+    is_used = (np.arange(out.shape[1]) < counts[:, None])[..., None]
+    before = snapshot(out)
+    grouped_gemm(a, _given(b), counts=counts, out=out, device=device, **options)
+    _assert_right(out, np.where(is_used, exact, held), error * is_used if bounded else None)
+    assert_written_only(out, before)
+
+
 def assert_exact(result: Any, exact: Any) -> None:
     wanted = reference.rounded(np.asarray(exact, np.float64), result.dtype).astype(np.float64)
     if np.isnan(wanted).any():

@@ -125,6 +125,8 @@ class Sweep:
             self.check(self.problem(3 * m, 16, 256, layout, rows=[1, m + 40, 3 * m]))
             self.with_terms(self.problem(m + 9, n - 16, k, layout, "f32", rows=[7, m + 5]), layout)
             self.with_terms(self.problem(40, n - 1, k, layout, rows=[7, 33], offset=1), layout)
+        if by_rows:
+            self.masked(layout)
         if by_depth:
             depths = [0, 3, 2 * k + 4, 2 * k + 4, 3 * k + 4]
             self.check(self.problem(m + 16, n, 3 * k + 9, layout, depths=depths, pad=16))
@@ -140,6 +142,14 @@ class Sweep:
                 ]
             terms = [self.fused_inputs(problem) for problem in problems]
             checks.check_list(self.device, problems, terms, **self.options)
+
+    def masked(self, layout: str) -> None:
+        """Rows past a group's count keep what they held."""
+        counts = np.array([self.m + 3, 0, 2**20, 5], np.int32)
+        problem = self.problem(self.m + 20, 32, self.k, layout, batch=len(counts))
+        problem.out[...] = 7
+        options = self.options | self.fused_inputs(problem)
+        checks.check_masked(self.device, problem._replace(offsets=counts), 7, **options)
 
     def with_terms(self, problem: Operands, layout: str) -> None:
         """Checks with an addend, and with a bias and scales that differ from group to group."""

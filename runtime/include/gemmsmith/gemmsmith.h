@@ -4,9 +4,9 @@
  *
  * A call allocates no device memory and never synchronises, so it may be captured in a graph.
  *
- * A program runs with every later libgemmsmith.so.1. gemmsmith_problem, gemmsmith_call and
- * gemmsmith_choice grow only at their ends, by fields whose default is 0, and a call carries their
- * sizes. The other structures never change.
+ * A program runs with every later libgemmsmith.so.1. gemmsmith_problem, gemmsmith_call,
+ * gemmsmith_choice and gemmsmith_layer grow only at their ends, by fields whose default is 0, and a
+ * call or layer carries their sizes. The other structures never change.
  */
 #ifndef GEMMSMITH_GEMMSMITH_H_
 #define GEMMSMITH_GEMMSMITH_H_
@@ -77,7 +77,8 @@ typedef enum gemmsmith_grouping GEMMSMITH_INT {
   GEMMSMITH_BATCH,    /* one problem, repeated `count` times at the batch strides */
   GEMMSMITH_LIST,     /* `count` separate problems of the same types */
   GEMMSMITH_RAGGED_M, /* offsets divide the rows of A, C and D; B has a batch stride */
-  GEMMSMITH_RAGGED_K  /* offsets divide K; C and D have batch strides */
+  GEMMSMITH_RAGGED_K, /* offsets divide K; C and D have batch strides */
+  GEMMSMITH_MASKED /* a batch whose offsets count the rows of each matrix; others are not written */
 } gemmsmith_grouping;
 
 /* Strides count elements. A pointer needs only its element's alignment. */
@@ -261,6 +262,60 @@ GEMMSMITH_API gemmsmith_status gemmsmith_prepare(gemmsmith_device* device,
 GEMMSMITH_API gemmsmith_status gemmsmith_restore(gemmsmith_device* device,
                                                  const gemmsmith_weights* weights,
                                                  const gemmsmith_matrix* b, void* stream);
+
+typedef enum gemmsmith_gate GEMMSMITH_INT {
+  GEMMSMITH_GATE_SWIGLU,     /* silu(gate) * up */
+  GEMMSMITH_GATE_GEGLU,      /* gelu(gate) * up */
+  GEMMSMITH_GATE_GEGLU_TANH, /* gelu_tanh(gate) * up */
+  /* gpt-oss's: g * sigmoid(alpha * g) * (clamp(up, -limit, limit) + 1), g = min(gate, limit) */
+  GEMMSMITH_GATE_CLAMPED
+} gemmsmith_gate;
+
+/* A mixture-of-experts layer. Start from zeros, and set `size` to sizeof(gemmsmith_layer).
+ *
+ *   out[t] = sum over j of weights[t, j] * (gate(x[t] up[e] + up_bias[e]) down[e] + down_bias[e]),
+ *
+ * where e is ids[t, j]. An id outside 0 to experts - 1 is skipped. */
+typedef struct gemmsmith_layer {
+  size_t size;
+  int64_t tokens, top_k, experts, hidden, inner;
+  gemmsmith_matrix x, out; /* tokens x hidden, row-major, both in f16, bf16 or f32 */
+  gemmsmith_matrix up;     /* as a B: hidden x 2 inner, with a batch stride; gates come first */
+  gemmsmith_matrix down;   /* as a B: inner x hidden, with a batch stride */
+  gemmsmith_vector up_bias, down_bias; /* optional, with batch strides */
+  const void* ids;                     /* tokens x top_k, contiguous */
+  const void* weights;                 /* likewise */
+  int has_64_bit_ids;
+  gemmsmith_dtype weights_dtype; /* f16, bf16 or f32 */
+  gemmsmith_gate gate;
+  int interleaved; /* gates and the values that they gate alternate */
+  float alpha, limit;
+  int max_compute_units, batch_invariant; /* as in gemmsmith_call */
+  /* Optional. The forward pass fills them in for the backward one. */
+  int32_t* routing;    /* experts + 2 * tokens * top_k values; the first are the groups' ends */
+  void* preactivation; /* tokens * top_k x 2 inner, contiguous, of the type of x */
+} gemmsmith_layer;
+
+/* The gradient of out is read. The others are written, unless they are null. */
+typedef struct gemmsmith_gradients {
+  gemmsmith_matrix out, x, up, down;
+  float* weights;      /* without the share of down_bias */
+  void* preactivation; /* whose sum over each group's rows is the gradient of up_bias */
+} gemmsmith_gradients;
+
+/* Without `gradients` these are of the forward pass, and with them of the backward one. */
+GEMMSMITH_API gemmsmith_status gemmsmith_moe_workspace_size(gemmsmith_device* device,
+                                                            const gemmsmith_layer* layer,
+                                                            const gemmsmith_gradients* gradients,
+                                                            size_t* bytes);
+GEMMSMITH_API gemmsmith_status gemmsmith_moe(gemmsmith_device* device, const gemmsmith_layer* layer,
+                                             const gemmsmith_gradients* gradients, void* workspace,
+                                             size_t workspace_bytes, void* stream);
+/* The GEMM kernels that it launches, and their helpers. `count` is as in gemmsmith_explain. */
+GEMMSMITH_API gemmsmith_status gemmsmith_moe_kernels(gemmsmith_device* device,
+                                                     const gemmsmith_layer* layer,
+                                                     const gemmsmith_gradients* gradients,
+                                                     const char** names, size_t* count);
 
 /* For programs that have no GPU runtime of their own. These do synchronise. */
 GEMMSMITH_API gemmsmith_status gemmsmith_allocate(gemmsmith_device* device, size_t bytes,

@@ -1,6 +1,7 @@
 """PyTorch's view of a call: gradients, compilation and repeats. Without a GPU, on the simulator."""
 
 import copy
+import functools
 import random
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import harness
 from gemmsmith.calls.prepared import Options, Prepared
 
 torch = pytest.importorskip("torch")
-from moe import MixtureOfExperts  # noqa: E402
+from moe import MixtureOfExperts, sorted_experts  # noqa: E402
 
 PLACE = "cuda" if torch.cuda.is_available() else "cpu"
 BACKEND = "inductor" if PLACE == "cuda" else "aot_eager"  # Inductor's CPU code is slow to compile
@@ -314,12 +315,15 @@ def test_a_repeat_is_still_checked():
 
 
 @pytest.mark.parametrize("mode", ["eager", "compiled", "captured"])
-def test_mixture_of_experts_example(mode):
+@pytest.mark.parametrize("whole", [True, False])
+def test_mixture_of_experts_example(mode, whole):
     if mode == "captured" and PLACE == "cpu":
         pytest.skip("needs a GPU")
     ours = MixtureOfExperts(32, 48, experts=6, top_k=2).to(PLACE)
     theirs = copy.deepcopy(ours)
-    theirs.grouped_gemm = ragged_m
+    theirs.experts = functools.partial(sorted_experts, grouped_gemm=ragged_m)
+    if not whole:
+        ours.experts = functools.partial(sorted_experts, grouped_gemm=gemmsmith.grouped_gemm)
     x = tensor(50, 32).requires_grad_()
 
     def step(layer):

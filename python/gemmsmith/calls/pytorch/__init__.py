@@ -4,14 +4,22 @@ from typing import Any
 
 import torch
 from torch.compiler import is_dynamo_compiling
-from torch.utils._device import DeviceContext
 
 from gemmsmith.calls import vectors
 from gemmsmith.calls.options import Options
-from gemmsmith.calls.pytorch import autocast, autograd, batching, eager, layer, operators
+from gemmsmith.calls.pytorch import autocast, autograd, batching, eager, experts, layer, operators
 from gemmsmith.calls.pytorch.eager import AS_GIVEN, replay
 
-__all__ = ["AS_GIVEN", "batching", "call", "call_uncast", "is_dynamo_compiling", "layer", "replay"]
+__all__ = [
+    "AS_GIVEN",
+    "batching",
+    "call",
+    "call_uncast",
+    "experts",
+    "is_dynamo_compiling",
+    "layer",
+    "replay",
+]
 
 
 def call(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
@@ -37,9 +45,7 @@ def call_uncast(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -
     is_recorded = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
     if (
         is_compiling
-        or eager.is_traced()
-        or _has_function_mode()
-        or not all(map(_is_plain, tensors))
+        or eager.is_seen(tensors)
         or (is_recorded and (isinstance(a, list | tuple) or options.get("out") is not None))
     ):
         return operators.call(a, b, c, offsets, Options(**options))
@@ -50,19 +56,6 @@ def call_uncast(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -
 
 def _on_matrices(a: Any, b: Any, c: Any, **options: Any) -> Any:
     return call_uncast(a, b, c, None, options)
-
-
-def _is_plain(x: torch.Tensor) -> bool:
-    """Whether it is a tensor with memory of its own, which autograd's gradients may lack."""
-    functorch = torch._C._functorch
-    is_wrapped = functorch.is_legacy_batchedtensor(x) or functorch.is_functorch_wrapped_tensor(x)
-    return type(x) in eager.PLAIN_TYPES and not (is_wrapped or x.is_meta or x._is_zerotensor())
-
-
-def _has_function_mode() -> bool:
-    """Whether a torch function mode is active, other than the default-device one."""
-    modes = torch.overrides._get_current_function_mode_stack()
-    return any(type(mode) is not DeviceContext for mode in modes)
 
 
 def _flattened(value: Any) -> list[Any]:

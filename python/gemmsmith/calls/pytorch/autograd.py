@@ -48,6 +48,8 @@ def record(
         raise TypeError(f"b must be a tensor like a, not {type(b).__name__}")
     if a.dtype not in FLOATS or "epilogue" in settings:
         raise TypeError(_NO_DERIVATIVES.format(settings.get("epilogue", a.dtype)))
+    if offsets is not None and a.ndim == 3:
+        raise TypeError("masked groups have no derivatives; use offsets, or torch.no_grad()")
     if "preactivation" in tensors:
         raise TypeError(operators.NO_PREACTIVATION)
     # Only what a gradient needs is saved, so that the caller may overwrite the rest.

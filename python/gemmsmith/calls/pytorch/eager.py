@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 from torch.autograd.graph import increment_version
+from torch.utils._device import DeviceContext
 
 from gemmsmith import _native, calls
 from gemmsmith.calls import problem
@@ -39,6 +40,24 @@ TRANSPOSE_B, TRANSPOSE_A = 4, 8
 def is_traced() -> bool:
     """Whether a tracer, a transform, a dispatch mode or forward-mode autograd is active."""
     return forward_ad._current_level >= 0 or any(is_active() for is_active in _TRACERS)
+
+
+def is_seen(tensors: list[torch.Tensor]) -> bool:
+    """Whether a call on these must go through an operator."""
+    return is_traced() or _has_function_mode() or not all(map(_is_plain, tensors))
+
+
+def _is_plain(x: torch.Tensor) -> bool:
+    """Whether it is a tensor with memory of its own, which autograd's gradients may lack."""
+    functorch = torch._C._functorch
+    is_wrapped = functorch.is_legacy_batchedtensor(x) or functorch.is_functorch_wrapped_tensor(x)
+    return type(x) in PLAIN_TYPES and not (is_wrapped or x.is_meta or x._is_zerotensor())
+
+
+def _has_function_mode() -> bool:
+    """Whether a torch function mode is active, other than the default-device one."""
+    modes = torch.overrides._get_current_function_mode_stack()
+    return any(type(mode) is not DeviceContext for mode in modes)
 
 
 def run(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:

@@ -113,6 +113,9 @@ def call(a: Any, b: Any, c: Any, offsets: Any, options: Options) -> Any:
     for i, each in enumerate(problems):
         if "out" in each:
             # Through a new view: autograd takes an old one for a leaf once its sibling is written.
+            if offsets is not None and first.ndim == 3:  # masked rows keep their values
+                used = torch.arange(first.shape[1], device=first.device) < offsets[:, None]
+                results[i] = torch.where(used[..., None], results[i], each["out"])
             each["out"][:].copy_(results[i])
             results[i] = each["out"]
     return results if is_list else results[0]

@@ -42,6 +42,10 @@ def patch(model: torch.nn.Module, keywords: dict[str, Any]) -> torch.nn.Module:
         each.__class__ = classes.get(type(each), type(each))
         if type(each) in classes.values():
             each.gemm_keywords = given
+    if "transformers.integrations.moe" in sys.modules:
+        from gemmsmith.calls.pytorch import transformers_experts
+
+        transformers_experts.take_over(model, given)
     return model
 
 

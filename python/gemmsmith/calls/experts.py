@@ -1,0 +1,198 @@
+"""A mixture-of-experts layer: checks its arrays, and hands them to gemmsmith_moe."""
+
+from typing import Any, NamedTuple
+
+from gemmsmith import _native, calls
+from gemmsmith.calls.arrays import Array, Arrays, dtype_name
+from gemmsmith.calls.device import Device
+from gemmsmith.calls.options import Options, place_of
+from gemmsmith.calls.prepared import place, positive
+from gemmsmith.calls.weights.weight import Weight
+from gemmsmith.libraries.cache import Fusion
+from gemmsmith_codegen.config.epilogues import SWIGLU
+
+GATES = ("swiglu", "geglu", "geglu_tanh", "swiglu_clamped")  # as in gemmsmith_gate
+_FLOATS = ("float16", "bfloat16", "float32")
+_HELPERS = ("route_experts", "mix_experts", "gate_experts")
+_ABSENT = (0, 0, 0, 0, 1)
+
+
+class Settings(NamedTuple):
+    activation: str = "swiglu"
+    interleaved: bool = False
+    alpha: float = 1.702
+    limit: float = 7.0
+    batch_invariant: bool = False
+    max_compute_units: int | None = None
+    arch: str | None = None
+    device: Device | int | str | None = None
+
+
+class Operands(NamedTuple):
+    x: Array
+    w_up: Any
+    w_down: Any
+    bias_up: Array
+    bias_down: Array
+    topk_ids: Array
+    topk_weights: Array
+
+
+def moe(
+    x: Array,
+    w_up: Any,
+    w_down: Any,
+    topk_ids: Array,
+    topk_weights: Array,
+    activation: str = "swiglu",
+    *,
+    bias_up: Array = None,
+    bias_down: Array = None,
+    out: Array = None,
+    **keywords: Any,
+) -> Any:
+    """The sum of each token's top-k experts, times their routing weights.
+
+    `x` is [T, H]; `w_up` [E, 2I, H], with the gates' rows first; `w_down` [E, H, I]; the ids and
+    weights [T, k]. Either of the experts' weights may be a Weight. An id that is no expert is
+    skipped. `activation` is swiglu, geglu, geglu_tanh, or gpt-oss's swiglu_clamped.
+
+    Keywords: interleaved; alpha and limit, of swiglu_clamped; batch_invariant, max_compute_units,
+    arch, device.
+    """
+    for name in keywords:
+        if name not in Settings._fields:
+            raise TypeError(f"moe takes no {name}")
+    if activation not in GATES:
+        raise ValueError(f"activation is {activation!r}, but must be one of {GATES}")
+    weights = _plain_or_quantised(w_up, "w_up"), _plain_or_quantised(w_down, "w_down")
+    given = Operands(x, *weights, bias_up, bias_down, topk_ids, topk_weights)
+    settings = Settings(activation, **keywords)
+    if place_of(x, "x") is None:
+        result = forward(given, settings)[0]
+    else:
+        result = calls.pytorch.experts.call(given, settings)
+    if out is None:
+        return result
+    if (tuple(out.shape), out.dtype) != (tuple(result.shape), result.dtype):
+        raise ValueError(f"out must be like x, but is {dtype_name(out)} of {list(out.shape)}")
+    out[...] = result
+    return out
+
+
+def sizes_of(given: Operands) -> tuple[int, int, int, int, int]:
+    """Checks the operands. Returns the tokens, top k, experts, and the hidden and inner widths."""
+    x, up, down, bias_up, bias_down, ids, weights = given
+    for name, each, rank in zip(given._fields, given, (2, 3, 3, 2, 2, 2, 2), strict=True):
+        if getattr(each, "ndim", None) != rank and (each is not None or "bias" not in name):
+            raise ValueError(f"{name} must be an array with {rank} axes")
+    (tokens, hidden), top_k, (experts, _, inner) = x.shape, ids.shape[1], down.shape
+    for name, each, shape, types in (
+        ("x", x, (tokens, hidden), _FLOATS),
+        ("w_down", down, (experts, hidden, inner), (dtype_name(x),)),
+        ("w_up", up, (experts, 2 * inner, hidden), (dtype_name(x),)),
+        ("bias_up", bias_up, (experts, 2 * inner), _FLOATS),
+        ("bias_down", bias_down, (experts, hidden), _FLOATS),
+        ("topk_ids", ids, (tokens, top_k), ("int32", "int64")),
+        ("topk_weights", weights, (tokens, top_k), _FLOATS),
+    ):
+        if each is not None and tuple(each.shape) != shape:
+            raise ValueError(f"{name} is {list(each.shape)}, but the others need {list(shape)}")
+        if not isinstance(each, Weight | None) and dtype_name(each) not in types:
+            raise TypeError(f"{name} is {dtype_name(each)}, but must be {' or '.join(types)}")
+    return tokens, top_k, experts, hidden, inner
+
+
+def forward(given: Operands, settings: Settings, keeps: bool = False) -> tuple[Array, ...]:
+    """Returns the result and, if it `keeps` them, the routing and preactivation."""
+    tokens, top_k, experts, _, inner = sizes = sizes_of(given)
+    device, arrays = place(given.x, Options(arch=settings.arch, device=settings.device))
+    dtype, kept = dtype_name(given.x), (None, None)
+    if keeps:
+        routing = arrays.empty((experts + 2 * tokens * top_k,), "int32")
+        kept = routing, arrays.empty((tokens * top_k, 2 * inner), dtype)
+    out = arrays.empty(tuple(given.x.shape), dtype)
+    written = [_fields(arrays, each, "out", written=True) for each in (*kept, out)]
+    _run(device, arrays, sizes, given, written, settings)
+    return out, *kept
+
+
+def backward(
+    given: Operands, settings: Settings, kept: tuple[Array, ...], gradients: tuple[Array, ...]
+) -> None:
+    """`gradients` are those of gemmsmith_gradients, in order. The first is read."""
+    device, arrays = place(given.x, Options(arch=settings.arch, device=settings.device))
+    names = ("routing", "preactivation", "gradient", "x", "w_up", "w_down", "weights", "gradient")
+    rest = [_fields(arrays, *each) for each in zip((*kept, *gradients), names, strict=True)]
+    _run(device, arrays, sizes_of(given), given, rest, settings)
+
+
+def _plain_or_quantised(weight: Any, name: str) -> Any:
+    if not isinstance(weight, Weight):
+        return weight
+    if weight.scales is not None:
+        raise TypeError(f"{name} has scales, which moe takes only with a format, such as fp8")
+    if weight.columns is not None:
+        raise TypeError(f"{name} is in act-order, which moe does not take")
+    if weight.format is None:
+        return weight.data
+    return weight.mT if weight.is_transposed else weight
+
+
+def _fields(arrays: Arrays, array: Any, name: str, written: bool = False) -> "_native.Operand":
+    """An operand as experts.cpp takes it. The experts' weights become the B of their products."""
+    if array is None:
+        return _ABSENT
+    if isinstance(array, Weight):
+        return arrays.view(array.data, name).address, array.matrix
+    view = arrays.view(array, name, written)
+    *_, rows, columns = 1, *view.shape
+    batch, row_stride, column_stride = (0, 0, *view.strides)[-3:]
+    # The stride of a single row or column means nothing.
+    row_stride = row_stride if rows > 1 else columns
+    by_rows = (column_stride == 1 or columns == 1) and row_stride >= columns
+    if name in ("w_up", "w_down"):
+        column_stride = column_stride if columns > 1 else rows
+        by_columns = row_stride == 1 and column_stride >= rows
+        if batch >= 0 and (by_rows or by_columns):
+            strides = (column_stride, 1) if by_columns else (1, row_stride)
+            return view.address, _native.DTYPES[view.dtype], batch, *strides
+    elif by_rows and (row_stride == columns or not name.startswith("topk")):
+        return view.address, _native.DTYPES.get(view.dtype, 0), 0, row_stride, 1
+    if 0 in view.shape:
+        return view.address, _native.DTYPES.get(view.dtype, 0), 0, 0, 1
+    arrays.copies += 1
+    return _fields(arrays, arrays.dense(view, view.shape).array, name)
+
+
+def _run(
+    device: Device,
+    arrays: Arrays,
+    sizes: tuple[int, ...],
+    given: Operands,
+    rest: list["_native.Operand"],
+    settings: Settings,
+) -> None:
+    formats = {each.format for each in given[1:3] if isinstance(each, Weight)}
+    if len(formats) > 1:
+        raise TypeError("w_up and w_down must not be quantised to different formats")
+    layer = _native.Layer(
+        sizes,
+        [_fields(arrays, *each) for each in zip(given, given._fields, strict=True)] + rest,
+        (GATES.index(settings.activation), bool(settings.interleaved), *map(float, settings[2:4])),
+        positive(settings.max_compute_units, "max_compute_units"),
+        bool(settings.batch_invariant),
+    )
+
+    def launch() -> None:
+        size = layer.workspace_size(device.native)
+        workspace = arrays.view(arrays.workspace(size), "workspace")
+        layer.run(device.native, workspace.address, size, arrays.stream())
+
+    device = device.serving(layer.workspace_size, Fusion(SWIGLU, None, min(formats, default=None)))
+    try:
+        launch()
+    except _native.NotBuiltError:
+        device.build_relatives(layer.kernels, _HELPERS)
+        launch()
+    arrays.finish()

@@ -1,0 +1,162 @@
+"""`moe` on tensors: an operator for each pass, which autograd and tracers see."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.compiler import is_dynamo_compiling
+
+from gemmsmith import calls
+from gemmsmith.calls import device, experts
+from gemmsmith.calls.experts import Operands, Settings
+from gemmsmith.calls.options import Options
+from gemmsmith.calls.pytorch import autocast, eager, operators
+from gemmsmith.calls.weights.weight import Weight
+
+_TENSORS = (
+    "Tensor x, Tensor w_up, Tensor w_down, Tensor? bias_up, Tensor? bias_down, Tensor topk_ids, "
+    "Tensor topk_weights"
+)
+# With the descriptions of quantised weights. A library and an architecture stand for a Device.
+_SETTINGS = (
+    "str? up_format, str? down_format, str activation, bool interleaved, float alpha, float limit, "
+    "bool batch_invariant, int? max_compute_units, str? arch, str? library"
+)
+_COUNT = len(Operands._fields)
+
+
+def call(given: Operands, settings: Settings) -> Any:
+    if is_dynamo_compiling() or torch._C._is_any_autocast_enabled():
+        given = Operands(*map(autocast.cast, given[:3]), *given[3:])
+    tensors = [each.data if isinstance(each, Weight) else each for each in given]
+    for name, each in zip(given._fields, tensors, strict=True):
+        if not isinstance(each, Tensor | None):
+            raise TypeError(f"{name} must be a tensor like x, not {type(each).__name__}")
+    present = [each for each in tensors if each is not None]
+    keeps = torch.is_grad_enabled() and any(each.requires_grad for each in present)
+    if not is_dynamo_compiling() and torch.autograd.forward_ad._current_level >= 0:
+        raise TypeError("moe has no forward-mode derivatives")
+    if not (keeps or is_dynamo_compiling() or eager.is_seen(present)):
+        return experts.forward(given, settings)[0]
+    formats = (each.description if isinstance(each, Weight) else None for each in given[1:3])
+    which = Options(device=settings.device).which
+    arch = which if isinstance(which, str) else settings.arch
+    library = settings.device.library if isinstance(settings.device, device.Device) else None
+    gate = settings.activation, settings.interleaved, float(settings.alpha), float(settings.limit)
+    how = settings.batch_invariant, settings.max_compute_units, arch, library
+    return torch.ops.gemmsmith.moe(*tensors, *formats, *gate, *how, keeps)[0]
+
+
+def _unpacked(arguments: tuple[Any, ...]) -> tuple[Operands, Settings]:
+    x, w_up, w_down, *rest = arguments[:_COUNT]
+    up_format, down_format, *settings, library = arguments[_COUNT : _COUNT + 10]
+    weights = (
+        Weight.described(data, format).mT if format else data
+        for data, format in ((w_up, up_format), (w_down, down_format))
+    )
+    own = device.shared(x.device.index if x.is_cuda else settings[-1], library) if library else None
+    return Operands(x, *weights, *rest), Settings(*settings, device=own)
+
+
+def _forward(*arguments: Any) -> tuple[Tensor, ...]:
+    out, *kept = experts.forward(*_unpacked(arguments), keeps=arguments[-1])
+    return out, *(kept if arguments[-1] else _kept(arguments))
+
+
+def _kept(arguments: tuple[Any, ...]) -> tuple[Tensor, Tensor]:
+    given, keeps = _unpacked(arguments)[0], int(arguments[-1])
+    tokens, top_k, count, _, inner = experts.sizes_of(given)
+    routing = given.x.new_empty(keeps * (count + 2 * tokens * top_k), dtype=torch.int32)
+    return routing, given.x.new_empty(keeps * tokens * top_k, 2 * inner)
+
+
+def _new_gradients(*arguments: Any) -> list[Tensor]:
+    """Of x, both weights, the routing weights and the preactivation. Unwanted ones are empty."""
+    x, w_up, w_down, *_, weights = arguments[:_COUNT]
+    _, preactivation, _, wanted = arguments[-4:]
+    gradients = [
+        lambda: x.new_empty(x.shape),
+        lambda: _like(w_up),
+        lambda: _like(w_down),
+        lambda: x.new_empty(weights.shape, dtype=torch.float32),
+        lambda: x.new_empty(preactivation.shape),
+    ]
+    return [new() if each else x.new_empty(0) for new, each in zip(gradients, wanted, strict=True)]
+
+
+def _like(weight: Tensor) -> Tensor:
+    """In the weight's own layout, which spares autograd a copy."""
+    by_columns = weight.stride(-1) > weight.stride(-2)
+    return weight.new_empty(weight.mT.shape).mT if by_columns else weight.new_empty(weight.shape)
+
+
+def _backward(*arguments: Any) -> list[Tensor]:
+    given, settings = _unpacked(arguments)
+    *kept, of_out, wanted = arguments[-4:]
+    where = {"arch": settings.arch, "device": settings.device}
+    dense = (x.dequantize(given.x.dtype, **where) if isinstance(x, Weight) else x for x in given)
+    gradients = _new_gradients(*arguments)
+    written = (x if is_wanted else None for x, is_wanted in zip(gradients, wanted, strict=True))
+    experts.backward(Operands(*dense), settings, tuple(kept), (of_out, *written))
+    return gradients
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    ctx.save_for_backward(*inputs[:_COUNT], *output[1:])
+    ctx.mark_non_differentiable(*output[1:])
+    ctx.set_materialize_grads(False)
+    ctx.settings = inputs[_COUNT:-1]
+
+
+@once_differentiable  # type: ignore[untyped-decorator]
+def _gradients(ctx: Any, of_out: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
+    *tensors, routing, preactivation = ctx.saved_tensors
+    given, settings = _unpacked((*tensors, *ctx.settings))
+    needs = Operands(*ctx.needs_input_grad[:_COUNT])
+    wanted = [needs.x, needs.w_up, needs.w_down, needs.topk_weights, needs.bias_up]
+    found = torch.ops.gemmsmith.moe_backward(
+        *tensors, *ctx.settings, routing, preactivation, of_out, wanted
+    )
+    of_x, of_up, of_down, of_weights, of_preactivation = (
+        x if is_wanted else None for x, is_wanted in zip(found, wanted, strict=True)
+    )
+    count, of_up_bias, of_down_bias = given.w_down.shape[0], None, None
+    if of_preactivation is not None:
+        ones = of_preactivation.new_ones(len(preactivation), 1).mT
+        how = {"arch": settings.arch, "device": settings.device, "out_dtype": torch.float32}
+        sums = calls.pytorch.call_uncast(ones, of_preactivation, None, routing[:count], how)
+        of_up_bias = sums[:, 0]
+    if given.bias_down is not None:  # as small as a router's own products
+        chosen = given.topk_ids[..., None] == torch.arange(count, device=of_out.device)
+        if needs.bias_down:
+            shares = torch.where(chosen, given.topk_weights[..., None].float(), 0).sum(1)
+            of_down_bias = shares.T @ of_out.float()
+        if of_weights is not None:
+            by_expert = of_out.float() @ given.bias_down.float().T
+            of_weights = of_weights + torch.where(chosen, by_expert[:, None], 0).sum(-1)
+    rest = (None,) * (len(ctx.needs_input_grad) - _COUNT)
+    return of_x, of_up, of_down, of_up_bias, of_down_bias, None, of_weights, *rest
+
+
+def _define(name: str, signature: str, run: Any, fake: Any) -> None:
+    operators.LIBRARY.define(f"{name}({_TENSORS}, {_SETTINGS}, {signature}")
+    torch.library.impl(f"gemmsmith::{name}", ("cpu", "cuda"), run, lib=operators.LIBRARY)
+    torch.library.register_fake(f"gemmsmith::{name}", fake, lib=operators.LIBRARY)
+
+
+_define(
+    "moe",
+    "bool keeps) -> (Tensor, Tensor, Tensor)",
+    _forward,
+    lambda x, *rest: (x.new_empty(x.shape), *_kept((x, *rest))),
+)
+_define(
+    "moe_backward",
+    "Tensor routing, Tensor preactivation, Tensor of_out, bool[] wanted) -> Tensor[]",
+    _backward,
+    _new_gradients,
+)
+torch.library.register_autograd(
+    "gemmsmith::moe", _gradients, setup_context=_save, lib=operators.LIBRARY
+)

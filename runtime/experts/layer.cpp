@@ -1,0 +1,260 @@
+#include "experts/layer.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "error.hpp"
+#include "launch/execute.hpp"
+#include "select/select.hpp"
+
+namespace gemmsmith {
+namespace {
+
+constexpr i64 kMaxCount = i64{1} << 30;
+constexpr i64 kFewBytes = 128 << 10;  // of tokens, which one block of the router may have to copy
+
+gemmsmith_matrix transposed(gemmsmith_matrix matrix) {
+  const bool by_rows = matrix.layout == GEMMSMITH_ROW_MAJOR;
+  matrix.layout = by_rows ? GEMMSMITH_COLUMN_MAJOR : GEMMSMITH_ROW_MAJOR;
+  return matrix;
+}
+
+gemmsmith_problem product(i64 m, i64 n, i64 k, const gemmsmith_matrix& a, const gemmsmith_matrix& b,
+                          const gemmsmith_matrix& d, const gemmsmith_vector& bias = {}) {
+  gemmsmith_problem problem{};
+  std::tie(problem.m, problem.n, problem.k) = std::tuple(m, n, k);
+  std::tie(problem.a, problem.b, problem.d, problem.bias) = std::tuple(a, b, d, bias);
+  return problem;
+}
+
+// Of a temporary.
+Rows as_rows(const gemmsmith_matrix& matrix) {
+  const Type type = type_of(matrix.dtype, "x");
+  return {static_cast<char*>(matrix.data), matrix.ld * size_of(type), type};
+}
+
+bool are_aligned(i64 columns, std::initializer_list<Rows> all) {
+  return std::ranges::all_of(all, [&](const Rows& rows) {
+    return rows.data == nullptr ||
+           (std::bit_cast<i64>(rows.data) | rows.stride | columns * size_of(rows.type)) % 16 == 0;
+  });
+}
+
+}  // namespace
+
+ExpertLayer::ExpertLayer(gemmsmith_device& device, const gemmsmith_layer& layer,
+                         const gemmsmith_gradients* gradients, void* workspace)
+    : device_(device), layer_(layer) {
+  constexpr i64 kNowhere = i64{1} << 55;  // above all memory, so it overlaps no operand
+  base_ = std::bit_cast<char*>(
+      round_up(workspace ? std::bit_cast<i64>(workspace) : kNowhere, WorkspaceLayout::kAlignment));
+  check();
+  const auto count = static_cast<int>(layer.tokens * layer.top_k);
+  const i64 bytes = (layer.experts + 2 * i64{count}) * 4;
+  require(gradients == nullptr || layer.routing != nullptr || bytes == 0,
+          "the backward pass needs the forward one's routing");
+  int* const ends = layer.routing ? layer.routing : reinterpret_cast<int*>(temporary(bytes));
+  if (layer.routing) claim(ends, bytes, "routing", gradients == nullptr);
+  routing_ = {ends,
+              ends + layer.experts,
+              ends + layer.experts + count,
+              static_cast<int>(layer.experts),
+              count,
+              static_cast<int>(layer.top_k)};
+  gradients ? backward(*gradients) : forward();
+  memory_.push_back({base_, base_ + used_, true});
+}
+
+void ExpertLayer::check() {
+  const gemmsmith_layer& x = layer_;
+  const auto [least, most] = std::minmax({x.tokens, x.top_k, x.experts, x.hidden, x.inner});
+  require(least >= 0 && most < kMaxCount && x.tokens * x.top_k < kMaxCount &&
+              x.tokens * std::max<i64>(x.top_k, 1) * divide_up(x.hidden, 128) < 2 * kMaxCount &&
+              x.tokens * x.top_k * x.inner < i64{1} << 44,
+          "a size of the layer is negative, or it has too many elements");
+  require(x.gate >= GEMMSMITH_GATE_SWIGLU && x.gate <= GEMMSMITH_GATE_CLAMPED, "unknown gate");
+  require(x.gate != GEMMSMITH_GATE_CLAMPED || (x.limit > 0 && std::isfinite(x.alpha)),
+          "the clamped gate needs a limit above 0, and an alpha");
+  for (const auto& [dtype, name] : {std::pair(x.x.dtype, "x"), {x.weights_dtype, "weights"}}) {
+    if (dtype > GEMMSMITH_F32 || dtype < GEMMSMITH_F16)
+      fail(GEMMSMITH_UNSUPPORTED, name, " must be f16, bf16 or f32");
+  }
+  const Type type = type_of(x.weights_dtype, "weights");
+  weights_ = {static_cast<char*>(const_cast<void*>(x.weights)), size_of(type), type};
+  if (x.tokens * x.top_k == 0) return;
+  check_pointer(x.weights, size_of(type), 0, 0, "weights");
+  claim(x.weights, x.tokens * x.top_k * size_of(type), "weights", false);
+}
+
+void ExpertLayer::forward() {
+  const gemmsmith_layer& x = layer_;
+  const i64 count = routing_.count;
+  const int id_bytes = x.has_64_bit_ids ? 8 : 4;
+  if (count > 0) check_pointer(x.ids, id_bytes, 0, 0, "ids");
+  claim(x.ids, count * id_bytes, "ids", false);
+  const Rows tokens = rows_of(x.x, x.tokens, x.hidden, "x", false);
+  const Rows out = rows_of(x.out, x.tokens, x.hidden, "out", true);
+  const gemmsmith_matrix sorted = sorted_rows(x.hidden), hidden = sorted_rows(x.inner);
+
+  const MixArguments gather = mixing(tokens, as_rows(sorted), true);
+  const bool is_few = count <= RouteArguments::kMaxGathered &&
+                      x.tokens * x.hidden * size_of(tokens.type) <= kFewBytes;
+  RouteArguments route{gather, static_cast<const char*>(x.ids), x.has_64_bit_ids != 0};
+  if (!is_few) route.mix.target.data = nullptr;
+  steps_.push_back({Role::route, x.experts + 1, route, {}});
+  if (!is_few) mix(gather);
+
+  gemmsmith_problem up = product(count, 2 * x.inner, x.hidden, sorted, x.up, hidden, x.up_bias);
+  const bool is_fused = x.gate == GEMMSMITH_GATE_SWIGLU && !x.interleaved;
+  if (x.preactivation != nullptr || !is_fused) {
+    (is_fused ? up.preactivation : up.d) = sorted_rows(2 * x.inner, x.preactivation);
+    claim(x.preactivation, x.preactivation ? count * 2 * x.inner * size_of(out.type) : 0,
+          "preactivation", true);
+  }
+  multiply(up, GEMMSMITH_RAGGED_M, is_fused);
+  if (!is_fused) gate(as_rows(up.d), as_rows(hidden), {}, nullptr);
+  multiply(product(count, x.hidden, x.inner, hidden, x.down, sorted, x.down_bias),
+           GEMMSMITH_RAGGED_M);
+  MixArguments sum = mixing(as_rows(sorted), out, false);
+  sum.weights = weights_;
+  mix(sum);
+}
+
+void ExpertLayer::backward(const gemmsmith_gradients& of) {
+  const gemmsmith_layer& x = layer_;
+  const i64 count = routing_.count;
+  require(x.up.layout != GEMMSMITH_PREPARED && x.down.layout != GEMMSMITH_PREPARED,
+          "the backward pass needs the weights dequantised, by gemmsmith_restore");
+  require(x.preactivation != nullptr || count * x.inner == 0,
+          "the backward pass needs the forward one's preactivation");
+  const Rows of_out = rows_of(of.out, x.tokens, x.hidden, "the gradient of out", false);
+  const i64 bytes = count * 2 * x.inner * size_of(of_out.type);
+  claim(x.preactivation, bytes, "preactivation", false);
+  claim(of.preactivation, of.preactivation ? bytes : 0, "the gradient of preactivation", true);
+  claim(of.weights, of.weights ? 4 * count : 0, "the gradient of weights", true);
+  const gemmsmith_matrix sorted = sorted_rows(x.hidden), hidden = sorted_rows(x.inner);
+  const gemmsmith_matrix of_preactivation = sorted_rows(2 * x.inner, of.preactivation);
+
+  mix(mixing(of_out, as_rows(sorted), true));
+  multiply(product(count, x.inner, x.hidden, sorted, transposed(x.down), hidden),
+           GEMMSMITH_RAGGED_M);
+  gate(as_rows(sorted_rows(2 * x.inner, x.preactivation)), as_rows(hidden),
+       as_rows(of_preactivation), of.weights);
+  if (of.down.data != nullptr) {
+    multiply(product(x.inner, x.hidden, count, transposed(hidden), sorted, of.down),
+             GEMMSMITH_RAGGED_K);
+  }
+  if (of.up.data != nullptr) {
+    mix(mixing(rows_of(x.x, x.tokens, x.hidden, "x", false), as_rows(sorted), true));
+    multiply(product(x.hidden, 2 * x.inner, count, transposed(sorted), of_preactivation, of.up),
+             GEMMSMITH_RAGGED_K);
+  }
+  if (of.x.data == nullptr) return;
+  multiply(product(count, x.hidden, 2 * x.inner, of_preactivation, transposed(x.up), sorted),
+           GEMMSMITH_RAGGED_M);
+  mix(mixing(as_rows(sorted), rows_of(of.x, x.tokens, x.hidden, "the gradient of x", true), false));
+}
+
+char* ExpertLayer::temporary(i64 bytes) {
+  return base_ + std::exchange(used_, used_ + round_up(bytes + 1, WorkspaceLayout::kAlignment));
+}
+
+// A row for each assignment: the caller's, or else a temporary whose rows start on 16 bytes.
+gemmsmith_matrix ExpertLayer::sorted_rows(i64 columns, void* data) {
+  const int size = size_of(type_of(layer_.x.dtype, "x"));
+  const i64 stride = data ? columns : round_up(columns, 16 / size);
+  return {data ? data : temporary(routing_.count * stride * size), layer_.x.dtype,
+          GEMMSMITH_ROW_MAJOR, stride, 0};
+}
+
+Rows ExpertLayer::rows_of(const gemmsmith_matrix& matrix, i64 rows, i64 columns, const char* name,
+                          bool writes) {
+  const Type type = type_of(layer_.x.dtype, "x");
+  if (rows * columns == 0) return {nullptr, 0, type};
+  require(matrix.dtype == layer_.x.dtype && (matrix.layout == GEMMSMITH_ROW_MAJOR || columns == 1),
+          name, " must be row-major, and of the type of x");
+  const Matrix checked = to_matrix(matrix, rows, columns, 1, name);
+  claim(checked.data, (rows - 1) * checked.row_stride + columns * size_of(type), name, writes);
+  return {checked.data, checked.row_stride, type};
+}
+
+void ExpertLayer::claim(const void* data, i64 bytes, const char* name, bool writes) {
+  if (bytes == 0) return;
+  const Region own{static_cast<const char*>(data), static_cast<const char*>(data) + bytes, writes};
+  for (const Region& other : memory_) {
+    require(!(writes || other.writable) || own.end <= other.begin || own.begin >= other.end, name,
+            " overlaps another operand");
+  }
+  memory_.push_back(own);
+}
+
+MixArguments ExpertLayer::mixing(Rows source, Rows target, bool gathers) const {
+  return {.routing = routing_,
+          .source = source,
+          .target = target,
+          .weights = {},
+          .tokens = static_cast<int>(layer_.tokens),
+          .columns = static_cast<int>(layer_.hidden),
+          .gathers = gathers,
+          .aligned = are_aligned(layer_.hidden, {source, target})};
+}
+
+void ExpertLayer::mix(const MixArguments& arguments) {
+  const i64 bytes = layer_.hidden * (arguments.aligned ? size_of(arguments.target.type) : 16);
+  const i64 parts = divide_up(bytes, i64{16} * device_.library.helper(Role::mix).threads);
+  const i64 rows = arguments.gathers ? routing_.count : layer_.tokens;
+  steps_.push_back({Role::mix, rows * parts, {arguments, nullptr, false}, {}});
+}
+
+void ExpertLayer::gate(Rows preactivation, Rows hidden, Rows of_preactivation, float* of_weights) {
+  const bool is_clamped = layer_.gate == GEMMSMITH_GATE_CLAMPED;
+  const GateArguments arguments{
+      .routing = routing_,
+      .preactivation = preactivation,
+      .hidden = hidden,
+      .weights = of_preactivation.data ? weights_ : Rows{},
+      .of_preactivation = of_preactivation,
+      .of_weights = of_weights,
+      .columns = static_cast<int>(layer_.inner),
+      .gate = static_cast<Gate>(layer_.gate),
+      .alpha = is_clamped ? layer_.alpha : 1,
+      .limit = layer_.limit,
+      .interleaved = layer_.interleaved != 0,
+      .aligned = are_aligned(layer_.inner, {preactivation, hidden, of_preactivation})};
+  steps_.push_back({Role::gate, routing_.count, {}, arguments});
+}
+
+void ExpertLayer::multiply(const gemmsmith_problem& problem, gemmsmith_grouping grouping,
+                           bool gates) {
+  gemmsmith_call given = gemmsmith_default_call(&problem);
+  given.grouping = grouping;
+  given.count = layer_.experts;
+  given.offsets = routing_.ends;
+  given.activation = gates ? GEMMSMITH_SWIGLU : GEMMSMITH_IDENTITY;
+  given.max_compute_units = layer_.max_compute_units;
+  given.batch_invariant = layer_.batch_invariant;
+  const Call call(given, device_.library, device_.compute_units);
+  if (!call.writes) return;
+  steps_.push_back({Role::gemm, std::ssize(products_), {}, {}});
+  products_.push_back({call, best_plan(device_.library, call)});
+  product_bytes_ = std::max(product_bytes_, WorkspaceLayout(call, products_.back().plan).bytes);
+}
+
+void ExpertLayer::run(void* stream) const {
+  const Library& library = device_.library;
+  for (const Step& step : steps_) {
+    if (step.role == Role::gemm) {
+      const auto& [call, plan] = products_[step.blocks_or_product];
+      execute(device_, call, plan, {base_ + used_, static_cast<size_t>(product_bytes_)}, stream);
+    } else if (step.blocks_or_product > 0) {
+      const void* const arguments = step.role == Role::gate
+                                        ? static_cast<const void*>(&step.gate)
+                                        : &step.route;  // which begins with `mix`
+      launch_helper(device_, library.helper(step.role), step.blocks_or_product, arguments, memory_,
+                    stream);
+    }
+  }
+}
+
+}  // namespace gemmsmith

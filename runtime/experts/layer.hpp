@@ -1,0 +1,64 @@
+// A mixture-of-experts layer, as grouped products with small kernels around them.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "api/device.hpp"
+#include "gemmsmith/experts/arguments.hpp"
+#include "select/plan.hpp"
+
+namespace gemmsmith {
+
+class ExpertLayer {
+ public:
+  struct Product {
+    Call call;
+    Plan plan;
+  };
+
+  // Checks and plans the forward pass or, with `gradients`, the backward one. Without a workspace
+  // it can only say what it needs.
+  ExpertLayer(gemmsmith_device& device, const gemmsmith_layer& layer,
+              const gemmsmith_gradients* gradients, void* workspace);
+
+  i64 workspace_bytes() const { return used_ + product_bytes_ + WorkspaceLayout::kAlignment; }
+  std::span<const Product> products() const { return products_; }
+  void run(void* stream) const;
+
+ private:
+  // A product, or else a helper with its arguments.
+  struct Step {
+    Role role;
+    i64 blocks_or_product;
+    RouteArguments route;
+    GateArguments gate;
+  };
+
+  void check();
+  void forward();
+  void backward(const gemmsmith_gradients& gradients);
+
+  char* temporary(i64 bytes);
+  gemmsmith_matrix sorted_rows(i64 columns, void* data = nullptr);
+  Rows rows_of(const gemmsmith_matrix& matrix, i64 rows, i64 columns, const char* name,
+               bool writes);
+  void claim(const void* data, i64 bytes, const char* name, bool writes);
+
+  MixArguments mixing(Rows source, Rows target, bool gathers) const;
+  void mix(const MixArguments& arguments);
+  void gate(Rows preactivation, Rows hidden, Rows of_preactivation, float* of_weights);
+  void multiply(const gemmsmith_problem& problem, gemmsmith_grouping grouping, bool gates = false);
+
+  gemmsmith_device& device_;
+  const gemmsmith_layer layer_;
+  char* base_;
+  i64 used_ = 0, product_bytes_ = 0;
+  Routing routing_{};
+  Rows weights_{};
+  std::vector<Step> steps_;
+  std::vector<Product> products_;
+  std::vector<Region> memory_;  // all that the helpers touch
+};
+
+}  // namespace gemmsmith

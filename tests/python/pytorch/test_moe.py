@@ -1,0 +1,126 @@
+"""`moe` on tensors: its gradients, torch.compile, and patched models of transformers."""
+
+import copy
+import pickle
+
+import pytest
+
+import gemmsmith
+
+torch = pytest.importorskip("torch")
+import torch.nn.functional as F  # noqa: E402
+from test_autograd import BACKEND, PLACE, _seed  # noqa: E402, F401
+
+GATES = {
+    "swiglu": lambda g, u: F.silu(g) * u,
+    "geglu": lambda g, u: F.gelu(g) * u,
+    "geglu_tanh": lambda g, u: F.gelu(g, approximate="tanh") * u,
+    "swiglu_clamped": lambda g, u: (
+        (g := g.clamp(max=1)) * (1.702 * g).sigmoid() * (u.clamp(-1, 1) + 1)
+    ),
+}
+
+
+def plain(x, w_up, w_down, ids, weights, activation, interleaved, bias_up=None, bias_down=None):
+    out = torch.zeros_like(x)
+    for expert in range(len(w_up)):
+        both = F.linear(x, w_up[expert], None if bias_up is None else bias_up[expert])
+        hidden = GATES[activation](
+            *((both[:, ::2], both[:, 1::2]) if interleaved else both.chunk(2, -1))
+        )
+        y = F.linear(hidden, w_down[expert], None if bias_down is None else bias_down[expert])
+        out = out + y * (weights * (ids == expert)).sum(-1, keepdim=True)
+    return out
+
+
+def layer(tokens, experts, hidden, inner, dtype, biases=False):
+    shapes = {"x": (tokens, hidden), "w_up": (experts, 2 * inner, hidden)}
+    shapes |= {"w_down": (experts, hidden, inner), "weights": (tokens, 3)}
+    shapes |= {"bias_up": (experts, 2 * inner), "bias_down": (experts, hidden)} if biases else {}
+    tensors = {
+        name: torch.randn(x, device=PLACE) / (x[2:] or (1,))[0] ** 0.5 for name, x in shapes.items()
+    }
+    return {name: x.to(dtype).requires_grad_() for name, x in tensors.items()}
+
+
+def ours(x, w_up, w_down, ids, weights, **keywords):
+    return gemmsmith.moe(x, w_up, w_down, ids, weights, limit=1, **keywords)
+
+
+def assert_matches(function, tensors, ids, tolerance, exact=None, **how):
+    how = {"activation": "swiglu", "interleaved": False} | how
+    leaves = [name for name, x in tensors.items() if getattr(x, "requires_grad", False)]
+    doubles = {
+        n: x.detach().double().requires_grad_() for n, x in (tensors | (exact or {})).items()
+    }
+    gradient = torch.randn_like(tensors["x"])
+
+    def results(f, given):
+        out = f(**given, ids=ids, **how)
+        return out, *torch.autograd.grad(out, [given[x] for x in leaves], gradient.to(out.dtype))
+
+    found = results(function, tensors)
+    for result, expected in zip(found, results(plain, doubles), strict=True):
+        bound = tolerance * expected.abs().max().item()
+        torch.testing.assert_close(result.double(), expected, rtol=0, atol=bound)
+    assert all(map(torch.equal, found, results(function, tensors)))
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+@pytest.mark.parametrize("activation", GATES)
+def test_gradients_of_each_gate(activation, interleaved):
+    ids = torch.randint(-1, 5, (11, 3), device=PLACE)
+    tensors = layer(11, 4, 20, 7 if activation == "geglu" else 12, torch.float32, biases=True)
+    assert_matches(ours, tensors, ids, 1e-5, activation=activation, interleaved=interleaved)
+
+
+@pytest.mark.parametrize("arch", [None] if PLACE == "cuda" else ["gfx942", "gfx1100", "gfx1250"])
+@pytest.mark.parametrize(("tokens", "experts", "used"), [(1, 4, 4), (130, 4, 1), (5, 512, 512)])
+def test_gradients_with_uneven_routing(arch, tokens, experts, used):
+    ids = torch.randint(used, (tokens, 3), device=PLACE, dtype=torch.int32)
+    tensors = layer(tokens, experts, 32, 16, torch.bfloat16)
+    assert_matches(lambda **given: ours(**given, arch=arch), tensors, ids, 0.02)
+
+
+def test_compiled_with_transposed_weights():
+    tensors = layer(9, 4, 32, 16, torch.bfloat16, biases=True)
+    tensors["w_up"] = tensors["w_up"].detach().mT.contiguous().mT.requires_grad_()
+    compiled = torch.compile(ours, fullgraph=True, backend=BACKEND)
+    assert_matches(compiled, tensors, torch.randint(4, (9, 3), device=PLACE), 0.02)
+
+
+def test_gradients_pass_through_quantised_experts():
+    tensors = layer(9, 2, 64, 32, torch.bfloat16)
+    prepared = {name: gemmsmith.prepare(tensors[name], "mxfp4") for name in ("w_up", "w_down")}
+    exact = {name: x.dequantize() for name, x in prepared.items()}
+    assert_matches(ours, tensors | prepared, torch.randint(2, (9, 3), device=PLACE), 0.02, exact)
+
+
+@pytest.mark.skipif(PLACE != "cuda", reason="needs a GPU")
+def test_a_graph_follows_new_ids():
+    tensors = {name: x.detach() for name, x in layer(40, 8, 256, 128, torch.bfloat16).items()}
+    ids, graph = torch.zeros(40, 3, dtype=torch.int64, device=PLACE), torch.cuda.CUDAGraph()
+    ours(**tensors, ids=ids)
+    with torch.cuda.graph(graph):
+        out = ours(**tensors, ids=ids)
+    ids.random_(8)
+    graph.replay()
+    assert torch.equal(out, ours(**tensors, ids=ids))
+
+
+@pytest.mark.parametrize("name", ["Mixtral", "GptOss"])
+def test_patch_takes_over_the_experts(name):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"vocab_size": 50, "hidden_size": 32, "intermediate_size": 24, "num_hidden_layers": 1}
+    sizes |= {"num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 16}
+    sizes |= {"num_local_experts": 4, "num_experts_per_tok": 2, "initializer_range": 0.2}
+    config = getattr(transformers, f"{name}Config")(**sizes, experts_implementation="eager")
+    stock = getattr(transformers, f"{name}ForCausalLM")(config).to(PLACE)
+    model = pickle.loads(pickle.dumps(gemmsmith.patch(copy.deepcopy(stock))))
+    tokens = torch.randint(50, (2, 6), device=PLACE)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        for each in (model, stock):
+            each(tokens, labels=tokens).loss.backward()
+    assert [event.name for event in profile.events()].count("gemmsmith::moe_backward") == 1
+    for mine, theirs in zip(model.parameters(), stock.parameters(), strict=True):
+        torch.testing.assert_close(mine.grad, theirs.grad, rtol=1e-3, atol=1e-5)
