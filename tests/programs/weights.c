@@ -16,7 +16,8 @@ static void expect(int condition) {
 }
 
 static float weight(int n, int k) {
-  return (float)(values[n][k] - zeros[n][k / GROUP]) * scales[n][k / GROUP];
+  const int group = k / GROUP;
+  return (float)(values[n][k] - zeros[n][group]) * scales[n][group];
 }
 
 int main(int count, char** arguments) {

@@ -176,10 +176,11 @@ def _run(
     formats = {each.format for each in given[1:3] if isinstance(each, Weight)}
     if len(formats) > 1:
         raise TypeError("w_up and w_down must not be quantised to different formats")
+    gate = GATES.index(settings.activation)
     layer = _native.Layer(
         sizes,
         [_fields(arrays, *each) for each in zip(given, given._fields, strict=True)] + rest,
-        (GATES.index(settings.activation), bool(settings.interleaved), *map(float, settings[2:4])),
+        (gate, bool(settings.interleaved), float(settings.alpha), float(settings.limit)),
         positive(settings.max_compute_units, "max_compute_units"),
         bool(settings.batch_invariant),
     )
@@ -189,7 +190,7 @@ def _run(
         workspace = arrays.view(arrays.workspace(size), "workspace")
         layer.run(device.native, workspace.address, size, arrays.stream())
 
-    device = device.serving(layer.workspace_size, Fusion(SWIGLU, None, min(formats, default=None)))
+    device = device.serving(layer.workspace_size, Fusion(SWIGLU, None, next(iter(formats), None)))
     try:
         launch()
     except _native.NotBuiltError:

@@ -198,9 +198,10 @@ class Sweep:
         if self.kernel["pipeline"] == "wgmma":
             sizes = sizes[:2] if self.kernel["group"] < 128 else sizes[2:]
         self.turn += 1
-        size = 32 if self.weights == "mxfp4" else size or sizes[self.turn % len(sizes)]
+        format = self.kernel["weights"]
+        size = 32 if format == "mxfp4" else size or sizes[self.turn % len(sizes)]
         b = weights.random(
-            self.random, self.device, problem.a.dtype, problem.b.shape, self.weights, size, reals
+            self.random, self.device, problem.a.dtype, problem.b.shape, format, size, reals
         )
         return problem._replace(b=b)
 

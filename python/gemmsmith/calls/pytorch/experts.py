@@ -1,5 +1,6 @@
 """`moe` on tensors: an operator for each pass, which autograd and tracers see."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -28,7 +29,7 @@ _COUNT = len(Operands._fields)
 
 def call(given: Operands, settings: Settings) -> Any:
     if is_dynamo_compiling() or torch._C._is_any_autocast_enabled():
-        given = Operands(*map(autocast.cast, given[:3]), *given[3:])
+        given = Operands._make((*map(autocast.cast, given[:3]), *given[3:]))
     tensors = [each.data if isinstance(each, Weight) else each for each in given]
     for name, each in zip(given._fields, tensors, strict=True):
         if not isinstance(each, Tensor | None):
@@ -56,7 +57,7 @@ def _unpacked(arguments: tuple[Any, ...]) -> tuple[Operands, Settings]:
         for data, format in ((w_up, up_format), (w_down, down_format))
     )
     own = device.shared(x.device.index if x.is_cuda else settings[-1], library) if library else None
-    return Operands(x, *weights, *rest), Settings(*settings, device=own)
+    return Operands(x, *weights, *rest), Settings._make((*settings, own))
 
 
 def _forward(*arguments: Any) -> tuple[Tensor, ...]:
@@ -75,7 +76,7 @@ def _new_gradients(*arguments: Any) -> list[Tensor]:
     """Of x, both weights, the routing weights and the preactivation. Unwanted ones are empty."""
     x, w_up, w_down, *_, weights = arguments[:_COUNT]
     _, preactivation, _, wanted = arguments[-4:]
-    gradients = [
+    gradients: list[Callable[[], Tensor]] = [
         lambda: x.new_empty(x.shape),
         lambda: _like(w_up),
         lambda: _like(w_down),

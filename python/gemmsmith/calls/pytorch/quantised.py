@@ -8,12 +8,14 @@ from torch import Tensor
 
 from gemmsmith.calls import api
 from gemmsmith.calls.weights.arranging import prepare
+from gemmsmith.calls.weights.weight import Weight
 
 
 class QuantisedLinear(torch.nn.Linear):  # type: ignore[misc]
     """Its weights are frozen. A state_dict has them dequantised, and loading rounds them."""
 
     gemm_keywords: dict[str, Any]
+    prepared: Weight
 
     @classmethod
     def take_over(cls, layer: Any, format: str, is_conv1d: bool, keywords: dict[str, Any]) -> None:

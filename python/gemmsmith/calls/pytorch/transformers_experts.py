@@ -42,7 +42,7 @@ def _gate_of(experts: Any) -> dict[str, Any] | None:
 
 def forward(experts: Any, x: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Any:
     """A config is shared, so this also gets the modules that were not taken over."""
-    weights = [getattr(experts, name, None) for name in ("gate_up_proj", "down_proj")]
+    weights: list[Any] = [getattr(experts, name, None) for name in ("gate_up_proj", "down_proj")]
     are_dense = all(type(w) in (Tensor, torch.nn.Parameter) and w.dtype in FLOATS for w in weights)
     if not (are_dense and hasattr(experts, "moe_keywords")):
         return type(experts).forward.__wrapped__(experts, x, top_k_index, top_k_weights)
