@@ -191,7 +191,7 @@ def test_options_fill_in_what_a_row_leaves_open(read):
         ("m,n,k,G\n1,1,1,8", "column 'g' may change the problem"),
         ("m,n,k,heads\n1,1,1,8", "column 'heads' may change the problem"),
         ("m,n,k,w\n1,1,1,fp8", "column 'w' may change the problem"),
-        ("m,n,k,weight\n1,1,1,fp8", "column 'weight' may change the problem"),
+        ("m,n,k,weight\n1,1,1,fp8", "column 'weight': did you mean weights"),
         ("\n\nm,n\n1,1", "line 3: the first line must name the columns"),
         ("m,n,k,model_dtype\n1,1,1,fp8", "column 'model_dtype'"),
         ("m,n,k,quantization\n1,1,1,awq", "column 'quantization' may change the problem"),
