@@ -104,7 +104,8 @@ def grouped_gemm(
     With `counts`, the rows in use of each group: [G, M, K] x [G, K, N] -> [G, M, N] (masked).
     `rows` picks the rows of `a` that a ragged M divides.
     """
-    if counts is not None or rows is not None or getattr(a, "ndim", 0) == 3:
+    # A proxy of torch.fx compares to another proxy, which has no truth value.
+    if counts is not None or rows is not None or (getattr(a, "ndim", 0) == 3) is True:
         a, offsets = _with_indices(a, offsets, counts, rows)
     if isinstance(a, list | tuple) != (offsets is None):
         raise TypeError(

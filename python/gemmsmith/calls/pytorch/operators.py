@@ -113,7 +113,8 @@ def call(a: Any, b: Any, c: Any, offsets: Any, options: Options) -> Any:
     for i, each in enumerate(problems):
         if "out" in each:
             # Through a new view: autograd takes an old one for a leaf once its sibling is written.
-            if offsets is not None and first.ndim == 3:  # masked rows keep their values
+            # Masked rows keep their values. A proxy of torch.fx has no rank to branch on.
+            if offsets is not None and (first.ndim == 3) is True:
                 used = torch.arange(first.shape[1], device=first.device) < offsets[:, None]
                 results[i] = torch.where(used[..., None], results[i], each["out"])
             each["out"][:].copy_(results[i])
