@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(gemmsmith VERSION 0.3.0 LANGUAGES CXX)
 
 set(GPU_TARGETS "" CACHE STRING "Architectures to build, such as gfx942;gfx1250")

@@ -1,6 +1,6 @@
 # Compiles one kernel, and deals with one that needs scratch memory:
 #   cmake -Doutput=FILE -Dlabel=TEXT -Dversion=CLANG -Dessential=ON|OFF -P THIS -- COMMAND...
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 
 set(command "")
 math(EXPR last "${CMAKE_ARGC} - 1")

@@ -1,8 +1,9 @@
 # Generates kernels and compiles them into one libgemmsmith_<arch>.so for each architecture.
 include_guard(GLOBAL)
 # Functions keep the policies of their definition, whatever version the caller's project asks for.
-cmake_policy(VERSION 3.22)
+cmake_policy(VERSION 4.4)
 include("${CMAKE_CURRENT_LIST_DIR}/compilers.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/host.cmake")
 
 # gemmsmith_add_kernels(<name> [CONFIG file...] [TARGETS arch...] [OUTPUT_DIRECTORY folder]
 #                       [OPTIONS option...])
@@ -71,11 +72,10 @@ endfunction()
 function(_gemmsmith_add_table suffix)
   set(target ${name}_${arch}${suffix})
   add_library(${target} MODULE "${folder}/${arch}/dispatch_table.cpp" ${ARGN})
-  target_compile_features(${target} PRIVATE cxx_std_20)
+  _gemmsmith_host_code(${target})
   target_include_directories(${target} PRIVATE "${root}/kernels" "${root}/runtime")
   set_target_properties(${target} PROPERTIES
-    OUTPUT_NAME gemmsmith_${arch}${suffix} LIBRARY_OUTPUT_DIRECTORY "${folder}"
-    CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+    OUTPUT_NAME gemmsmith_${arch}${suffix} LIBRARY_OUTPUT_DIRECTORY "${folder}")
   target_link_options(${target} PRIVATE "LINKER:--version-script=${root}/runtime/exports.map")
   if(name STREQUAL "gemmsmith")
     install(TARGETS ${target} LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")

@@ -7,7 +7,7 @@ add_library(gemmsmith_objects OBJECT
   experts/layer.cpp launch/execute.cpp library/library.cpp
   select/cost_model.cpp select/plan.cpp select/select.cpp select/workload.cpp
   backends/cuda.cpp backends/gpu.cpp backends/hip.cpp backends/simulator.cpp)
-target_compile_features(gemmsmith_objects PRIVATE cxx_std_20)
+_gemmsmith_host_code(gemmsmith_objects)
 target_compile_definitions(gemmsmith_objects PRIVATE GEMMSMITH_VERSION="${PROJECT_VERSION}")
 target_compile_options(gemmsmith_objects PRIVATE -Wall -Wextra)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
@@ -16,8 +16,6 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86
 endif()
 target_include_directories(gemmsmith_objects PUBLIC include PRIVATE . ../kernels)
 target_link_libraries(gemmsmith_objects PUBLIC ${CMAKE_DL_LIBS})
-set_target_properties(gemmsmith_objects PROPERTIES
-  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
 if(SKBUILD)
   add_subdirectory(../python/native "${PROJECT_BINARY_DIR}/native")

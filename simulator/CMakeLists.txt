@@ -5,10 +5,8 @@ endif()
 
 add_library(gemmsmith_simulator STATIC
   banks.cpp coherence.cpp copies.cpp formats.cpp hopper.cpp machine.cpp matrix.cpp memory.cpp)
-target_compile_features(gemmsmith_simulator PUBLIC cxx_std_20)
+_gemmsmith_host_code(gemmsmith_simulator)
 target_compile_definitions(gemmsmith_simulator PUBLIC GS_SIMULATOR)
 target_compile_options(gemmsmith_simulator PUBLIC -fno-strict-aliasing PRIVATE -Wall -Wextra)
 target_include_directories(gemmsmith_simulator PUBLIC .. ../runtime ../kernels)
 target_link_libraries(gemmsmith_simulator PRIVATE Boost::context)
-set_target_properties(gemmsmith_simulator PROPERTIES
-  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)

@@ -56,7 +56,7 @@ def install(folder, targets="gfx942:xnack-;gfx1250", **settings):
 
 def c_program(source, prefix, folder, *flags):
     program = folder / Path(source).stem
-    strict = ("-std=c11", "-pedantic", "-Wall", "-Wextra", "-Werror", "-pthread")
+    strict = ("-std=c23", "-pedantic", "-Wall", "-Wextra", "-Werror", "-pthread")
     linked = (f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lgemmsmith")
     run("cc", *strict, *flags, source, *linked, "-o", program)
     return program

@@ -2,7 +2,7 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NOMINSIZE experts.cpp native.cpp replays.cpp)
-target_compile_features(_native PRIVATE cxx_std_20)
+_gemmsmith_host_code(_native)
 target_include_directories(_native PRIVATE "${PROJECT_SOURCE_DIR}/configs")
 target_link_libraries(_native PRIVATE gemmsmith_objects)
 install(TARGETS _native DESTINATION gemmsmith)

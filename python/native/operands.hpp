@@ -66,7 +66,7 @@ void with_field(gemmsmith_problem& problem, int operand, Visit visit) {
 // merge into one.
 inline bool point_at(gemmsmith_problem& problem, const Role& role, void* data, Sizes shape,
                      Sizes strides, Sizes batch) {
-  const bool is_empty = std::ranges::count(shape, 0) > 0;  // then it is never read
+  const bool is_empty = std::ranges::contains(shape, 0);  // then it is never read
   bool fits = std::ranges::all_of(strides, [](int64_t stride) { return stride >= 0; });
   auto next = [&, axis = shape.size()]() mutable {  // from the last axis
     if (axis == 0 || shape[--axis] == 1 || is_empty) return Axis{};

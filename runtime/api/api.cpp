@@ -90,8 +90,7 @@ gemmsmith_status on_device(gemmsmith_device* device, Body body) {
 
 // The transpose of a column-major matrix is a row-major one.
 gemmsmith_matrix blas_matrix(char transpose, const void* data, gemmsmith_dtype dtype, int64_t ld) {
-  require(std::string_view("NnTtCc").find(transpose) != std::string_view::npos,
-          "a transpose must be 'N' or 'T'");
+  require(std::string_view("NnTtCc").contains(transpose), "a transpose must be 'N' or 'T'");
   const bool plain = transpose == 'N' || transpose == 'n';
   return {const_cast<void*>(data), dtype, plain ? GEMMSMITH_COLUMN_MAJOR : GEMMSMITH_ROW_MAJOR, ld,
           0};

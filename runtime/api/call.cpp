@@ -84,7 +84,7 @@ Call::Call(const gemmsmith_call& call, const Library& library, int device_units)
     check_overlaps(all[i]);
     column_major &= all[i].m == 0 || given.d.layout == GEMMSMITH_COLUMN_MAJOR;
   }
-  if (scaling != Scaling::none && std::ranges::count(epilogue.types, Type::i32) > 0) {
+  if (scaling != Scaling::none && std::ranges::contains(epilogue.types, Type::i32)) {
     fail(GEMMSMITH_UNSUPPORTED, "a list with block scales cannot have i32 operands");
   }
   if (column_major) transpose(all);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 
 #include "gemmsmith/gemmsmith.h"
 #include "library/table.hpp"
@@ -23,7 +24,7 @@ inline constexpr TypeRow kTypeRows[] = {
   {#name, values, uses, Type::accumulator, GEMMSMITH_##dtype},
 #include "../../configs/types.def"
 };
-constexpr const TypeRow& row_of(Type type) { return kTypeRows[static_cast<int>(type)]; }
+constexpr const TypeRow& row_of(Type type) { return kTypeRows[std::to_underlying(type)]; }
 constexpr bool is_fp8(Type type) { return (row_of(type).uses & kFp8) != 0; }
 
 inline constexpr const char* kFormatNames[] = {
@@ -31,7 +32,7 @@ inline constexpr const char* kFormatNames[] = {
 #define FORMAT(name, ...) #name,
 #include "../../configs/weights.def"
 };
-constexpr const char* name_of(Weights format) { return kFormatNames[static_cast<int>(format)]; }
+constexpr const char* name_of(Weights format) { return kFormatNames[std::to_underlying(format)]; }
 
 struct OperandRow {
   Operand operand;

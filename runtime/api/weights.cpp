@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <initializer_list>
+#include <utility>
 #include <vector>
 
 #include "api/device.hpp"
@@ -12,7 +13,8 @@
 namespace gemmsmith {
 namespace {
 
-#define FORMAT(name, bits, code) static_assert(static_cast<int>(Weights::name) == GEMMSMITH_##code);
+#define FORMAT(name, bits, code) \
+  static_assert(std::to_underlying(Weights::name) == GEMMSMITH_##code);
 #include "../../configs/weights.def"
 
 // Kernels reach a tile's weights and words by 32-bit offsets.
@@ -119,7 +121,7 @@ class Arrangement {
   ArrangeArguments::Plain take(const gemmsmith_array& array, Types types, i64 columns,
                                const char* name) {
     const Type type = type_of(array.dtype, name);
-    if (std::ranges::count(types, type) == 0) {
+    if (!std::ranges::contains(types, type)) {
       std::string known;
       for (const Type each : types)
         known += (known.empty() ? "" : " or ") + std::string(row_of(each).name);
@@ -141,7 +143,7 @@ class Arrangement {
 }  // namespace
 
 gemmsmith_matrix prepared_matrix(gemmsmith_format format, i64 count, i64 n, i64 k, i64 group) {
-  require(format > 0 && format < static_cast<int>(Weights::count), "unknown format of weights");
+  require(format > 0 && format < std::to_underlying(Weights::count), "unknown format of weights");
   require(std::min({count, n, k}) >= 0 && std::max({count, n, k}) <= kMaxExtent &&
               count * divide_up(n, kPanelRows) < i64{1} << 31 && 1.0 * count * n * k < 0x1p50,
           count, " weights of ", n, "x", k, " are past the limit of ", kMaxExtent, " on each axis");
@@ -156,7 +158,7 @@ gemmsmith_matrix prepared_matrix(gemmsmith_format format, i64 count, i64 n, i64 
 WeightLayout layout_of(const gemmsmith_matrix& b) {
   const auto tag = std::bit_cast<Tag>(b.ld);
   require(b.layout == GEMMSMITH_PREPARED && tag.format > 0 &&
-              tag.format < static_cast<int>(Weights::count) && tag.n <= kMaxExtent &&
+              tag.format < std::to_underlying(Weights::count) && tag.n <= kMaxExtent &&
               tag.k <= kMaxExtent && (tag.shift == kWholeRow || (tag.shift >= 5 && tag.shift <= 7)),
           "b is not from gemmsmith_prepared_matrix");
   return {static_cast<Weights>(tag.format), static_cast<int>(tag.n), static_cast<int>(tag.k),

@@ -88,7 +88,7 @@ inline TensorArguments tensor_arguments(Backend& backend, const Signature& call,
   // rounds otherwise than the other paths.
   const bool is_exact =
       epilogue.plain || call.accumulator() != Type::i32 ||
-      (!call.batch_invariant && std::ranges::count(epilogue.types, Type::i32) == 0);
+      (!call.batch_invariant && !std::ranges::contains(epilogue.types, Type::i32));
   const auto fits = [&](Operand operand) {
     const Matrix& matrix = problem.operands[operand];
     return std::max(matrix.row_stride, matrix.batch_stride) < kTensorStrideLimit;

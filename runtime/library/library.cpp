@@ -142,7 +142,7 @@ const Kernel* Library::find(std::string_view name) const {
 }
 
 const Kernel& Library::helper(Role role) const {
-  if (role == Role::arrange && std::ranges::count(helpers_, role, &Kernel::role) == 0) {
+  if (role == Role::arrange && !std::ranges::contains(helpers_, role, &Kernel::role)) {
     fail(GEMMSMITH_NOT_BUILT,
          "this library has no kernels for quantised weights. Run: ", build_command_,
          " --weights FORMAT");

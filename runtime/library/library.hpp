@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "library/table.hpp"
@@ -40,7 +41,7 @@ class Library {
   const Kernel& helper(Role role, bool grouped, Type type,
                        const CustomEpilogue* epilogue = nullptr) const;
 
-  static constexpr int kTypes = static_cast<int>(Type::count);
+  static constexpr int kTypes = std::to_underlying(Type::count);
   const Table* table_;
   std::string build_command_;
   std::vector<const Kernel*> gemms_[2][kTypes][kTypes];

@@ -11,7 +11,7 @@ namespace gemmsmith {
 // kind would drop other kernels.
 inline std::string missing_options(const Library& library, const Signature& call) {
   const std::string own = std::string(" ") + library.table().options;
-  const auto has = [&](const char* option) { return own.find(option) != std::string::npos; };
+  const auto has = [&](const char* option) { return own.contains(option); };
   const bool grouped = call.grouping != Grouping::batch;
   const Type a = call.inputs[kA].type;
   const Type b = call.inputs[kB].type;

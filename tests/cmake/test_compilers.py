@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -207,3 +208,19 @@ gemmsmith.gemm(a, a.T, device=gemmsmith.Device(0))"""
     assert left_out
     assert launched
     assert set(left_out).isdisjoint(launched)
+
+
+def test_an_older_gcc_is_refused_by_name(tmp_path, monkeypatch):
+    older = write_script(tmp_path / "g++", 'exec c++ -U__GNUC__ -D__GNUC__=15 "$@"')
+    assert Path(build.host_compiler().path).exists()
+    monkeypatch.setenv("CXX", str(older))
+    with pytest.raises(BuildError, match=r"(?s)needs GCC 16 or later.*version\s+15\."):
+        build.host_compiler()
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the CUDA toolkit")
+def test_nvcc_takes_the_host_compiler_that_builds_the_rest(tmp_path, monkeypatch):
+    monkeypatch.setenv("NVCC_APPEND_FLAGS", f"-ccbin {build.host_compiler().path}")
+    emit.generate(planner.Request(("sm_90",), only=frozenset(["upload_list"])), tmp_path)
+    build.compile_folder(tmp_path, runtime=False)
+    assert (tmp_path / "sm_90/upload_list.cubin").stat().st_size > 0

@@ -24,6 +24,10 @@ def test_example(installed, tmp_path, architecture):
     assert builds.run(program, installed / "lib", architecture).endswith(": verified\n")
 
 
+def test_the_header_serves_older_standards(installed, tmp_path):
+    builds.c_program(EXAMPLE, installed, tmp_path, "-std=c11")
+
+
 def test_refusals_and_the_blas_entry(installed, tmp_path):
     builds.run(builds.c_program(builds.PROGRAMS / "c_api.c", installed, tmp_path))
 
@@ -103,7 +107,8 @@ def test_a_renamed_library(installed, tmp_path):
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the CUDA toolkit")
 def test_cuda_declarations_match_the_real_header(tmp_path):
     source = builds.PROGRAMS / "cuda_declarations.cu"
-    builds.run("nvcc", "-ptx", f"-I{harness.ROOT}/runtime", source, "-o", tmp_path / "out")
+    options = ("-ptx", "-std=c++20", "-allow-unsupported-compiler", f"-I{harness.ROOT}/runtime")
+    builds.run("nvcc", *options, source, "-o", tmp_path / "out")
 
 
 @pytest.mark.full

@@ -137,7 +137,7 @@ def word_of_xcds(tmp_path_factory):
         '#include <cstddef>\n#include <cstdio>\n#include "gemmsmith/arguments.hpp"\n'
         'int main() { std::printf("%zu", offsetof(gemmsmith::Arguments, xcds) / 4); }'
     )
-    builds.run("c++", "-std=c++20", f"-I{harness.ROOT}/kernels", "word.cpp", cwd=folder)
+    builds.run("c++", "-std=c++23", f"-I{harness.ROOT}/kernels", "word.cpp", cwd=folder)
     return builds.run(folder / "a.out")
 
 

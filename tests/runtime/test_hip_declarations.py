@@ -68,7 +68,7 @@ def check(folder, claims, preamble=""):
     source = folder / "claims.cpp"
     source.write_text("\n".join([*lines, *(f"static_assert({claim});" for claim in claims)]))
     folders = (HEADERS, ROOT / "runtime", ROOT / "runtime/include")
-    builds.run("c++", "-std=c++20", "-fsyntax-only", *(f"-I{each}" for each in folders), source)
+    builds.run("c++", "-std=c++23", "-fsyntax-only", *(f"-I{each}" for each in folders), source)
 
 
 def offset(structure, field):

@@ -6,7 +6,6 @@ import json
 import os
 import platform
 import shutil
-import sysconfig
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -68,7 +67,7 @@ def _findings(arguments: Namespace) -> Iterator[Finding]:
     architectures = list(dict.fromkeys([*usable, *named])) or [devices.DEFAULT_SIMULATOR]
     compilers = [_found(f"compiler for {x}", partial(_compiler, x)) for x in architectures]
     is_prebuilt = all(prebuilt.folder(name, simulated=False) for name in architectures)
-    for each in (*compilers, _found("host compiler", _host_compiler)):
+    for each in (*compilers, _found("host compiler", partial(_compiler, None))):
         spared = Finding(each.what, True, "none; only kernels that are not prebuilt need it")
         yield spared if is_prebuilt and not each.ok else each
     yield _found("cache", _cache)
@@ -95,18 +94,10 @@ def _gpu(ordinal: int) -> str:
     return description
 
 
-def _compiler(architecture: str) -> str:
-    found = build.compiler(architecture)
+def _compiler(architecture: str | None) -> str:
+    """That of an architecture's kernels, or the host's, which every dispatch table needs."""
+    found = build.compiler(architecture) if architecture else build.host_compiler()
     return f"{found.path}, version {found.version}"
-
-
-def _host_compiler() -> str:
-    """Every build needs one, for the dispatch table. CMake tries these."""
-    named = os.environ.get("CXX", "").split()[:1]
-    for name in named or ("c++", "g++", "clang++"):
-        if found := shutil.which(name) or shutil.which(name, path=sysconfig.get_path("scripts")):
-            return found
-    raise RuntimeError(f"$CXX names {named[0]}, which is not there" if named else "install g++")
 
 
 def _cache() -> str:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,15 @@ def compiler(architecture: str) -> Compiler:
     output = _cmake([f"-Dvendor={found.vendor}", f"-Dtarget={found.target}", "-P", str(script)])
     version, path = output[-1].removeprefix("-- ").rstrip("\n").split(" ", 1)
     return Compiler(path, version)
+
+
+def host_compiler() -> Compiler:
+    """The C++ compiler that a build in a new folder would use, unless the project refuses it."""
+    with tempfile.TemporaryDirectory() as folder:
+        _cmake(_configure(Path(folder)))
+        (record,) = Path(folder).glob("CMakeFiles/*/CMakeCXXCompiler.cmake")
+        values = dict(re.findall(r'set\(CMAKE_CXX_(\w+) "(.*)"\)', record.read_text()))
+    return Compiler(values["COMPILER"], values["COMPILER_VERSION"])
 
 
 def left_out(folder: Path, architecture: str) -> set[str]:
@@ -49,8 +59,7 @@ def compile_folder(
     work = work or folder / "cmake"
     switches = {"CODE_OBJECTS": code_objects, "SIMULATOR": simulator, "RUNTIME": runtime}
     configure = [
-        *("-S", str(PROJECT), "-B", str(work), "-G", "Ninja"),
-        f"-DCMAKE_MAKE_PROGRAM={_tool('ninja')}",
+        *_configure(work),
         f"-DGEMMSMITH_GENERATED={folder}",
         f"-DGEMMSMITH_HIP_COMPILER={_named_clang()}",
         *(f"-DGEMMSMITH_{name}={'ON' if on else 'OFF'}" for name, on in switches.items()),
@@ -62,6 +71,11 @@ def compile_folder(
         _cmake(configure)
         record.write_text(repr(configure))
     _cmake(["--build", str(work), "--parallel", str(len(os.sched_getaffinity(0)))])
+
+
+def _configure(work: Path) -> list[str]:
+    ninja = f"-DCMAKE_MAKE_PROGRAM={_tool('ninja')}"
+    return ["-S", str(PROJECT), "-B", str(work), "-G", "Ninja", ninja]
 
 
 def _named_clang() -> str:
