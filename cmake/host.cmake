@@ -11,3 +11,11 @@ function(_gemmsmith_host_code target)
   set_target_properties(${target} PROPERTIES CXX_SCAN_FOR_MODULES OFF
     POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 endfunction()
+
+# In two units, since parsing the standard headers again for each file would be most of the time.
+function(_gemmsmith_compile_together target)
+  get_target_property(sources ${target} SOURCES)
+  list(LENGTH sources count)
+  math(EXPR half "(${count} + 1) / 2")
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${half})
+endfunction()

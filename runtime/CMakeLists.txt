@@ -8,6 +8,7 @@ add_library(gemmsmith_objects OBJECT
   select/cost_model.cpp select/plan.cpp select/select.cpp select/workload.cpp
   backends/cuda.cpp backends/gpu.cpp backends/hip.cpp backends/simulator.cpp)
 _gemmsmith_host_code(gemmsmith_objects)
+_gemmsmith_compile_together(gemmsmith_objects)
 target_compile_definitions(gemmsmith_objects PRIVATE GEMMSMITH_VERSION="${PROJECT_VERSION}")
 target_compile_options(gemmsmith_objects PRIVATE -Wall -Wextra)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")

@@ -4,8 +4,9 @@ if(NOT TARGET Boost::context)
 endif()
 
 add_library(gemmsmith_simulator STATIC
-  banks.cpp coherence.cpp copies.cpp formats.cpp hopper.cpp machine.cpp matrix.cpp memory.cpp)
+  banks.cpp coherence.cpp copies.cpp machine.cpp formats.cpp hopper.cpp matrix.cpp memory.cpp)
 _gemmsmith_host_code(gemmsmith_simulator)
+_gemmsmith_compile_together(gemmsmith_simulator)
 target_compile_definitions(gemmsmith_simulator PUBLIC GS_SIMULATOR)
 target_compile_options(gemmsmith_simulator PUBLIC -fno-strict-aliasing PRIVATE -Wall -Wextra)
 target_include_directories(gemmsmith_simulator PUBLIC .. ../runtime ../kernels)

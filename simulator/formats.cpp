@@ -11,27 +11,29 @@ namespace {
 // Which bit patterns are not finite numbers.
 enum class Specials : u8 { none, ieee, all_ones_nan, negative_zero_nan };
 
+std::vector<float> all_values(int exponent_bits, int mantissa_bits, int bias, Specials specials) {
+  const int sign = 1 << (exponent_bits + mantissa_bits);
+  const int one = 1 << mantissa_bits;
+  std::vector<float> all(size_t{2} * sign);
+  for (int bits = 0; bits < sign; ++bits) {
+    const int exponent = bits / one;
+    const int mantissa = bits % one;
+    float value = std::ldexp(static_cast<float>(exponent ? one + mantissa : mantissa),
+                             std::max(exponent, 1) - bias - mantissa_bits);
+    if (specials == Specials::ieee && exponent == (1 << exponent_bits) - 1) {
+      value = mantissa ? NAN : INFINITY;
+    }
+    if (specials == Specials::all_ones_nan && bits == sign - 1) value = NAN;
+    all[bits] = value;
+    all[sign + bits] = -value;
+  }
+  if (specials == Specials::negative_zero_nan) all[sign] = NAN;
+  return all;
+}
+
 template <int ExponentBits, int MantissaBits, int Bias, Specials Kind>
 const float* values() {
-  static const std::vector<float> table = [] {
-    constexpr int kSign = 1 << (ExponentBits + MantissaBits);
-    constexpr int kOne = 1 << MantissaBits;
-    std::vector<float> all(size_t{2} * kSign);
-    for (int bits = 0; bits < kSign; ++bits) {
-      const int exponent = bits / kOne;
-      const int mantissa = bits % kOne;
-      float value = std::ldexp(static_cast<float>(exponent ? kOne + mantissa : mantissa),
-                               std::max(exponent, 1) - Bias - MantissaBits);
-      if (Kind == Specials::ieee && exponent == (1 << ExponentBits) - 1) {
-        value = mantissa ? NAN : INFINITY;
-      }
-      if (Kind == Specials::all_ones_nan && bits == kSign - 1) value = NAN;
-      all[bits] = value;
-      all[kSign + bits] = -value;
-    }
-    if (Kind == Specials::negative_zero_nan) all[kSign] = NAN;
-    return all;
-  }();
+  static const std::vector<float> table = all_values(ExponentBits, MantissaBits, Bias, Kind);
   return table.data();
 }
 

@@ -1,8 +1,9 @@
 // MFMA, WMMA and mma.sync. The lane layouts are written here from the hardware's description, apart
 // from the catalogue that kernels are generated from, so that a wrong entry in either one fails.
+#include <regex.h>
+
 #include <algorithm>
 #include <cmath>
-#include <regex>
 #include <span>
 
 #include "simulator/formats.hpp"
@@ -48,6 +49,23 @@ struct Instruction {
   }
 };
 
+// The groups of a pattern, which are empty where they did not match. A user's first call compiles
+// this file, and std::regex would add seconds to that.
+std::array<std::string, 8> parts_of(const std::string& opcode, const char* pattern) {
+  regex_t compiled;
+  regmatch_t found[8];
+  if (regcomp(&compiled, pattern, REG_EXTENDED) != 0) fault("bad pattern ", pattern);
+  const bool matches = regexec(&compiled, opcode.c_str(), std::size(found), found, 0) == 0;
+  regfree(&compiled);
+  if (!matches) fault("unknown instruction ", opcode);
+  std::array<std::string, 8> parts;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (found[i].rm_so >= 0)
+      parts[i].assign(opcode, found[i].rm_so, found[i].rm_eo - found[i].rm_so);
+  }
+  return parts;
+}
+
 const char* scaled_format(int code) {
   if (code != 0 && code != 1 && code != 4) fault("the format ", code, " is not modelled");
   return code == 0 ? "fp8" : code == 1 ? "bf8" : "fp4";
@@ -55,18 +73,18 @@ const char* scaled_format(int code) {
 
 Instruction amd_instruction(const std::string& opcode, const std::vector<int>& given,
                             bool has_scales) {
-  static const std::regex pattern(
-      R"((mfma|wmma)_(scale_)?[fi]32_(\d+)x\d+x(\d+)_?([a-z0-9]+)(?:_(fp8|bf8))?(_1k|_w32|_w32_gfx12)?)");
-  std::smatch parts;
-  if (!std::regex_match(opcode, parts, pattern)) fault("unknown instruction ", opcode);
+  const auto parts =
+      parts_of(opcode,
+               "^(mfma|wmma)_(scale_)?[fi]32_([0-9]+)x[0-9]+x([0-9]+)_?([a-z][a-z0-9]*)"
+               "(_fp8|_bf8)?(_1k|_w32|_w32_gfx12)?$");
   const int size = std::stoi(parts[3]);
   const int depth = std::stoi(parts[4]);
   const bool mfma = parts[1] == "mfma";
-  const bool scaled = parts[2].matched;
+  const bool scaled = !parts[2].empty();
   const bool gfx11 = parts[7] == "_w32";
-  const bool gfx1250 = !mfma && !parts[7].matched;
+  const bool gfx1250 = !mfma && parts[7].empty();
   const auto format = [&](int operand) {
-    const std::string named = operand == 1 && parts[6].matched ? parts[6] : parts[5];
+    const std::string named = operand == 1 && !parts[6].empty() ? parts[6].substr(1) : parts[5];
     return Format(scaled ? scaled_format(given.at(operand)) : named,
                   machine->simulation.table->fp8);
   };
@@ -102,12 +120,10 @@ Instruction amd_instruction(const std::string& opcode, const std::vector<int>& g
 
 // From the PTX manual's figures for m16n8k16 and m16n8k32.
 Instruction ptx_instruction(const std::string& opcode) {
-  static const std::regex pattern(
-      R"(mma\.sync\.aligned\.m16n8k(\d+)\.row\.col\.[fs]32\.(\w+)\.(\w+)\.[fs]32)");
-  std::smatch parts;
-  if (!std::regex_match(opcode, parts, pattern)) fault("unknown instruction ", opcode);
-  Instruction found{
-      16, 8, std::stoi(parts[1]), {parts[2].str(), Fp8::ocp}, {parts[3].str(), Fp8::ocp}, {}};
+  const auto parts = parts_of(
+      opcode,
+      R"(^mma\.sync\.aligned\.m16n8k([0-9]+)\.row\.col\.[fs]32\.([^.]+)\.([^.]+)\.[fs]32$)");
+  Instruction found{16, 8, std::stoi(parts[1]), {parts[2], Fp8::ocp}, {parts[3], Fp8::ocp}, {}};
   const int word = 4 / found.a.bytes();
   found.lay_out(
       32,

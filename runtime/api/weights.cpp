@@ -18,7 +18,7 @@ namespace {
 #include "../../configs/weights.def"
 
 // Kernels reach a tile's weights and words by 32-bit offsets.
-constexpr i64 kMaxExtent = 1 << 22;
+constexpr i64 kMaxWeightExtent = 1 << 22;
 
 // What the leading dimension of a prepared matrix holds.
 struct Tag {
@@ -49,7 +49,7 @@ class Arrangement {
     arguments = {.layout = layout,
                  .prepared = static_cast<char*>(b.data),
                  .count = static_cast<int>(weights.count),
-                 .group = static_cast<int>(std::clamp<i64>(weights.group, 1, kMaxExtent)),
+                 .group = static_cast<int>(std::clamp<i64>(weights.group, 1, kMaxWeightExtent)),
                  .restores = restores,
                  .is_fnuz = weights.values.dtype == GEMMSMITH_E4M3_FNUZ,
                  .has_whole_chunks = false,
@@ -144,9 +144,10 @@ class Arrangement {
 
 gemmsmith_matrix prepared_matrix(gemmsmith_format format, i64 count, i64 n, i64 k, i64 group) {
   require(format > 0 && format < std::to_underlying(Weights::count), "unknown format of weights");
-  require(std::min({count, n, k}) >= 0 && std::max({count, n, k}) <= kMaxExtent &&
+  require(std::min({count, n, k}) >= 0 && std::max({count, n, k}) <= kMaxWeightExtent &&
               count * divide_up(n, kPanelRows) < i64{1} << 31 && 1.0 * count * n * k < 0x1p50,
-          count, " weights of ", n, "x", k, " are past the limit of ", kMaxExtent, " on each axis");
+          count, " weights of ", n, "x", k, " are past the limit of ", kMaxWeightExtent,
+          " on each axis");
   const Tag tag{static_cast<u64>(n), static_cast<u64>(k),
                 static_cast<u64>(group_shift(static_cast<Weights>(format), k, group)),
                 static_cast<u64>(format), 0};
@@ -158,8 +159,9 @@ gemmsmith_matrix prepared_matrix(gemmsmith_format format, i64 count, i64 n, i64 
 WeightLayout layout_of(const gemmsmith_matrix& b) {
   const auto tag = std::bit_cast<Tag>(b.ld);
   require(b.layout == GEMMSMITH_PREPARED && tag.format > 0 &&
-              tag.format < std::to_underlying(Weights::count) && tag.n <= kMaxExtent &&
-              tag.k <= kMaxExtent && (tag.shift == kWholeRow || (tag.shift >= 5 && tag.shift <= 7)),
+              tag.format < std::to_underlying(Weights::count) && tag.n <= kMaxWeightExtent &&
+              tag.k <= kMaxWeightExtent &&
+              (tag.shift == kWholeRow || (tag.shift >= 5 && tag.shift <= 7)),
           "b is not from gemmsmith_prepared_matrix");
   return {static_cast<Weights>(tag.format), static_cast<int>(tag.n), static_cast<int>(tag.k),
           static_cast<int>(tag.shift)};
