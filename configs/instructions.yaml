@@ -14,6 +14,11 @@ layouts:
     b: [n1, n2, n4, n8, n16, k1]
     d_lane: [n1, n2, n4, n8, n16, m4]
     d_index: [m1, m2, m8, m16]
+  mfma_f64:
+    a: [m1, m2, m4, m8, k1, k2]
+    b: [n1, n2, n4, n8, k1, k2]
+    d_lane: [n1, n2, n4, n8, m1, m2]
+    d_index: [m4, m8]
   wmma_gfx11:
     a: [m1, m2, m4, m8, "-"]
     b: [n1, n2, n4, n8, "-"]
@@ -29,7 +34,7 @@ layouts:
     b: [n1, n2, n4, k1, n8]
     d_lane: [n2, n4, m1, m2, m4]
     d_index: [n1, m8, n8]
-  mma_loaded:  # the same, from global memory. A lane loads its row and the one 8 further on.
+  mma_loaded:  # the same, without ldmatrix. A lane loads its row and the one 8 further on.
     a: [k1, k2, m1, m2, m4]
     b: [k1, k2, n1, n2, n4]
     d_lane: [n2, n4, m1, m2, m4]
@@ -48,6 +53,11 @@ layouts:
     a: ["-", "-", "-", m1, m2]
     b: [n1, n2, n4, "-", "-"]
     d_lane: [n1, n2, n4, m1, m2]
+    d_index: []
+  fma_wave64:
+    a: ["-", "-", "-", m1, m2, m4]
+    b: [n1, n2, n4, "-", "-", "-"]
+    d_lane: [n1, n2, n4, m1, m2, m4]
     d_index: []
 
 # LDS reads that transpose. `lanes` says where in a block each of 16 lanes points, in elements; lane
@@ -82,6 +92,7 @@ instructions:
   # gfx90a and later
   - {kind: mfma, shape: [16, 16, 16], dtypes: [bf16], feature: mfma_bf16, layout: mfma_16x16, opcode: mfma_f32_16x16x16bf16_1k, operand: [short, 4], arguments: *mfma}
   - {kind: mfma, shape: [32, 32, 8], dtypes: [bf16], feature: mfma_bf16, layout: mfma_32x32, opcode: mfma_f32_32x32x8bf16_1k, operand: [short, 4], arguments: *mfma}
+  - {kind: mfma, shape: [16, 16, 4], dtypes: [f64], feature: mfma_f64, layout: mfma_f64, opcode: mfma_f64_16x16x4f64, operand: [double, 1], arguments: *mfma}
   # Every CDNA up to gfx950
   - {kind: mfma, shape: [16, 16, 16], dtypes: [f16], feature: mfma, layout: mfma_16x16, opcode: mfma_f32_16x16x16f16, operand: [f16, 4], arguments: *mfma}
   - {kind: mfma, shape: [32, 32, 8], dtypes: [f16], feature: mfma, layout: mfma_32x32, opcode: mfma_f32_32x32x8f16, operand: [f16, 4], arguments: *mfma}
@@ -116,6 +127,9 @@ instructions:
   - {kind: mma, shape: [16, 16, 16], dtypes: [f16, bf16], feature: mma_sync, layout: mma, opcode: "m16n8k16.row.col.f32.{a}.{b}.f32", operand: [int, 4]}
   - {kind: mma, shape: [16, 16, 32], dtypes: *fp8, feature: mma_sync, layout: mma, opcode: "m16n8k32.row.col.f32.{a}.{b}.f32", operand: [int, 4]}
   - {kind: mma, shape: [16, 16, 32], dtypes: [i8], feature: mma_sync, layout: mma, opcode: m16n8k32.row.col.s32.s8.s8.s32, operand: [int, 4]}
-  # Where f32 has no matrix instruction
+  - {kind: mma, shape: [16, 16, 8], dtypes: [f64], feature: mma_sync, layout: mma_loaded, opcode: m16n8k8.row.col.f64.f64.f64.f64, operand: [double, 4]}
+  # Where f32 or f64 has no matrix instruction
   - {kind: outer, shape: [16, 32, 1], dtypes: [f32], feature: fma_outer, layout: outer, opcode: fma, operand: [float, 4]}
   - {kind: fma, shape: [4, 8, 1], dtypes: [f32], feature: fma, layout: fma, opcode: fma, operand: [float, 1]}
+  - {kind: fma, shape: [4, 8, 1], dtypes: [f64], feature: fma_f64, layout: fma, opcode: fma, operand: [double, 1]}
+  - {kind: fma, shape: [8, 8, 1], dtypes: [f64], feature: fma_f64_wave64, layout: fma_wave64, opcode: fma, operand: [double, 1]}

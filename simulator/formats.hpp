@@ -18,7 +18,7 @@ class Format {
   int bits() const { return bits_; }
   bool is_integer() const { return integer_; }
 
-  // A float exactly holds every input, and also the sum of one instruction's int8 products.
+  // A float exactly holds every input but f64, and also the sum of one instruction's int8 products.
   float decode(const void* elements, int index) const {
     const char* source =
         static_cast<const char*>(elements) + u64{static_cast<u32>(index)} * bits_ / 8;

@@ -75,7 +75,7 @@ Instruction amd_instruction(const std::string& opcode, const std::vector<int>& g
                             bool has_scales) {
   const auto parts =
       parts_of(opcode,
-               "^(mfma|wmma)_(scale_)?[fi]32_([0-9]+)x[0-9]+x([0-9]+)_?([a-z][a-z0-9]*)"
+               "^(mfma|wmma)_(scale_)?[fi][0-9]+_([0-9]+)x[0-9]+x([0-9]+)_?([a-z][a-z0-9]*)"
                "(_fp8|_bf8)?(_1k|_w32|_w32_gfx12)?$");
   const int size = std::stoi(parts[3]);
   const int depth = std::stoi(parts[4]);
@@ -110,7 +110,7 @@ Instruction amd_instruction(const std::string& opcode, const std::vector<int>& g
   if (lanes != machine->simulation.table->wave_size) fault(opcode, " needs waves of ", lanes);
   const int groups = gfx11 ? 1 : lanes / size;
   const int run = gfx11 ? depth : std::min(depth / groups, 128 / found.a.bits());
-  const int d_run = mfma ? 4 : gfx11 ? 1 : 8;
+  const int d_run = gfx11 || found.a.bits() == 64 ? 1 : mfma ? 4 : 8;
   found.lay_out(
       lanes, [=](int i, int k) { return dealt(i, k, size, groups, run); },
       [=](int k, int j) { return dealt(j, k, size, groups, run); },
@@ -118,13 +118,12 @@ Instruction amd_instruction(const std::string& opcode, const std::vector<int>& g
   return found;
 }
 
-// From the PTX manual's figures for m16n8k16 and m16n8k32.
+// From the PTX manual's figures for m16n8k8, m16n8k16 and m16n8k32.
 Instruction ptx_instruction(const std::string& opcode) {
   const auto parts = parts_of(
-      opcode,
-      R"(^mma\.sync\.aligned\.m16n8k([0-9]+)\.row\.col\.[fs]32\.([^.]+)\.([^.]+)\.[fs]32$)");
+      opcode, R"(^mma\.sync\.aligned\.m16n8k([0-9]+)\.row\.col\.[^.]+\.([^.]+)\.([^.]+)\.[^.]+$)");
   Instruction found{16, 8, std::stoi(parts[1]), {parts[2], Fp8::ocp}, {parts[3], Fp8::ocp}, {}};
-  const int word = 4 / found.a.bytes();
+  const int word = std::max(4 / found.a.bytes(), 1);
   found.lay_out(
       32,
       [=](int i, int k) {
@@ -198,8 +197,32 @@ void scaled_product(const Wave& wave, const float* a, const float* b, float* d) 
   for (int at = 0; at < 256; ++at) d[at] = static_cast<float>(sums[at / 16][at % 16]);
 }
 
+// f64 is a chain of FMAs along K, which begins with the accumulator.
+void execute_doubles(const Wave& wave, const Instruction& instruction) {
+  const auto gather = [&](int operand, const std::vector<int>& offsets, double* matrix) {
+    const size_t count = offsets.size() / wave.lanes.size();
+    for (size_t i = 0; i < offsets.size(); ++i) {
+      const auto* const held = static_cast<const char*>(wave.lanes[i / count].inputs[operand]);
+      std::memcpy(matrix + offsets[i], held + i % count * sizeof(double), sizeof(double));
+    }
+  };
+  double a[128];
+  double b[128];
+  gather(0, instruction.a_offsets, a);
+  gather(1, instruction.b_offsets, b);
+  const size_t count = instruction.d_offsets.size() / wave.lanes.size();
+  for (size_t i = 0; i < instruction.d_offsets.size(); ++i) {
+    double& sum = static_cast<double*>(wave.lanes[i / count].output)[i % count];
+    const int row = instruction.d_offsets[i] / instruction.n;
+    const int column = instruction.d_offsets[i] % instruction.n;
+    for (int k = 0; k < instruction.k; ++k)
+      sum = std::fma(a[row * instruction.k + k], b[k * instruction.n + column], sum);
+  }
+}
+
 // Not inlined: its arrays would spread every lane's stack over more cache lines.
 [[gnu::noinline]] void execute(const Wave& wave, const Instruction& instruction) {
+  if (instruction.a.bits() == 64) return execute_doubles(wave, instruction);
   float a[2048];
   float b[2048];
   float d[1024];

@@ -102,6 +102,7 @@ inline float reciprocal(float x) { return 1 / x; }
 inline float multiply_add(float a, float b, float c) {
   return static_cast<float>(static_cast<double>(a) * b + c);
 }
+inline double multiply_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
 inline Vec<float, 2> multiply_add(Vec<float, 2> a, float b, float c) {
   return {multiply_add(a[0], b, c), multiply_add(a[1], b, c)};
 }

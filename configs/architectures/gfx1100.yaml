@@ -4,7 +4,7 @@ vendor: amd
 kind: dgpu
 generic: gfx11-generic
 wave_size: 32
-features: [wmma_gfx11, fma]
+features: [wmma_gfx11, fma_f64, fma]
 fp8: null
 buffer_flags: 0x31004000
 registers: {per_simd: 1536, per_wave: 256, granule: 24}
@@ -20,5 +20,5 @@ model:
   dies: 1
   gigahertz: 2.5
   gigabytes_per_second: 960
-  flops_per_cycle: {f16: 1024, bf16: 1024, f32: 256, i8: 1024}
+  flops_per_cycle: {f16: 1024, bf16: 1024, f32: 256, f64: 8, i8: 1024}
   costs: gfx1100

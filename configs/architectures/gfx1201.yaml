@@ -2,7 +2,7 @@
 extends: gfx1100
 family: rdna4
 generic: gfx12-generic
-features: [wmma_gfx12, transposing_loads, fma]
+features: [wmma_gfx12, fma_f64, transposing_loads, fma]
 fp8: ocp
 lds:
   per_block: 65536
@@ -15,4 +15,4 @@ model:
   dies: 1
   gigahertz: 2.97
   gigabytes_per_second: 640
-  flops_per_cycle: {f16: 2048, bf16: 2048, f32: 256, i8: 4096, fp8: 4096}
+  flops_per_cycle: {f16: 2048, bf16: 2048, f32: 256, f64: 8, i8: 4096, fp8: 4096}

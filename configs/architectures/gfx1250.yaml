@@ -4,7 +4,7 @@ vendor: amd
 kind: dcgpu
 generic: gfx12-5-generic
 wave_size: 32
-features: [wmma_gfx1250, box_copies]  # the tensor data mover
+features: [wmma_gfx1250, fma_f64, box_copies]  # the tensor data mover
 fp8: ocp
 buffer_flags: 0
 registers: {per_simd: 1024, per_wave: 1024, granule: 16}
@@ -20,5 +20,5 @@ model:
   dies: 8
   gigahertz: 2.4
   gigabytes_per_second: 23300
-  flops_per_cycle: {f16: 8192, bf16: 8192, f32: 512, i8: 8192, fp8: 16384}
+  flops_per_cycle: {f16: 8192, bf16: 8192, f32: 512, f64: 8, i8: 8192, fp8: 16384}
   costs: gfx950

@@ -1,7 +1,7 @@
 # MI350X, MI355X.
 extends: gfx942
 family: cdna4
-features: [mfma, mfma_bf16, mfma_8bit, mfma_double_k, mfma_f8f6f4, lane_copies]  # 16 bytes to LDS
+features: [mfma, mfma_f64, mfma_bf16, mfma_8bit, mfma_double_k, mfma_f8f6f4, lane_copies]  # 16 bytes to LDS
 fp8: ocp
 lds:
   per_block: 163840
@@ -14,5 +14,5 @@ model:
   dies: 8
   gigahertz: 2.4
   gigabytes_per_second: 8000
-  flops_per_cycle: {f16: 4096, bf16: 4096, f32: 256, i8: 8192, fp8: 8192}
+  flops_per_cycle: {f16: 4096, bf16: 4096, f32: 256, f64: 128, i8: 8192, fp8: 8192}
   costs: gfx950

@@ -3,6 +3,7 @@ kernels:
   - {ops: &ops [gemm, grouped], dtypes: [f16, bf16], layouts: [any], tile: [64, 64, 32], pipeline: single, memory_ops: &both [store, partial]}
   - {ops: *ops, dtypes: &bytes [i8, fp8, bf8, fp8_bf8, bf8_fp8], layouts: [any], tile: [64, 64, 64], pipeline: single, memory_ops: *both}
   - {ops: *ops, dtypes: [f32], layouts: [any], tile: [32, 64, 16], pipeline: single, memory_ops: *both}
+  - {ops: *ops, dtypes: [f64], layouts: [any], tile: [32, 32, 16], pipeline: single, memory_ops: *both}
   # SwiGLU without a workspace
   - {ops: *ops, dtypes: [f16, bf16], layouts: [any], tile: [64, 64, 32], pipeline: single, epilogue: swiglu}
   # With scales along K. Eight waves leave registers for them.

@@ -33,8 +33,9 @@ GS_DEVICE void reduce(const Arguments& arguments) {
   for (Work whole; scheduler.next(whole);) {
     const Work work = in_output<kGatedParts>(whole);
     // A plain call is one whose output has the commonest type.
-    const Output<Accumulator, Type::bf16, MemoryOp::store, Scheduler, Formula> output(
-        arguments, scheduler, work);
+    constexpr Type kPlain = Precision<Accumulator>::kIsDouble ? Type::f64 : Type::bf16;
+    const Output<Accumulator, kPlain, MemoryOp::store, Scheduler, Formula> output(arguments,
+                                                                                  scheduler, work);
     const Matrix partials = from_origin(scheduler.matrix(kPartial, work), work.row, work.column);
     finish_run<Accumulator>(output, row, first, [&](auto run, int half, int column) {
       return total<Accumulator, decltype(run)::value>(

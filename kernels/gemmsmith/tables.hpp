@@ -24,7 +24,8 @@ enum Use : unsigned {
   kInteger = 32,
   kFp8 = 64,
   kMx = 128,
-  kCorrection = 256
+  kCorrection = 256,
+  kDouble = 512
 };
 
 GS_CONSTEXPR int size_of(Type type) {

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gemmsmith.calls.device import Device
 
 _BLOCK, _MX_BLOCK = SCALE_BLOCKS["blocks"], SCALE_BLOCKS["mx"]
+_F64_SHARE = 2 * 2.0**-29  # of f32's bound: twice f64's, since this reference is no wider
 
 
 def product(
@@ -62,7 +63,7 @@ def expected(
     device: "Device | None" = None,
     bounded: bool = True,
 ) -> tuple[Floats, Floats]:
-    """The unrounded result, and a bound on what f32 arithmetic loses of it.
+    """The unrounded result, and a bound on what the kernel's arithmetic loses of it.
 
     A GPU's matrix instructions lose more than IEEE's sums do, so name the call's `device`.
     Unless it is `bounded`, the bound leaves out the sums, which are most of the work.
@@ -94,6 +95,8 @@ def expected(
     if bounded and not is_exact:
         accumulator = Accumulator.of(a.dtype, None if device and device.simulated else architecture)
         error += product(left, right, offsets, by_rows, accumulator.error)
+    if a.dtype == np.float64:
+        error *= _F64_SHARE
 
     result = Bounded(sums + addend + shift, error)
     if activation:

@@ -89,11 +89,12 @@ gemmsmith_status on_device(gemmsmith_device* device, Body body) {
 }
 
 // The transpose of a column-major matrix is a row-major one.
-gemmsmith_matrix blas_matrix(char transpose, const void* data, gemmsmith_dtype dtype, int64_t ld) {
+gemmsmith_matrix blas_matrix(char transpose, const void* data, gemmsmith_dtype dtype, int64_t ld,
+                             int64_t stride) {
   require(std::string_view("NnTtCc").contains(transpose), "a transpose must be 'N' or 'T'");
   const bool plain = transpose == 'N' || transpose == 'n';
   return {const_cast<void*>(data), dtype, plain ? GEMMSMITH_COLUMN_MAJOR : GEMMSMITH_ROW_MAJOR, ld,
-          0};
+          stride};
 }
 
 gemmsmith_choice describe(const Library& library, const Call& call, const Plan& plan) {
@@ -186,19 +187,33 @@ gemmsmith_status gemmsmith_gemm_ex(gemmsmith_device* device, char transpose_a, c
                                    gemmsmith_dtype a_type, int64_t lda, const void* b,
                                    gemmsmith_dtype b_type, int64_t ldb, double beta, void* c,
                                    gemmsmith_dtype c_type, int64_t ldc, void* stream) {
+  return gemmsmith_gemm_strided_batched_ex(device, transpose_a, transpose_b, m, n, k, alpha, a,
+                                           a_type, lda, 0, b, b_type, ldb, 0, beta, c, c_type, ldc,
+                                           0, 1, nullptr, 0, stream);
+}
+
+gemmsmith_status gemmsmith_gemm_strided_batched_ex(
+    gemmsmith_device* device, char transpose_a, char transpose_b, int64_t m, int64_t n, int64_t k,
+    double alpha, const void* a, gemmsmith_dtype a_type, int64_t lda, int64_t stride_a,
+    const void* b, gemmsmith_dtype b_type, int64_t ldb, int64_t stride_b, double beta, void* c,
+    gemmsmith_dtype c_type, int64_t ldc, int64_t stride_c, int64_t count, void* workspace,
+    size_t workspace_bytes, void* stream) {
   gemmsmith_problem problem{};
+  gemmsmith_call call = gemmsmith_default_call(&problem);
+  call.count = count;
+  call.alpha = alpha;
+  call.beta = beta;
   const gemmsmith_status status = guarded([&] {
     problem.m = m;
     problem.n = n;
     problem.k = k;
-    problem.a = blas_matrix(transpose_a, a, a_type, lda);
-    problem.b = blas_matrix(transpose_b, b, b_type, ldb);
-    problem.c = problem.d = blas_matrix('N', c, c_type, ldc);
+    problem.a = blas_matrix(transpose_a, a, a_type, lda, stride_a);
+    problem.b = blas_matrix(transpose_b, b, b_type, ldb, stride_b);
+    problem.c = problem.d = blas_matrix('N', c, c_type, ldc, stride_c);
+    if (std::cmp_less(workspace_bytes, planned(device, &call).workspace_bytes)) workspace_bytes = 0;
   });
-  gemmsmith_call call = gemmsmith_default_call(&problem);
-  call.alpha = alpha;
-  call.beta = beta;
-  return status == GEMMSMITH_OK ? gemmsmith_run(device, &call, nullptr, 0, stream) : status;
+  if (status != GEMMSMITH_OK) return status;
+  return gemmsmith_run(device, &call, workspace, workspace_bytes, stream);
 }
 
 gemmsmith_status gemmsmith_explain(gemmsmith_device* device, const gemmsmith_call* call,

@@ -66,6 +66,10 @@ Call::Call(const gemmsmith_call& call, const Library& library, int device_units)
     fail(GEMMSMITH_UNSUPPORTED, "a is ", row_of(a).name, " and b is ", row_of(b).name,
          ": both must be ", types_for(kFactor, kFp8), ", or each ", types_for(kFp8, 0));
   }
+  if (a == Type::f64 && (call.epilogue != nullptr || call.activation > GEMMSMITH_RELU)) {
+    fail(GEMMSMITH_UNSUPPORTED, "f64 takes no activation but ReLU, and no custom epilogue, since ",
+         "those compute in f32");
+  }
   epilogue.types[kA] = a;
   epilogue.types[kB] = b;
   epilogue.present = 1U << kA | 1U << kB;
@@ -188,14 +192,21 @@ void Call::note_type(Operand operand, gemmsmith_dtype dtype, const Table& table)
   const unsigned uses = row_of(type).uses;
   require(!has(operand) || epilogue.types[operand] == type,
           "all problems of a list must have the types of the first");
-  const unsigned unwanted = accumulator() == Type::i32 && !is_custom_input(operand) ? 0U : kInteger;
+  const bool is_double = accumulator() == Type::f64;
+  const unsigned wanted = use | (is_double ? kDouble : 0U);
+  const unsigned unwanted =
+      (is_double ? 0U : kDouble) |
+      (accumulator() == Type::i32 && !is_custom_input(operand) ? 0U : kInteger);
+  if (is_double && (use == kScale || use == kBlockScale)) {
+    fail(GEMMSMITH_UNSUPPORTED, "f64 takes no ", name, ", since scales are f32; use alpha");
+  }
   if (use == kCorrection && accumulator() != Type::i32) {
     fail(GEMMSMITH_UNSUPPORTED, name, " needs i8 inputs, and no block scales");
   }
-  if ((uses & (use | unwanted)) != use) {
+  if ((uses & (wanted | unwanted)) != wanted) {
     fail(GEMMSMITH_UNSUPPORTED, name, " cannot be ", row_of(type).name, " with ",
          scaling == Scaling::none ? row_of(inputs[kA].type).name : "block-scaled", " inputs: use ",
-         types_for(use, unwanted));
+         types_for(wanted, unwanted));
   }
   if ((uses & (kFp8 | kMx)) != 0) require_hardware(dtype, name, table);
   if (use == kBlockScale) note_scaling((uses & kMx) != 0 ? Scaling::mx : Scaling::blocks);

@@ -35,10 +35,10 @@ void require_hardware(gemmsmith_dtype dtype, const char* name, const Table& tabl
        names[static_cast<int>(table.fp8)], "; convert it first");
 }
 
-std::string types_for(Use use, unsigned unwanted) {
+std::string types_for(unsigned uses, unsigned unwanted) {
   std::string list;
   for (const TypeRow& type : kTypeRows) {
-    if ((type.uses & (use | unwanted)) == use)
+    if ((type.uses & (uses | unwanted)) == uses)
       list += (list.empty() ? "" : ", ") + std::string(type.name);
   }
   if (const size_t last = list.rfind(','); last != list.npos) list.replace(last, 1, " or");

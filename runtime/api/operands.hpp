@@ -49,8 +49,8 @@ inline constexpr OperandRow kOperandRows[] = {
 // Errors begin with the operand's `name`.
 Type type_of(gemmsmith_dtype dtype, const char* name);
 void require_hardware(gemmsmith_dtype dtype, const char* name, const Table& table);
-// Lists the types that have a use, and none of the `unwanted` ones, for a message.
-std::string types_for(Use use, unsigned unwanted);
+// Lists the types that have some uses, and none of the `unwanted` ones, for a message.
+std::string types_for(unsigned uses, unsigned unwanted);
 void check_pointer(const void* data, int size, i64 stride, i64 batch_stride, const char* name);
 Matrix to_matrix(const gemmsmith_matrix& matrix, i64 rows, i64 columns, i64 batch,
                  const char* name);

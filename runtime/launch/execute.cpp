@@ -140,8 +140,9 @@ class Execution {
 
   void place_partials(Problem& problem, i64 offset) const {
     if (plan_.partials() == 0) return;
-    const i64 row_bytes = WorkspaceLayout::partial_row_bytes(problem);
-    problem.operands[kPartial] = {base_ + layout_.partials + offset, row_bytes, 4,
+    const i64 row_bytes = WorkspaceLayout::partial_row_bytes(call_, problem);
+    problem.operands[kPartial] = {base_ + layout_.partials + offset, row_bytes,
+                                  size_of(call_.accumulator()),
                                   call_.grouping == Grouping::ragged_m ? 0 : problem.m * row_bytes};
   }
 

@@ -8,7 +8,7 @@
 namespace gemmsmith {
 
 // Raise it with any change to this file or to what it includes.
-constexpr int kTableVersion = 9;
+constexpr int kTableVersion = 10;
 
 enum class Role : u8 { gemm, reduce, pack, upload, arrange, route, mix, gate };
 enum class Fp8 : u8 { none, ocp, fnuz };

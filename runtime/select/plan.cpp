@@ -35,7 +35,7 @@ Shares::Shares(const Signature& call, const Plan& plan) {
 
 i64 WorkspaceLayout::partial_bytes(const Call& call, const Problem& problem) {
   const i64 outputs = call.grouping == Grouping::ragged_m ? 1 : call.batch();
-  return outputs * problem.m * partial_row_bytes(problem);
+  return outputs * problem.m * partial_row_bytes(call, problem);
 }
 
 WorkspaceLayout::WorkspaceLayout(const Call& call, const Plan& plan) {

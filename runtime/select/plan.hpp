@@ -85,7 +85,9 @@ struct WorkspaceLayout {
   WorkspaceLayout(const Call& call, const Plan& plan);
 
   // Rows of partial sums are padded, so that they are always written in whole chunks.
-  static i64 partial_row_bytes(const Problem& problem) { return round_up(problem.n, 4) * 4; }
+  static i64 partial_row_bytes(const Call& call, const Problem& problem) {
+    return round_up(problem.n, 4) * size_of(call.accumulator());
+  }
   static i64 partial_bytes(const Call& call, const Problem& problem);
 
   i64 list = 0;

@@ -37,7 +37,7 @@ class TiledModel : public Tiling {
         (rows * element_cycles(kA) + std::min<double>(width, work.n) * element_cycles(kB) +
          (loads_scalars ? c_.scalar_issue * (kernel.tile[0] + width) : 0));
     // Loads can issue during matrix instructions, but FMAs and scalar loads take every issue slot.
-    const bool is_busy = loads_scalars || kernel.types[kA] == Type::f32;
+    const bool is_busy = loads_scalars || size_of(kernel.types[kA]) >= 4;
     // A K tile on what a compute unit's blocks share, and as the latency of one block.
     const double lds = c_.lds * kernel.tiled.lds_cycles;
     const double shared = is_busy ? overlapped(c_.loop_overlap, matrix, lds) + load
@@ -66,7 +66,7 @@ class TiledModel : public Tiling {
 
  private:
   static double matrix_cycles(const TiledCosts& c, const Kernel& kernel) {
-    return kernel.tile_cycles * (kernel.types[kA] == Type::f32 ? c.fma : c.matrix) *
+    return kernel.tile_cycles * (size_of(kernel.types[kA]) >= 4 ? c.fma : c.matrix) *
            (kernel.scaling == Scaling::blocks ? 1 + c.block_scaled : 1);
   }
 

@@ -47,7 +47,8 @@ double Workload::reduce_cycles(int splits) const {
   const SharedCosts& c = costs.shared;
   return c.reduce_launch +
          c.reduce_tile * groups * fast_ceil(m / 8) * fast_ceil(n / 64) / compute_units +
-         splits * (c.per_partial + c.reduced * groups * m * n * 4 / bytes_per_cycle);
+         splits * (c.per_partial +
+                   c.reduced * groups * m * n * size_of(call.accumulator()) / bytes_per_cycle);
 }
 
 double Workload::pack_cycles(const Plan& plan) const {
@@ -84,7 +85,7 @@ Tiling::Tiling(const Workload& workload, const Kernel& tiled, const EpilogueCost
     store_cycles = (aligned ? costs.store_aligned : costs.store_unaligned) * size_of(call.output());
   } else {
     epilogue_cycles = costs.partial;
-    store_cycles = costs.store_partial * 4;
+    store_cycles = costs.store_partial * size_of(call.accumulator());
   }
   epilogue_cycles *= 1.0 * kernel.accumulator_registers / kernel.tile[wide];
   store_cycles /= kLineBytes;

@@ -11,7 +11,7 @@ from gemmsmith_codegen.paths import CONFIGS
 
 SIMDS_PER_CU = 4
 CHUNK_BYTES = 16
-_OPERAND_BYTES = {"f16": 2, "bf16": 2, "short": 2, "int": 4, "float": 4, "long": 8}
+_OPERAND_BYTES = {"f16": 2, "bf16": 2, "short": 2, "int": 4, "float": 4, "long": 8, "double": 8}
 
 
 class Registers(Strict, frozen=True):
@@ -80,7 +80,7 @@ class Instruction(Strict, frozen=True):
     feature: str
     layout: str
     opcode: str
-    operand: tuple[Literal["f16", "bf16", "short", "int", "float", "long"], int]
+    operand: tuple[Literal["f16", "bf16", "short", "int", "float", "long", "double"], int]
     arguments: str = ""
     padded_to: int | None = None
     lane_scales: int = 0

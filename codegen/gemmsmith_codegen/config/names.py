@@ -20,6 +20,7 @@ LAYOUTS = (*("".join(letters) for letters in product("rc", repeat=3)), "any")
 _SPELLINGS = {
     **dict.fromkeys(("fp16", "half"), "f16"),
     **dict.fromkeys(("fp32", "float", "tf32", "xf32"), "f32"),
+    **dict.fromkeys(("fp64", "double"), "f64"),
     **dict.fromkeys(("e4m3", "f8", "float8", "float8_e4m3", "fp8_e4m3"), "fp8"),
     **dict.fromkeys(("e5m2", "fp8_e5m2"), "bf8"),
     **dict.fromkeys(("e2m1", "f4", "fp4x2", "mxfp4", "float4_e2m1"), "fp4"),

@@ -124,6 +124,10 @@ class Kernel:
         return self.dtype.scaled(self.scales).accumulator
 
     @property
+    def accumulator_size(self) -> int:
+        return TYPES[self.accumulator].size
+
+    @property
     def swaps_operands(self) -> bool:
         """Whether B is passed first.
 
@@ -133,7 +137,7 @@ class Kernel:
         if self.instruction.kind == "wgmma":
             return self.waves[1] > 1
         first = hardware.catalogue().layouts[self.instruction.layout].d_index[:1]
-        return first in (("m1",), ("m2",))
+        return first in (("m1",), ("m2",), ("m4",))
 
     @property
     def combines(self) -> bool:
@@ -146,7 +150,8 @@ class Kernel:
         agprs = self.architecture.registers.agprs
         if agprs == "required" or (agprs == "optional" and self.pipeline == "ring"):
             has_registers &= self.accumulator_registers < 256  # measured: full AGPRs would spill
-        return is_dense and has_registers and not is_tiny and self.pipeline != "skinny"
+        is_apart = self.pipeline == "skinny" or self.accumulator == "f64"  # they take a reduction
+        return is_dense and has_registers and not is_tiny and not is_apart
 
     @property
     def narrow_axis(self) -> int:
@@ -158,11 +163,16 @@ class Kernel:
         m, n, _ = self.instruction.shape
         return (n, m) if self.swaps_operands else (m, n)
 
+    @property
+    def loads_two_rows(self) -> bool:
+        """Whether a lane gathers its share of an mma.sync itself, since ldmatrix cannot."""
+        is_skinny = self.pipeline == "skinny" and self.instruction.kind == "mma"
+        return is_skinny or self.instruction.layout == "mma_loaded"
+
     @cached_property
     def lanes(self) -> hardware.LaneLayout:
-        is_loaded = self.pipeline == "skinny" and self.instruction.kind == "mma"
         layout = hardware.catalogue().layouts[
-            "mma_loaded" if is_loaded else self.instruction.layout
+            "mma_loaded" if self.loads_two_rows else self.instruction.layout
         ]
         return layout.transposed() if self.swaps_operands else layout
 
@@ -215,9 +225,8 @@ class Kernel:
         if self.weights and self.pipeline == "skinny":
             return self.lane_groups * self.chunk_weights
         a = self.inputs[0]
-        return (
-            1 if self.stores_by_k else self.lane_groups * a.fragment_chunks * CHUNK_BYTES // a.size
-        )
+        chunks = 1 if self.loads_two_rows else a.fragment_chunks  # of one row
+        return 1 if self.stores_by_k else self.lane_groups * chunks * CHUNK_BYTES // a.size
 
     @property
     def steps(self) -> int:
@@ -225,7 +234,7 @@ class Kernel:
 
     @property
     def accumulator_registers(self) -> int:
-        return math.prod(self.wave_tile) // self.architecture.wave_size
+        return math.prod(self.wave_tile) // self.architecture.wave_size * self.accumulator_size // 4
 
     @property
     def matrix_cycles(self) -> float:
@@ -233,10 +242,12 @@ class Kernel:
         rates = self.architecture.model.flops_per_cycle
         best, *_ = hardware.instructions_for(self.architecture, self.dtype, self.scales)
         widest = best.operand_bytes
-        if self.instruction.kind == "fma":  # measured: register bank conflicts slow it down
+        if (
+            self.instruction.kind == "fma" and self.dtype.size == 4
+        ):  # measured: register bank conflicts slow it down
             widest = self.instruction.operand_bytes + 1
         rate = rates.get(self.dtype.a) or rates["fp8"]  # a pair of fp4 takes as long as one fp8
-        if self.instruction.kind == "mma":  # measured: mma.sync peaks well below wgmma
+        if (self.instruction.kind, best.kind) == ("mma", "wgmma"):  # measured: it peaks well below
             widest = round(widest * (3 if self.dtype.is_fp8 else 1.5))
         return 2 * math.prod(self.tile) / rate * widest / self.instruction.operand_bytes
 

@@ -96,11 +96,12 @@ def staging(kernel: Kernel) -> Tile:
     rows, columns = kernel.fragment_shape
     are_adjacent = kernel.narrow_axis == 1  # the fragments of a row
     widest = max(are_adjacent * _STAGED_ACCUMULATORS // rows, kernel.gated_parts * columns)
-    row_bytes = 4 * math.gcd(kernel.wave_tile[1], widest)
-    width = 4 * min(kernel.run, 4)
+    size = kernel.accumulator_size
+    row_bytes = size * math.gcd(kernel.wave_tile[1], widest)
+    width = min(size * kernel.run, CHUNK_BYTES)
     offsets = (
         hardware.coordinate(kernel.lanes.d_lane, "m", lane) * row_bytes
-        + hardware.coordinate(kernel.lanes.d_lane, "n", lane) * 4
+        + hardware.coordinate(kernel.lanes.d_lane, "n", lane) * size
         for lane in write_lanes(kernel, width)
     )
     return tile(rows, row_bytes, Phase(tuple(offsets), width, kernel.architecture.lds.write_banks))

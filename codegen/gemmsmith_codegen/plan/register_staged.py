@@ -151,7 +151,7 @@ class RegisterStagedPlan(tiled.TiledPlan[Loader]):
         loads = passes * block_rows * width // CHUNK_BYTES
         if transposer == "stores":
             return Loader(tile, block_rows, block_k, leading, loads, loads * vector, 0, transposer)
-        permutes = 0 if block_rows == 1 else 4 * loads * {1: 2, 2: 1, 4: 0}[size]
+        permutes = 0 if block_rows == 1 else 4 * loads * {1: 2, 2: 1, 4: 0, 8: 0}[size]
         return Loader(tile, block_rows, block_k, leading, loads, passes * block_rows, permutes)
 
     def _transposing_loader(self, x: Input, per_thread: int, reads: lds.Phase) -> Loader:

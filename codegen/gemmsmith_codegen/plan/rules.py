@@ -46,6 +46,10 @@ def output_suits_type(kernel: Kernel) -> str | None:
         return (
             f"output i32 needs i8 inputs, not {'scaled ' * bool(kernel.scales)}{kernel.dtype.name}"
         )
+    if (kernel.output == "f64") != (kernel.accumulator == "f64"):
+        return f"output {kernel.output} does not go with {kernel.dtype.name} inputs"
+    if kernel.accumulator == "f64" and (kernel.formula or kernel.pipeline == "skinny"):
+        return "f64 takes neither custom epilogues nor the skinny pipeline, which compute in f32"
     return None
 
 

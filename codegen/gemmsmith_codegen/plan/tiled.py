@@ -243,6 +243,8 @@ class TiledPlan(ABC, Generic[_Loads]):
 
     @property
     def accumulators_in_agprs(self) -> bool:
+        if self.kernel.instruction.kind == "fma":  # only matrix instructions can add to AGPRs
+            return False
         registers = self.kernel.architecture.registers
         overflows = (
             self.kernel.accumulator_registers + self._other_registers > registers.per_wave // 2

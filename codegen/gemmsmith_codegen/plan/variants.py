@@ -99,7 +99,7 @@ def _fusions(
     formulas: tuple[Epilogue | None, ...] = (None,)  # with split-K, the reduction has the epilogue
     if memory_op == "store":
         own = _named_epilogue(source, entry)
-        formulas = (own,) if own else (None, *request.epilogues)
+        formulas = (own,) if own else (None, *request.epilogues * (dtype.accumulator != "f64"))
     own_scales = entry.scales or dtype.own_scales
     has_variants = not own_scales and dtype.size == 1 and not is_general(entry)
     scales = (None, *request.scales) if has_variants else (own_scales,)

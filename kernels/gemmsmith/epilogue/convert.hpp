@@ -42,7 +42,12 @@ GS_DEVICE int to_i32(double value) {
 // N values as the bits of N elements of type `To`.
 template <Type To, int N, class Values>
 GS_DEVICE auto encode(const Values& values) {
-  if constexpr (size_of(To) == 4) {
+  if constexpr (To == Type::f64) {
+    Vec<double, N> doubles;
+    GS_UNROLL
+    for (int i = 0; i < N; ++i) doubles[i] = values[i];
+    return doubles;
+  } else if constexpr (size_of(To) == 4) {
     Vec<u32, N> words;
     GS_UNROLL
     for (int i = 0; i < N; ++i) {

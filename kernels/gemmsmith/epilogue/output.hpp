@@ -19,6 +19,7 @@ struct Activations {
 template <class Accumulator, Type Out, MemoryOp Op, class Scheduler, class Formula = Activations>
 class Output {
   static constexpr int kArguments = Formula::kGatedParts + Formula::kInputs;
+  using Factor = typename Precision<Accumulator>::Factor;
   static constexpr bool kIsCustom = requires { &Formula::of; };
 
  public:
@@ -46,7 +47,7 @@ class Output {
 
   GS_DEVICE bool plain() const { return !kFinishes || (!kIsCustom && arguments_.epilogue.plain); }
   GS_DEVICE Type type(Operand operand = kD) const { return arguments_.epilogue.types[operand]; }
-  GS_DEVICE float alpha() const { return static_cast<float>(arguments_.alpha); }
+  GS_DEVICE Factor alpha() const { return static_cast<Factor>(arguments_.alpha); }
 
   // Whether the terms are at most a bias and, if `scaled`, alpha and the scales of A and B.
   GS_DEVICE bool has_only_vectors(bool scaled) const {
@@ -72,9 +73,9 @@ class Output {
   template <int N>
   GS_DEVICE auto encoded(const Vec<Accumulator, N>& acc) const {
     if constexpr (kFinishes && Out != Type::i32) {
-      float scaled[N];
+      Factor scaled[N];
       GS_UNROLL
-      for (int i = 0; i < N; ++i) scaled[i] = static_cast<float>(acc[i]) * factor_;
+      for (int i = 0; i < N; ++i) scaled[i] = static_cast<Factor>(acc[i]) * factor_;
       return encode<Out, N>(scaled);
     } else {
       return encode<Out, N>(acc);
@@ -156,7 +157,7 @@ class Output {
   }
 
   // The scalar by which a plain call multiplies its accumulators; 1 for any other call.
-  GS_DEVICE float factor() const { return factor_; }
+  GS_DEVICE Factor factor() const { return factor_; }
 
   // Calls `visit` with each matrix that the epilogue reads, from the tile's corner.
   template <class Visit>
@@ -293,7 +294,7 @@ class Output {
   const Arguments& arguments_;
   const Scheduler& scheduler_;
   Matrix target_;
-  float factor_ = 1;
+  Factor factor_ = 1;
 };
 
 }  // namespace gemmsmith

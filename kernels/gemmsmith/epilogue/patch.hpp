@@ -6,17 +6,25 @@
 
 namespace gemmsmith {
 
-// The arithmetic of an epilogue. That of int32 accumulators is in double, which holds them exactly,
-// and only it can read and write int32.
+// The arithmetic of an epilogue, and of the `Factor` that is all that a plain call applies. That of
+// int32 accumulators is in double, which holds them exactly, and only it can read and write int32.
+// That of f64 reads and writes nothing else.
 template <class Accumulator>
 struct Precision {
   using Real = float;
-  static constexpr bool kHasIntegers = false;
+  using Factor = float;
+  static constexpr bool kHasIntegers = false, kIsDouble = false;
 };
 template <>
-struct Precision<int> {
+struct Precision<int> : Precision<float> {
   using Real = double;
   static constexpr bool kHasIntegers = true;
+};
+template <>
+struct Precision<double> : Precision<float> {
+  using Real = double;
+  using Factor = double;
+  static constexpr bool kIsDouble = true;
 };
 
 // `Rows` rows that are `step` apart, each with `Runs` runs of N columns that are `Gap` apart. The
@@ -71,18 +79,25 @@ struct Patch {
   GS_DEVICE void write(Type type, const Matrix& matrix,
                        const Real (&values)[Rows][kColumns]) const {
     static_assert(Runs == 1);
-    with_type<kHasIntegers>(type, [&](auto constant) {
+    const auto store = [&](auto constant) {
       GS_UNROLL
       for (int i = 0; i < Rows; ++i) {
         if (has(i)) global_store(in(matrix, i), encode<decltype(constant)::value, N>(values[i]));
       }
-    });
+    };
+    if constexpr (Precision<Accumulator>::kIsDouble) {
+      store(Constant<Type::f64>{});
+    } else {
+      with_type<kHasIntegers>(type, store);
+    }
   }
 
  private:
   template <int R, int Count, int Run, class Use>
   GS_DEVICE void load(Type type, const Matrix& matrix, const Use& use) const {
-    if (type == Type::f16) {
+    if constexpr (Precision<Accumulator>::kIsDouble) {
+      load_as<double, R, Count, Run>(matrix, use, [](double value) { return value; });
+    } else if (type == Type::f16) {
       load_as<u16, R, Count, Run>(matrix, use, [](u16 bits) { return decode(Type::f16, bits); });
     } else if (type == Type::bf16) {
       load_as<u16, R, Count, Run>(matrix, use, [](u16 bits) { return decode(Type::bf16, bits); });

@@ -22,7 +22,13 @@ GS_DEVICE void finish_run(const Out& output, int row, int first, const Sum& sum)
                     [&](int half, int /*i*/, int j) { return acc[half][j]; });
     }
   };
-  if (output.template has_runs<4>()) return finish(Constant<4>{}, first);
+  constexpr int kInChunk = kChunkBytes / sizeof(Accumulator);
+  if (output.template has_runs<kInChunk>()) {
+    finish(Constant<kInChunk>{}, first);
+    if (kInChunk < 4 && first + kInChunk < work.columns)
+      finish(Constant<kInChunk>{}, first + kInChunk);
+    return;
+  }
   GS_ROLLED
   for (int column = first; column < min(first + 4, work.columns); ++column) {
     finish(Constant<1>{}, column);

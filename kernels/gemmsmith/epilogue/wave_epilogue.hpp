@@ -15,6 +15,7 @@ class WaveEpilogue {
   using Accumulator = typename Mma::Accumulator;
   using Accumulators = typename Mma::Accumulators[FragmentsM][FragmentsN];
   static_assert(Staging::kRows == Mma::kM);
+  static constexpr int kBytes = sizeof(Accumulator), kInChunk = kChunkBytes / kBytes;
   static constexpr int kRun = Mma::kRun;  // adjacent columns in a lane
   static constexpr int kRuns = sizeof(typename Mma::Accumulators) / sizeof(Accumulator) / kRun;
   static constexpr int kPassColumns = Staging::kRowBytes / sizeof(Accumulator) / GatedParts;
@@ -80,8 +81,8 @@ class WaveEpilogue {
           drain<1, true, 4>(output, row, column);
         }
       } else if constexpr (Out::kFinishes) {
-        if (output.template has_runs<4>()) {
-          drain<4, false, Compact ? 1 : Out::kRunsAtOnce>(output, row, column);
+        if (output.template has_runs<kInChunk>()) {
+          drain<kInChunk, false, Compact ? 1 : Out::kRunsAtOnce>(output, row, column);
         } else {
           drain<1, false, Out::kRunsAtOnce>(output, row, column);
         }
@@ -101,7 +102,7 @@ class WaveEpilogue {
   }
 
   GS_DEVICE void stage(const typename Mma::Accumulators* fragments) const {
-    constexpr int kWidth = min(kRun, 4);
+    constexpr int kWidth = min(kRun, kInChunk);
     GS_UNROLL
     for (int j = 0; j < GatedParts * kPassFragments; ++j) {
       typename Mma::Accumulators fragment =
@@ -109,9 +110,9 @@ class WaveEpilogue {
       opt_barrier_acc(fragment);
       GS_UNROLL
       for (int index = 0; index < kRuns * kRun; index += kWidth) {
-        lds_store(staging_.at(Mma::D::Row::of(lane_), Mma::D::Column::of(lane_) * 4,
+        lds_store(staging_.at(Mma::D::Row::of(lane_), Mma::D::Column::of(lane_) * kBytes,
                               Mma::D::IndexRow::of(index),
-                              (j * Mma::kN + Mma::D::IndexColumn::of(index)) * 4),
+                              (j * Mma::kN + Mma::D::IndexColumn::of(index)) * kBytes),
                   slice<kWidth>(fragment, index));
       }
     }
@@ -119,11 +120,12 @@ class WaveEpilogue {
 
   template <int N>
   GS_DEVICE Vec<Accumulator, N> staged(int row, int column) const {
-    constexpr int kWidth = min(N, 4);
+    constexpr int kWidth = min(N, kInChunk);
     Vec<Accumulator, kWidth> parts[N / kWidth];
     GS_UNROLL
     for (int i = 0; i < N / kWidth; ++i) {
-      parts[i] = lds_load<Vec<Accumulator, kWidth>>(staging_.at(row, (column + i * kWidth) * 4));
+      parts[i] =
+          lds_load<Vec<Accumulator, kWidth>>(staging_.at(row, (column + i * kWidth) * kBytes));
     }
     return bit_cast<Vec<Accumulator, N>>(parts);
   }

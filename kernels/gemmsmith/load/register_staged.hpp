@@ -19,37 +19,40 @@ GS_DEVICE Chunk truncated(Chunk chunk, int bytes) {
 // The elements of one chunk, one per register, because packing them would wait for their loads.
 template <class Element>
 class ScalarChunk {
-  static constexpr int kPerWord = 4 / sizeof(Element);
+  using Word = decltype(Element{} + 0U);
+  static constexpr int kCount = kChunkBytes / sizeof(Element);
+  static constexpr int kPerWord = sizeof(Word) / sizeof(Element);
 
  public:
   // Loads `count` (at least 1) elements that lie `stride` apart, and repeats the last to fill the
   // chunk.
   GS_DEVICE void load(const char* first, i64 stride, int count) {
     GS_UNROLL
-    for (int i = 0; i < 4 * kPerWord; ++i) {
+    for (int i = 0; i < kCount; ++i) {
       elements_[i] = global_load<Element>(first);
       first += i + 1 < count ? stride : 0;
     }
   }
 
   GS_DEVICE Chunk joined() const {
-    Chunk chunk{};
+    Vec<Word, kCount / kPerWord> words{};
     GS_UNROLL
-    for (int i = 0; i < 4 * kPerWord; ++i) {
-      chunk[i / kPerWord] |= elements_[i] << (i % kPerWord * 8 * sizeof(Element));
+    for (int i = 0; i < kCount; ++i) {
+      words[i / kPerWord] |= elements_[i] << (i % kPerWord * 8 * sizeof(Element));
     }
-    return chunk;
+    return bit_cast<Chunk>(words);
   }
 
  private:
-  u32 elements_[4 * kPerWord] = {};
+  Word elements_[kCount] = {};
 };
 
 // Word `word` of row `row` of the transpose of a block whose rows are `chunks`.
 template <int ElementBytes>
 GS_DEVICE u32 transposed_word(const Chunk* chunks, int row, int word) {
-  if constexpr (ElementBytes == 4) {
-    return chunks[word][row];
+  if constexpr (ElementBytes >= 4) {
+    constexpr int kWords = ElementBytes / 4;
+    return chunks[word / kWords][row * kWords + word % kWords];
   } else {
     u32 low;
     u32 high;

@@ -118,6 +118,9 @@ class WaveTile {
       const int byte_step = (step * kReads + i) * Mma::kLaneGroups * kChunkBytes;
       if constexpr (requires { tile.stored; }) {
         chunks[i] = tile.read(own_row, own_byte, row_step, byte_step);
+      } else if constexpr (requires { Lanes::kRowStep; }) {  // each chunk is of another row
+        chunks[i] = Mma::load(tile.at(own_row, own_byte, row_step + i * Lanes::kRowStep,
+                                      step * Mma::kLaneGroups * kChunkBytes));
       } else {
         chunks[i] = Mma::load(tile.at(own_row, own_byte, row_step, byte_step));
       }

@@ -47,7 +47,7 @@ GS_DEVICE void opt_barrier_acc([[maybe_unused]] Accumulators& acc) {
 #ifdef GS_ACCUMULATORS_IN_AGPRS
   asm volatile("" : "+a"(acc));
 #elif !defined(__gfx1250__)  // where the constraint means the first 256 registers only
-  if constexpr (sizeof(Accumulators) > 4)
+  if constexpr (sizeof(Accumulators) > sizeof(acc[0]))
     asm volatile("" : "+v"(acc));  // no constraint fits a one-element vector
 #endif
 }
@@ -160,6 +160,7 @@ GS_DEVICE float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
 GS_DEVICE float positive_part(float x) { return x < 0 ? 0 : x; }  // keeps a NaN
 GS_DEVICE float reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
 GS_DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+GS_DEVICE double multiply_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
 GS_DEVICE Vec<float, 2> multiply_add(Vec<float, 2> a, float b, float c) {
   // A packed FMA reads a pair of registers for each. Unless that pair is these two, its other half
   // may be the target of a load, which the FMA then waits for.

@@ -52,6 +52,7 @@ class Problem:
         self.weights = weight.format if weight else None
         a, b = arrays.view(given["a"], "a"), arrays.view(weight.data if weight else given["b"], "b")
         b = b._replace(shape=weight.shape) if weight else b
+        self._number_dtype = number_dtype(a.dtype)
         self.batch, product = shapes(a.shape, b.shape, grouping, groups)
         self.native = _native.Problem(product[-2], product[-1], a.shape[-1])
         self.roles: dict[str, _native.Role] = {}  # by keyword
@@ -102,7 +103,9 @@ class Problem:
 
     def _view(self, array: Array, name: str) -> View:
         if isinstance(array, numbers.Real):
-            return self._arrays.view_of_copy(self._arrays.scalar(float(array)), name)
+            return self._arrays.view_of_copy(
+                self._arrays.scalar(float(array), self._number_dtype), name
+            )
         return self._arrays.view(array, name)
 
     def _as_f32(self, scale: View) -> View:
@@ -158,6 +161,11 @@ class Problem:
 
 
 _KINDS = {"m": "row", "n": "column", "one": "scalar", "out": "matrix"}  # as of an epilogue's inputs
+
+
+def number_dtype(of_a: str) -> str:
+    """The type in which kernels get an operand that was given as a plain number."""
+    return "float64" if of_a == "float64" else "float32"
 
 
 def grouping_of(a: Array, b: Array, offsets: Array) -> int:

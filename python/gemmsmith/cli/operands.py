@@ -14,6 +14,7 @@ from gemmsmith.calls import fp4, options
 from gemmsmith.calls.arrays import Arrays
 from gemmsmith.calls.device import Device
 from gemmsmith.calls.prepared import Options, Prepared
+from gemmsmith.calls.problem import number_dtype
 from gemmsmith.calls.weights.weight import LINE_BYTES, Weight, matrix_of
 from gemmsmith.verification import weights
 from gemmsmith_codegen.config import hardware, names
@@ -225,7 +226,7 @@ def _operands(
         terms["scale_a"] = dense(element, counts["a"], rows, blocks)
         terms["scale_b"] = dense(element, counts["b"], columns, blocks).mT
     if shape.bias:
-        terms["bias"] = dense(np.float32, n)
+        terms["bias"] = dense(number_dtype(reference.numpy_dtype(dtype.a, fp8).name), n)
     if shape.addend:
         element = reference.numpy_dtype(
             shape.output if shape.output in names.OUTPUTS else "bf16", fp8

@@ -30,7 +30,7 @@ class Accumulator:
     @classmethod
     def of(cls, dtype: np.dtype[Any], gpu: Architecture | None) -> "Accumulator":
         """`gpu` is None for the simulator, which rounds once for each matrix instruction."""
-        if dtype == np.float32:
+        if dtype in (np.float32, np.float64):
             return cls()
         if gpu is None:
             return cls(roundings=1 / 4)

@@ -44,6 +44,7 @@ class Sweep:
         self.dtype = names.DTYPES[kernel["dtype"]]
         self.scaled = self.dtype.scaled(kernel["scales"])
         self.weights = kernel.get("weights")
+        self.real = "f64" if self.dtype.name == "f64" else "f32"  # the widest type of its terms
         self.stores = kernel["memory_op"] == "store"
         self.epilogue = kernel["formula"] and epilogues.defined_by(kernel["formula"])
         self.gated_parts = self.epilogue.gated_parts if self.epilogue else 1
@@ -113,8 +114,8 @@ class Sweep:
             self.check(self.problem(2, tiles * n, 32, layout))
         for pad in (0, 1):
             self.with_terms(self.problem(m + 16, n, k, layout, pad=pad), layout)
-        self.with_terms(self.problem(m - 3, n + 4, k, layout, "f32"), layout)
-        self.with_terms(self.problem(16, 32, k, layout, "f32", batch=2), layout)
+        self.with_terms(self.problem(m - 3, n + 4, k, layout, self.real), layout)
+        self.with_terms(self.problem(16, 32, k, layout, self.real, batch=2), layout)
 
     def grouped(self, layout: str) -> None:
         m, n, k = self.m, self.n, self.k
@@ -123,7 +124,9 @@ class Sweep:
             rows = [5, 5, m + 12, 2 * m + 12, 2 * m + 13]
             self.check(self.problem(2 * m + 20, n + 16, k + 16, layout, rows=rows, pad=16))
             self.check(self.problem(3 * m, 16, 256, layout, rows=[1, m + 40, 3 * m]))
-            self.with_terms(self.problem(m + 9, n - 16, k, layout, "f32", rows=[7, m + 5]), layout)
+            self.with_terms(
+                self.problem(m + 9, n - 16, k, layout, self.real, rows=[7, m + 5]), layout
+            )
             self.with_terms(self.problem(40, n - 1, k, layout, rows=[7, 33], offset=1), layout)
         if by_rows:
             self.masked(layout)
@@ -155,11 +158,12 @@ class Sweep:
         """Checks with an addend, and with a bias and scales that differ from group to group."""
         _, b, out, _ = problem
         m, n, groups = out.shape[-2], b.shape[-1], (*b.shape[:-2], *out.shape[:-2])[:1]
+        real = operands.dtype_on(self.device, self.real)
         terms = {
             "c": operands.integers(self.random, (*out.shape[:-1], n), out.dtype, order=layout[2]),
-            "bias": operands.integers(self.random, (*(groups or (1,)), n), np.float32),
+            "bias": operands.integers(self.random, (*(groups or (1,)), n), real),
         }
-        if not self.kernel["scales"] and out.dtype != np.int32:
+        if not self.kernel["scales"] and out.dtype not in (np.int32, np.float64):
             terms["scale_a"] = operands.powers_of_two(self.random, (*out.shape[:-2], m, 1))
             if not self.weights:
                 terms["scale_b"] = operands.powers_of_two(self.random, (*groups, 1, n))

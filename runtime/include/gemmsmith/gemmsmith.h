@@ -47,7 +47,8 @@ typedef enum gemmsmith_dtype GEMMSMITH_INT {
   GEMMSMITH_E5M2_FNUZ,
   GEMMSMITH_E2M1_X2, /* two fp4 values along k, the first in the low bits; k counts these bytes */
   GEMMSMITH_E8M0,    /* MX scales */
-  GEMMSMITH_U8       /* only for gemmsmith_prepare */
+  GEMMSMITH_U8,      /* only for gemmsmith_prepare */
+  GEMMSMITH_F64      /* for all the operands of a call, or none */
 } gemmsmith_dtype;
 
 typedef enum gemmsmith_layout GEMMSMITH_INT {
@@ -228,6 +229,15 @@ GEMMSMITH_API gemmsmith_status gemmsmith_gemm_ex(gemmsmith_device* device, char 
                                                  gemmsmith_dtype b_type, int64_t ldb, double beta,
                                                  void* c, gemmsmith_dtype c_type, int64_t ldc,
                                                  void* stream);
+
+/* The same for a batch, in hipblasGemmStridedBatchedEx's order; strides are in elements. The
+ * workspace may have any size: the call takes the fastest way if that fits, else one without. */
+GEMMSMITH_API gemmsmith_status gemmsmith_gemm_strided_batched_ex(
+    gemmsmith_device* device, char transpose_a, char transpose_b, int64_t m, int64_t n, int64_t k,
+    double alpha, const void* a, gemmsmith_dtype a_type, int64_t lda, int64_t stride_a,
+    const void* b, gemmsmith_dtype b_type, int64_t ldb, int64_t stride_b, double beta, void* c,
+    gemmsmith_dtype c_type, int64_t ldc, int64_t stride_c, int64_t count, void* workspace,
+    size_t workspace_bytes, void* stream);
 
 /* Each kernel that can serve the call, best first. `count` holds the capacity, then the number. */
 GEMMSMITH_API gemmsmith_status gemmsmith_explain(gemmsmith_device* device,

@@ -17,11 +17,12 @@ from gemmsmith.calls.pytorch import eager, gradients, operators
 from gemmsmith.calls.pytorch.eager import FLOATS
 from gemmsmith.calls.weights.weight import Weight
 
+_DIFFERENTIABLE = (*FLOATS, torch.float64)
 _RUNS = (eager.run, eager.run_keeping)
 _FACTORS = frozenset(("alpha", "beta", "scale_a", "scale_b"))
 _NO_DERIVATIVES = (
-    "derivatives need f16, bf16 or f32 operands and results, and no custom epilogue, but this call "
-    "has {}; detach the inputs, or use torch.no_grad()"
+    "derivatives need f16, bf16, f32 or f64 operands and results, and no custom epilogue, but this "
+    "call has {}; detach the inputs, or use torch.no_grad()"
 )
 
 
@@ -46,7 +47,7 @@ def record(
             settings[name] = value
     if not isinstance(b, Tensor):
         raise TypeError(f"b must be a tensor like a, not {type(b).__name__}")
-    if a.dtype not in FLOATS or "epilogue" in settings:
+    if a.dtype not in _DIFFERENTIABLE or "epilogue" in settings:
         raise TypeError(_NO_DERIVATIVES.format(settings.get("epilogue", a.dtype)))
     if offsets is not None and a.ndim == 3:
         raise TypeError("masked groups have no derivatives; use offsets, or torch.no_grad()")
@@ -89,7 +90,7 @@ class _Gemm(torch.autograd.Function):  # type: ignore[misc]
         if type(results) is tuple:
             result, kept["preactivation"] = results
             saved |= kept
-        if result.dtype not in FLOATS:
+        if result.dtype not in _DIFFERENTIABLE:
             raise TypeError(_NO_DERIVATIVES.format(result.dtype))
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*saved.values())

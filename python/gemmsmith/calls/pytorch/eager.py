@@ -13,7 +13,7 @@ from gemmsmith.calls import problem
 from gemmsmith.calls.prepared import Options, Prepared
 from gemmsmith.calls.weights.weight import Weight
 
-FLOATS = (torch.float16, torch.bfloat16, torch.float32)  # the types that have derivatives
+FLOATS = (torch.float16, torch.bfloat16, torch.float32)  # those of layers, which autocast casts
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 # Each tells whether something is active that must see every operator, even on plain tensors.
 _TRACERS = (

@@ -64,7 +64,7 @@ def _of_factors(given: Arguments, layouts: Layouts, gradient: Tensor) -> dict[st
 
     def product(x: Tensor, y: Tensor, d: Tensor, shape: Any, by_columns: bool) -> Tensor:
         is_summed = offsets is None and d.ndim > 2 and d.shape[:-2] != shape[:-2]  # over a batch
-        out_dtype = torch.float32 if is_summed else own
+        out_dtype = _wide(own) if is_summed else own
         if dtype != own:
             x, y = x.to(dtype), y.to(dtype)
         keywords = options if out_dtype == dtype else {**options, "out_dtype": out_dtype}
@@ -118,13 +118,14 @@ def _of_terms(given: Arguments, layouts: Layouts, gradient: Tensor) -> dict[str,
     if _needs(layouts, "c"):
         beta = given.get("beta", 1)
         if isinstance(beta, Tensor) or beta != 1:
-            results["c"] = _scalar(beta) * _summed(gradient, layouts["c"][0], torch.float32).float()
+            wide = _wide(gradient.dtype)
+            results["c"] = _scalar(beta) * _summed(gradient, layouts["c"][0], wide).to(wide)
         else:
             results["c"] = _reduced(given, layouts, "c", gradient)
     for name in ("alpha", "beta", *_SCALES):  # each multiplies a term, which is found without it
         if _needs(layouts, name):
             term = given["c"] if name == "beta" else _product(given, **{name: None})
-            total = _reduced(given, layouts, name, gradient.float() * term)
+            total = _reduced(given, layouts, name, gradient.to(_wide(gradient.dtype)) * term)
             results[name] = total.to(given[name].device)  # alpha and beta may be on the CPU
     return results
 
@@ -152,17 +153,22 @@ def tangent(given: Arguments, layouts: Layouts, tangents: dict[str, Tensor]) -> 
 
 
 def _linear(given: Arguments, **changes: Any) -> Any:
-    """The call up to its activation, in f32. A change to None leaves that argument out."""
+    """The call up to its activation, in f32 or f64. A change to None leaves that argument out."""
     names = (*_CARRIED, "a", "b", "c", "offsets", "beta", "bias")
     arguments = {name: given.get(name) for name in names} | changes
     a, b, c, offsets = (arguments.pop(name) for name in ("a", "b", "c", "offsets"))
     options = {name: x for name, x in arguments.items() if x is not None}
     b = operators.factor_b(b, given.get("weights"))
-    return calls.pytorch.call_uncast(a, b, c, offsets, options | {"out_dtype": torch.float32})
+    return calls.pytorch.call_uncast(a, b, c, offsets, options | {"out_dtype": _wide(a.dtype)})
 
 
 def _product(given: Arguments, **changes: Any) -> Any:
     return _linear(given, c=None, beta=None, bias=None, **changes)
+
+
+def _wide(dtype: torch.dtype) -> torch.dtype:
+    """The type in which values of this one are summed."""
+    return torch.float64 if dtype == torch.float64 else torch.float32
 
 
 def _needs(layouts: Layouts, name: str) -> bool:
@@ -251,7 +257,7 @@ def _reduced(given: Arguments, layouts: Layouts, name: str, terms: Tensor) -> Te
         how = {name: given[name] for name in HOW if name in given}
         ones = terms.new_ones(terms.shape[0], 1).mT
         terms = _product(how, a=ones, b=terms, offsets=_ends(given, layouts))
-    result = _summed(terms, shape, dtype if dtype == terms.dtype else torch.float32)
+    result = _summed(terms, shape, dtype if dtype == terms.dtype else _wide(terms.dtype))
     return result if result.shape == own else result.reshape(own)
 
 

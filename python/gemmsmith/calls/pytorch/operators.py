@@ -124,7 +124,8 @@ def call(a: Any, b: Any, c: Any, offsets: Any, options: Options) -> Any:
 
 def _tensor(value: Any, name: str, like: Tensor | None = None) -> Any:
     if like is not None and isinstance(value, numbers.Real) and name not in ("a", "b", "c", "out"):
-        return like.new_full((), value, dtype=torch.int32 if name == "zero_a" else torch.float32)
+        dtype = "int32" if name == "zero_a" else problem.number_dtype(dtype_name(like))
+        return like.new_full((), value, dtype=getattr(torch, dtype))
     if value is not None and not isinstance(value, Tensor):
         raise TypeError(f"{name} must be a tensor like a, not {type(value).__name__}")
     return value
