@@ -13,7 +13,7 @@ from gemmsmith.inspection import code_object, errata, flow, report
 from gemmsmith.libraries import build
 from gemmsmith_codegen import emit
 from gemmsmith_codegen.config import epilogues, hardware, names
-from gemmsmith_codegen.plan import planner
+from gemmsmith_codegen.plan import planner, rules
 
 FAMILIES = ("gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250")
 AMD = [name for name in hardware.architecture_names() if name.startswith("gfx")]
@@ -80,10 +80,18 @@ def fast_kernels(library):
         kernel = plan.kernel
         is_large = min(kernel.tile[:2]) >= 128
         is_deep = kernel.layout == "rcr" and (plan.body == "skinny" or plan.in_flight > 1)
-        if (is_large or is_deep) and kernel.dtype.size < 4:
+        if (is_large or is_deep) and kernel.dtype.size != 4:
             kind = (kernel.pipeline, is_large and kernel.dtype.size, sum(kernel.k_major))
             chosen.setdefault(kernel.name if harness.RUN.full else kind, kernel)
     return {kernel.name: kernel for kernel in chosen.values()}
+
+
+def covered_k_tiles(kernel):
+    """Between a load and its wait. A ring waits for a copy within half a K tile of its use."""
+    plan = rules.plan_or_reason(kernel)
+    if plan.family == "direct_to_lds":  # one of its stages is being read, and so is not in flight
+        return max(plan.in_flight - 0.5, 0.5)
+    return (kernel.stages or 1) / 2
 
 
 def other_vector_limit(kernel):
@@ -109,7 +117,7 @@ def test_main_loops(name, folder):
         assert loop.matrix in range(in_k_tile, 5 * in_k_tile, in_k_tile), found
         assert loop.other_vector <= other_vector_limit(kernel) * loop.matrix, found
         assert loop.loads > 0 == loop.narrow_loads, found
-        assert loop.load_cover >= in_k_tile * (kernel.stages or 1) / 2, found
+        assert loop.load_cover >= in_k_tile * covered_k_tiles(kernel), found
         assert found.bank_conflicts == found.scratch_bytes == 0, found
     assert errata.check_folder(folder, name) == {}
 
