@@ -58,7 +58,7 @@ def c_program(source, prefix, folder, *flags):
     program = folder / Path(source).stem
     strict = ("-std=c23", "-pedantic", "-Wall", "-Wextra", "-Werror", "-pthread")
     linked = (f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lgemmsmith")
-    run("cc", *strict, *flags, source, *linked, "-o", program)
+    run("cc", *strict, *flags, source, *linked, "-lm", "-o", program)
     return program
 
 

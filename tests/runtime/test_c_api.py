@@ -134,3 +134,12 @@ def test_quantised_weights(installed, tmp_path):
     program = builds.c_program(builds.PROGRAMS / "weights.c", installed, tmp_path)
     assert builds.run(program, tmp_path / "library") == "verified\n"
     assert "--weights FORMAT" in builds.attempt(program, installed / "lib").stdout
+
+
+def test_a_layer_of_experts(installed, tmp_path):
+    config = tmp_path / "experts.yaml"
+    config.write_text("kernels: [{ops: grouped, dtypes: f32, tile: 16x16x16, pipeline: single}]")
+    emit.generate(planner.Request(("gfx942",), config), tmp_path / "library")
+    build.compile_folder(tmp_path / "library", code_objects=False, simulator=True, runtime=False)
+    program = builds.c_program(builds.PROGRAMS / "moe.c", installed, tmp_path)
+    assert builds.run(program, tmp_path / "library") == "verified\n"

@@ -104,8 +104,11 @@ def grouped_gemm(
     With `counts`, the rows in use of each group: [G, M, K] x [G, K, N] -> [G, M, N] (masked).
     `rows` picks the rows of `a` that a ragged M divides.
     """
-    # A proxy of torch.fx compares to another proxy, which has no truth value.
-    if counts is not None or rows is not None or (getattr(a, "ndim", 0) == 3) is True:
+    rank = getattr(a, "ndim", 0)
+    if not isinstance(rank, int):  # torch.fx's proxy, which has no shape
+        keywords = {"c": c, "counts": counts, "rows": rows, **options}
+        return a.tracer.create_proxy("call_function", grouped_gemm, (a, b, offsets), keywords)
+    if counts is not None or rows is not None or rank == 3:
         a, offsets = _with_indices(a, offsets, counts, rows)
     if isinstance(a, list | tuple) != (offsets is None):
         raise TypeError(

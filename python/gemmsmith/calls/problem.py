@@ -52,6 +52,7 @@ class Problem:
         self.weights = weight.format if weight else None
         a, b = arrays.view(given["a"], "a"), arrays.view(weight.data if weight else given["b"], "b")
         b = b._replace(shape=weight.shape) if weight else b
+        self._is_masked = grouping == MASKED  # kernels then leave some rows of `out` as they are
         self._number_dtype = number_dtype(a.dtype)
         self.batch, product = shapes(a.shape, b.shape, grouping, groups)
         self.native = _native.Problem(product[-2], product[-1], a.shape[-1])
@@ -66,7 +67,7 @@ class Problem:
             given = given | {"zero_a": arrays.scalar(operator.index(given["zero_a"]), "int32")}
         if "out" not in given:
             given = given | {"out": arrays.empty(extents["out"], out_dtype)}
-            if grouping == MASKED:  # kernels leave the other rows as they are
+            if self._is_masked:
                 arrays.copies += 1
                 given["out"][...] = 0
         for keyword, array in given.items():
@@ -137,7 +138,8 @@ class Problem:
             raise ValueError(f"{view.name} has a stride of 0, so its elements overlap")
         if not self._point_at(view.name, view):
             self.stand_ins[view.name] = stand_in = self._arrays.empty(view.shape, view.dtype)
-            stand_in[...] = view.array  # a masked call keeps some rows
+            if self._is_masked:
+                stand_in[...] = view.array
             self._point_at(view.name, self._arrays.view_of_copy(stand_in, view.name, written=True))
 
     def _set(

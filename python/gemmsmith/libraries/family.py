@@ -19,8 +19,7 @@ def kernels(
     architecture: str, fusion: Fusion, layout: str, choices: Sequence["Choice"]
 ) -> set[str]:
     """`choices` are those of one such call, best first."""
-    (library,) = planner.libraries(fusion.request((architecture,)))
-    listed = {plan.kernel.name: plan.kernel for plan in library.plans}
+    library, listed = _listed(architecture, fusion)
     legal = [listed[each.kernel] for each in choices if each.kernel in listed]
     kinds = {_kind(each) for each in legal}
     transposed = names.row_major_output(names.DTYPES["f32"], layout)[1]
@@ -38,10 +37,14 @@ def kernels(
 
 def relatives(architecture: str, fusion: Fusion, chosen: Sequence[str]) -> set[str]:
     """The kernels of the same kinds and layouts as those that are named."""
-    (library,) = planner.libraries(fusion.request((architecture,)))
-    listed = {plan.kernel.name: plan.kernel for plan in library.plans}
+    _, listed = _listed(architecture, fusion)
     kinds = {(_kind(listed[name]), listed[name].layout) for name in chosen if name in listed}
     return {name for name, each in listed.items() if (_kind(each), each.layout) in kinds}
+
+
+def _listed(architecture: str, fusion: Fusion) -> tuple[planner.Library, dict[str, Kernel]]:
+    (library,) = planner.libraries(fusion.request((architecture,)))
+    return library, {plan.kernel.name: plan.kernel for plan in library.plans}
 
 
 def _kind(kernel: Kernel) -> tuple[object, ...]:

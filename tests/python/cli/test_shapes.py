@@ -168,9 +168,9 @@ def test_other_tools_formats(read, name):
 
 
 def test_a_log_says_which_types_are_left_out(read, capsys):
-    log = "GemmTunableOp_double_NN,nn_8_8_8\nGemmTunableOp_float_NN,nn_8_8_8"
-    assert read(log) == [dense(8, 8, 8, "f32", layout="rrr")]
-    assert "line 1 and its like are left out: unknown type 'double'" in capsys.readouterr().err
+    log = "GemmTunableOp_int64_NN,nn_8_8_8\nGemmTunableOp_double_NN,nn_8_8_8"
+    assert read(log) == [dense(8, 8, 8, "f64", layout="rrr")]
+    assert "line 1 and its like are left out: unknown type 'int64'" in capsys.readouterr().err
 
 
 def test_options_fill_in_what_a_row_leaves_open(read):

@@ -137,8 +137,10 @@ def test_what_has_no_kernel_stays_with_pytorch():
     assert type(gemmsmith.patch(Doubled(2, 2))) is Doubled
     (ours, stock), x = models(), tensor(3, 12).double()
     assert torch.equal(ours.double()(x), stock.double()(x))
-    with pytest.raises(TypeError, match="float64"):
-        gemmsmith.patch(ours, batch_invariant=True)(x)
+    invariant = gemmsmith.patch(ours, batch_invariant=True)
+    torch.testing.assert_close(invariant(x), stock(x), rtol=0, atol=1e-14)
+    with pytest.raises(TypeError, match="complex64"):
+        invariant.to(torch.complex64)(x.to(torch.complex64))
 
 
 @pytest.mark.parametrize("way", ["itself", "saved", "compiled"])

@@ -124,3 +124,19 @@ def test_patch_takes_over_the_experts(name):
     assert [event.name for event in profile.events()].count("gemmsmith::moe_backward") == 1
     for mine, theirs in zip(model.parameters(), stock.parameters(), strict=True):
         torch.testing.assert_close(mine.grad, theirs.grad, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("way", ["eager", "compiled", "symbolic", "strided"])
+def test_masked_groups_keep_the_other_rows(way):
+    a, b = (torch.randint(3, x, device=PLACE).float() for x in ((2, 6, 16), (2, 16, 8)))
+    counts = torch.tensor([2, 5], dtype=torch.int32, device=PLACE)
+    out = torch.full((2, 6, 8, 2 if way == "strided" else 1), 7.0, device=PLACE)[..., 0]
+
+    def masked(a, b, counts, out):
+        return gemmsmith.grouped_gemm(a, b, counts=counts, out=out)
+
+    if way == "compiled":
+        masked = torch.compile(masked, fullgraph=True, backend=BACKEND)
+    (torch.fx.symbolic_trace(masked) if way == "symbolic" else masked)(a, b, counts, out)
+    is_used = torch.arange(6, device=PLACE) < counts[:, None]
+    assert torch.equal(out, torch.where(is_used[..., None], a @ b, 7))

@@ -15,6 +15,7 @@ __all__ = [
     "batching",
     "call",
     "call_uncast",
+    "eager",
     "experts",
     "is_dynamo_compiling",
     "layer",

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
+from gemmsmith.calls import problem
 from gemmsmith.calls.pytorch import eager, gradients, operators
 from gemmsmith.calls.pytorch.eager import FLOATS
 from gemmsmith.calls.weights.weight import Weight
@@ -49,7 +50,7 @@ def record(
         raise TypeError(f"b must be a tensor like a, not {type(b).__name__}")
     if a.dtype not in _DIFFERENTIABLE or "epilogue" in settings:
         raise TypeError(_NO_DERIVATIVES.format(settings.get("epilogue", a.dtype)))
-    if offsets is not None and a.ndim == 3:
+    if problem.grouping_of(a, b, offsets) == problem.MASKED:
         raise TypeError("masked groups have no derivatives; use offsets, or torch.no_grad()")
     if "preactivation" in tensors:
         raise TypeError(operators.NO_PREACTIVATION)

@@ -62,7 +62,7 @@ def _has_function_mode() -> bool:
 
 def run(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
     """Runs a call that autograd, tracers, modes and profilers have already seen."""
-    view, key = _as_replayed(b, options)
+    view, key = as_replayed(b, options)
     result = replay(a, view, c, offsets, key, 0)
     return _run_first(a, b, c, offsets, options) if result is None else result
 
@@ -80,7 +80,7 @@ def new_preactivation(a: Any, b: Any, offsets: Any, options: dict[str, Any]) -> 
     return a.new_empty(shape, dtype=a.dtype if is_usual else torch.float32)
 
 
-def _as_replayed(b: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def as_replayed(b: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     if type(b) is not Weight or not isinstance(b.data, torch.Tensor):
         return b, options
     view, key = b.replayed
@@ -93,7 +93,7 @@ def _run_first(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) ->
     result = prepared.run()
     if options.get("out") is not None:  # autograd must notice if it had saved the old values
         increment_version(result)
-    b, options = _as_replayed(b, options)
+    b, options = as_replayed(b, options)
     named = {"a": a, "b": b, "c": c}
     for name, value in options.items():  # in the order in which replays.cpp reads them
         is_inputs = name == "inputs" and value

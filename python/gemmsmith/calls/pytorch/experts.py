@@ -9,9 +9,8 @@ from torch.autograd.function import once_differentiable
 from torch.compiler import is_dynamo_compiling
 
 from gemmsmith import calls
-from gemmsmith.calls import device, experts
+from gemmsmith.calls import experts
 from gemmsmith.calls.experts import Operands, Settings
-from gemmsmith.calls.options import Options
 from gemmsmith.calls.pytorch import autocast, eager, operators
 from gemmsmith.calls.weights.weight import Weight
 
@@ -41,9 +40,7 @@ def call(given: Operands, settings: Settings) -> Any:
     if not (keeps or is_dynamo_compiling() or eager.is_seen(present)):
         return experts.forward(given, settings)[0]
     formats = (each.description if isinstance(each, Weight) else None for each in given[1:3])
-    which = Options(device=settings.device).which
-    arch = which if isinstance(which, str) else settings.arch
-    library = settings.device.library if isinstance(settings.device, device.Device) else None
+    arch, library = operators.arch_and_library(settings.device, settings.arch)
     gate = settings.activation, settings.interleaved, float(settings.alpha), float(settings.limit)
     how = settings.batch_invariant, settings.max_compute_units, arch, library
     return torch.ops.gemmsmith.moe(*tensors, *formats, *gate, *how, keeps)[0]
@@ -56,7 +53,7 @@ def _unpacked(arguments: tuple[Any, ...]) -> tuple[Operands, Settings]:
         Weight.described(data, format).mT if format else data
         for data, format in ((w_up, up_format), (w_down, down_format))
     )
-    own = device.shared(x.device.index if x.is_cuda else settings[-1], library) if library else None
+    own = operators.device_of(x, settings[-1], library)
     return Operands(x, *weights, *rest), Settings._make((*settings, own))
 
 

@@ -155,7 +155,7 @@ def tangent(given: Arguments, layouts: Layouts, tangents: dict[str, Tensor]) -> 
 def _linear(given: Arguments, **changes: Any) -> Any:
     """The call up to its activation, in f32 or f64. A change to None leaves that argument out."""
     names = (*_CARRIED, "a", "b", "c", "offsets", "beta", "bias")
-    arguments = {name: given.get(name) for name in names} | changes
+    arguments: Arguments = {name: given.get(name) for name in names} | changes
     a, b, c, offsets = (arguments.pop(name) for name in ("a", "b", "c", "offsets"))
     options = {name: x for name, x in arguments.items() if x is not None}
     b = operators.factor_b(b, given.get("weights"))

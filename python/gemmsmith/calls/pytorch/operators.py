@@ -112,11 +112,10 @@ def call(a: Any, b: Any, c: Any, offsets: Any, options: Options) -> Any:
         (torch.ops.gemmsmith.check_overlaps if is_traced else _check_overlaps)(tensors, offsets)
     for i, each in enumerate(problems):
         if "out" in each:
-            # Through a new view: autograd takes an old one for a leaf once its sibling is written.
-            # Masked rows keep their values. A proxy of torch.fx has no rank to branch on.
-            if offsets is not None and (first.ndim == 3) is True:
+            if problem.grouping_of(a, b, offsets) == problem.MASKED:  # other rows keep their values
                 used = torch.arange(first.shape[1], device=first.device) < offsets[:, None]
                 results[i] = torch.where(used[..., None], results[i], each["out"])
+            # Through a new view: autograd takes an old one for a leaf once its sibling is written.
             each["out"][:].copy_(results[i])
             results[i] = each["out"]
     return results if is_list else results[0]
@@ -168,7 +167,7 @@ def as_call(a: Tensor, b: Any, c: Any, offsets: Any, *rest: Any) -> tuple[Any, .
         if (factor := options.pop(f"{name}_tensor", None)) is not None:
             options[name] = factor if options[name] == 1 else options[name] * factor.double()
     if library := options.pop("library", None):
-        options["device"] = device.shared(a.device.index if a.is_cuda else options["arch"], library)
+        options["device"] = device_of(a, options.get("arch"), library)
     if "epilogue" in options:
         options["epilogue"] = epilogues.defined_by(options["epilogue"])
         names = zip(options["epilogue"].inputs, INPUTS, strict=False)
@@ -183,16 +182,24 @@ def factor_b(b: Tensor, weights: str | None) -> Any:
 
 def dequantized(b: Tensor, weights: str, dtype: torch.dtype, given: dict[str, Any]) -> Tensor:
     """B as [K, N], on the device of the call whose keywords are `given`."""
-    which = given.get("device")
-    library = which.library if isinstance(which, device.Device) else None
-    which = Options(device=which).which
-    arch = which if isinstance(which, str) else given.get("arch")
-    return torch.ops.gemmsmith.dequantize(b, weights, dtype, arch, library).mT
+    where = arch_and_library(given.get("device"), given.get("arch"))
+    return torch.ops.gemmsmith.dequantize(b, weights, dtype, *where).mT
 
 
 def _dequantize(b: Tensor, weights: str, dtype: Any, arch: str | None, library: str | None) -> Any:
-    own = device.shared(b.device.index if b.is_cuda else arch, library) if library else None
-    return factor_b(b, weights).mT.dequantize(dtype, arch=arch, device=own)
+    return factor_b(b, weights).mT.dequantize(dtype, arch=arch, device=device_of(b, arch, library))
+
+
+def arch_and_library(named: Any, arch: str | None) -> tuple[str | None, str | None]:
+    """What stands for the keywords `device` and `arch` in an operator's arguments."""
+    which = Options(device=named).which
+    library = named.library if isinstance(named, device.Device) else None
+    return which if isinstance(which, str) else arch, library
+
+
+def device_of(x: Tensor, arch: str | None, library: str | None) -> device.Device | None:
+    """The reverse. Without a library, the tensor and `arch` say it all."""
+    return device.shared(x.device.index if x.is_cuda else arch, library) if library else None
 
 
 def _fake(*arguments: Any) -> Tensor:

@@ -123,10 +123,10 @@ def multiply(a: Array, b: Weight, c: Array, offsets: Array, options: dict[str, A
     if not hasattr(a, "data_ptr") or b.format is None or b.columns is not None:
         return None
     pytorch = calls.pytorch
-    if pytorch.is_dynamo_compiling() or not hasattr(b.data, "data_ptr"):
+    if pytorch.is_dynamo_compiling():
         return None
-    view, key = b.replayed
-    return pytorch.replay(a, view, c, offsets, options | key, pytorch.AS_GIVEN)
+    view, key = pytorch.eager.as_replayed(b, options)
+    return pytorch.replay(a, view, c, offsets, key, pytorch.AS_GIVEN)
 
 
 def factors(a: Any, b: Any, options: dict[str, Any]) -> tuple[Any, Any]:
