@@ -12,3 +12,4 @@ kernels:
   - {families: [hopper], dtypes: [fp8], tile: [64, 64, 128], waves: [1, 4], pipeline: wgmma}
   - {families: [cdna3], dtypes: [bf16], weights: [int4], tile: [16, 16, 512], pipeline: skinny, k_waves: 4}
   - {families: [hopper], dtypes: [f16], weights: [mxfp4], tile: [32, 64, 128], waves: [1, 4]}
+  - {families: [cdna3, hopper], dtypes: [f64], layouts: [crr], tile: [32, 32, 16], pipeline: single}

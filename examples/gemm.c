@@ -39,7 +39,7 @@ static void* upload(gemmsmith_device* device, const void* data, size_t bytes) {
 }
 
 int main(int argc, char** argv) {
-  const char* folder = argc > 1 ? argv[1] : NULL;
+  const char* folder = argc > 1 ? argv[1] : nullptr;
   gemmsmith_device* device;
   check(argc > 2 ? gemmsmith_open_simulator(argv[2], folder, &device)
                  : gemmsmith_open_gpu(0, folder, &device));
@@ -62,7 +62,7 @@ int main(int argc, char** argv) {
   void* workspace;
   check(gemmsmith_workspace_size(device, &call, &bytes));
   check(gemmsmith_allocate(device, bytes, &workspace));
-  check(gemmsmith_run(device, &call, workspace, bytes, /*stream=*/NULL));
+  check(gemmsmith_run(device, &call, workspace, bytes, /*stream=*/nullptr));
   check(gemmsmith_copy(device, d, problem.d.data, sizeof d));
 
   int wrong = 0;

@@ -8,5 +8,6 @@ project(example LANGUAGES C CXX)
 find_package(gemmsmith 0.1 REQUIRED)
 gemmsmith_add_kernels(kernels CONFIG tiles.yaml)
 
+set(CMAKE_C_STANDARD 23)
 add_executable(gemm ../gemm.c)
 target_link_libraries(gemm PRIVATE gemmsmith::gemmsmith)

@@ -31,10 +31,10 @@ int main(void) {
     problems[i].d = (gemmsmith_matrix){d + i, GEMMSMITH_F32, GEMMSMITH_ROW_MAJOR, 1, 0};
   }
   gemmsmith_device* device;
-  if (gemmsmith_open_simulator("gfx942", NULL, &device)) return 1;
+  if (gemmsmith_open_simulator("gfx942", nullptr, &device)) return 1;
 
   gemmsmith_call call = gemmsmith_default_call(problems);
-  gemmsmith_run(device, &call, workspace, sizeof workspace, NULL);
+  gemmsmith_run(device, &call, workspace, sizeof workspace, nullptr);
   gemmsmith_choice choices[3] = {[2] = {.kernel = "untouched"}};
   size_t count = 2;
   gemmsmith_explain(device, &call, choices, &count);
@@ -44,16 +44,16 @@ int main(void) {
   call.grouping = GEMMSMITH_LIST;
   call.count = 2;
   problems[1].n = -7;
-  gemmsmith_run(device, &call, workspace, sizeof workspace, NULL);
+  gemmsmith_run(device, &call, workspace, sizeof workspace, nullptr);
   puts(gemmsmith_last_error());
 
   /* A call of version 0.2 or earlier began with its problems. */
   const gemmsmith_call old = {.size = (size_t)problems};
-  if (gemmsmith_run(device, &old, NULL, 0, NULL) == GEMMSMITH_INVALID_ARGUMENT)
+  if (gemmsmith_run(device, &old, nullptr, 0, nullptr) == GEMMSMITH_INVALID_ARGUMENT)
     puts(gemmsmith_last_error());
 #ifdef GROWN
   problems[1].later = 1;
-  if (gemmsmith_run(device, &call, workspace, sizeof workspace, NULL) == GEMMSMITH_UNSUPPORTED)
+  if (gemmsmith_run(device, &call, workspace, sizeof workspace, nullptr) == GEMMSMITH_UNSUPPORTED)
     puts(gemmsmith_last_error());
 #endif
   gemmsmith_close(device);

@@ -19,16 +19,17 @@ static int is_right(void) {
 
 /* For each size, prints whether the result is right and whether the workspace was used. */
 int main(void) {
-  gemmsmith_device* device = NULL;
-  if (gemmsmith_open_simulator("gfx942", NULL, &device) != GEMMSMITH_OK) return 1;
+  gemmsmith_device* device = nullptr;
+  if (gemmsmith_open_simulator("gfx942", nullptr, &device) != GEMMSMITH_OK) return 1;
   for (int i = 0; i < COUNT * STRIDE_A; ++i) a[i] = i % 7 - 2;
   for (int i = 0; i < N * K; ++i) b[i] = i % 11 - 4;
   const size_t sizes[] = {0, 100, sizeof workspace};
   for (int turn = 0; turn < 3; ++turn) {
     for (int i = 0; i < COUNT * STRIDE_C; ++i) c[i] = HELD;
-    if (gemmsmith_gemm_strided_batched_ex(
-            device, 'T', 'N', M, N, K, 2, a, GEMMSMITH_F64, K, STRIDE_A, b, GEMMSMITH_F64, K, 0, -1,
-            c, GEMMSMITH_F64, M, STRIDE_C, COUNT, workspace, sizes[turn], NULL) != GEMMSMITH_OK) {
+    if (gemmsmith_gemm_strided_batched_ex(device, 'T', 'N', M, N, K, 2, a, GEMMSMITH_F64, K,
+                                          STRIDE_A, b, GEMMSMITH_F64, K, 0, -1, c, GEMMSMITH_F64, M,
+                                          STRIDE_C, COUNT, workspace, sizes[turn],
+                                          nullptr) != GEMMSMITH_OK) {
       puts(gemmsmith_last_error());
     }
     int is_used = 0;

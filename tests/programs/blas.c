@@ -8,9 +8,9 @@ static void gemm(gemmsmith_dtype type, char transpose_a, char transpose_b, int m
                  int ldc) {
   static gemmsmith_device* device;
   static long calls;
-  if ((device == NULL && gemmsmith_open_simulator("gfx942", NULL, &device) != GEMMSMITH_OK) ||
+  if ((device == nullptr && gemmsmith_open_simulator("gfx942", nullptr, &device) != GEMMSMITH_OK) ||
       gemmsmith_gemm_ex(device, transpose_a, transpose_b, m, n, k, alpha, a, type, lda, b, type,
-                        ldb, beta, c, type, ldc, NULL) != GEMMSMITH_OK) {
+                        ldb, beta, c, type, ldc, nullptr) != GEMMSMITH_OK) {
     puts(gemmsmith_last_error());
     exit(1);
   }

@@ -23,35 +23,35 @@ static int is_untouched(void) {
   return 1;
 }
 
-static int says(const char* words) { return strstr(gemmsmith_last_error(), words) != NULL; }
+static int says(const char* words) { return strstr(gemmsmith_last_error(), words) != nullptr; }
 
 /* Spoils a valid call with `change`, which may use `p`, `call`, `scratch` and `bytes`. */
-#define REFUSED(status, words, change)                                                   \
-  do {                                                                                   \
-    gemmsmith_problem p = {.m = M,                                                       \
-                           .n = N,                                                       \
-                           .k = K,                                                       \
-                           .a = {a, GEMMSMITH_BF16, GEMMSMITH_ROW_MAJOR, LD, 0},         \
-                           .b = {b, GEMMSMITH_BF16, GEMMSMITH_COLUMN_MAJOR, LD, 0},      \
-                           .d = {d, GEMMSMITH_F32, GEMMSMITH_ROW_MAJOR, LD, 0}};         \
-    gemmsmith_call call = gemmsmith_default_call(&p);                                    \
-    void* scratch = workspace;                                                           \
-    size_t bytes = sizeof workspace;                                                     \
-    change;                                                                              \
-    EXPECT(gemmsmith_run(device, &call, scratch, bytes, NULL) == status && says(words)); \
-    EXPECT(is_untouched());                                                              \
+#define REFUSED(status, words, change)                                                      \
+  do {                                                                                      \
+    gemmsmith_problem p = {.m = M,                                                          \
+                           .n = N,                                                          \
+                           .k = K,                                                          \
+                           .a = {a, GEMMSMITH_BF16, GEMMSMITH_ROW_MAJOR, LD, 0},            \
+                           .b = {b, GEMMSMITH_BF16, GEMMSMITH_COLUMN_MAJOR, LD, 0},         \
+                           .d = {d, GEMMSMITH_F32, GEMMSMITH_ROW_MAJOR, LD, 0}};            \
+    gemmsmith_call call = gemmsmith_default_call(&p);                                       \
+    void* scratch = workspace;                                                              \
+    size_t bytes = sizeof workspace;                                                        \
+    change;                                                                                 \
+    EXPECT(gemmsmith_run(device, &call, scratch, bytes, nullptr) == status && says(words)); \
+    EXPECT(is_untouched());                                                                 \
   } while (0)
 #define INVALID(words, change) REFUSED(GEMMSMITH_INVALID_ARGUMENT, words, change)
 
 static void bad_calls(void) {
   gemmsmith_problem list[2];
-  INVALID("problems is null", call.problems = NULL);
-  INVALID("a is null", p.a.data = NULL);
-  INVALID("b is null", p.b.data = NULL);
-  INVALID("d is null", p.d.data = NULL);
+  INVALID("problems is null", call.problems = nullptr);
+  INVALID("a is null", p.a.data = nullptr);
+  INVALID("b is null", p.b.data = nullptr);
+  INVALID("d is null", p.d.data = nullptr);
   INVALID("c is null", call.beta = 1);
   INVALID("offsets is null", call.grouping = GEMMSMITH_RAGGED_M);
-  INVALID("workspace is null", scratch = NULL);
+  INVALID("workspace is null", scratch = nullptr);
   INVALID("not aligned", p.a.data = (char*)a + 1);
 
   INVALID("sizes", p.m = -1);
@@ -104,31 +104,31 @@ static void bad_calls(void) {
 }
 
 static void null_handles(void) {
-  const gemmsmith_call call = gemmsmith_default_call(NULL);
+  const gemmsmith_call call = gemmsmith_default_call(nullptr);
   gemmsmith_device* other;
   size_t count = 1;
   const gemmsmith_status all[] = {
-      gemmsmith_run(NULL, &call, NULL, 0, NULL),
-      gemmsmith_run(device, NULL, NULL, 0, NULL),
-      gemmsmith_workspace_size(device, &call, NULL),
-      gemmsmith_explain(device, &call, NULL, &count),
-      gemmsmith_explain(device, &call, NULL, NULL),
-      gemmsmith_open_simulator(NULL, NULL, &other),
-      gemmsmith_open_simulator("gfx942", NULL, NULL),
-      gemmsmith_open_simulator("../gfx942", NULL, &other),
-      gemmsmith_open_gpu(-1, NULL, &other),
-      gemmsmith_allocate(device, 1, NULL),
-      gemmsmith_copy(device, NULL, a, 1),
-      gemmsmith_synchronize(NULL),
+      gemmsmith_run(nullptr, &call, nullptr, 0, nullptr),
+      gemmsmith_run(device, nullptr, nullptr, 0, nullptr),
+      gemmsmith_workspace_size(device, &call, nullptr),
+      gemmsmith_explain(device, &call, nullptr, &count),
+      gemmsmith_explain(device, &call, nullptr, nullptr),
+      gemmsmith_open_simulator(nullptr, nullptr, &other),
+      gemmsmith_open_simulator("gfx942", nullptr, nullptr),
+      gemmsmith_open_simulator("../gfx942", nullptr, &other),
+      gemmsmith_open_gpu(-1, nullptr, &other),
+      gemmsmith_allocate(device, 1, nullptr),
+      gemmsmith_copy(device, nullptr, a, 1),
+      gemmsmith_synchronize(nullptr),
   };
   for (size_t i = 0; i < sizeof all / sizeof *all; ++i)
     EXPECT(all[i] == GEMMSMITH_INVALID_ARGUMENT);
-  gemmsmith_close(NULL);
+  gemmsmith_close(nullptr);
 }
 
 static gemmsmith_status gemm_ex(char transpose_a, char transpose_b) {
   return gemmsmith_gemm_ex(device, transpose_a, transpose_b, M, N, K, 2, a, GEMMSMITH_BF16, LD, b,
-                           GEMMSMITH_BF16, LD, 3, d, GEMMSMITH_F32, LD, NULL);
+                           GEMMSMITH_BF16, LD, 3, d, GEMMSMITH_F32, LD, nullptr);
 }
 
 static int element(const uint16_t* matrix, char transpose, int row, int column) {
@@ -155,7 +155,7 @@ static void bias(int64_t stride) {
                                .d = {d, GEMMSMITH_F32, GEMMSMITH_ROW_MAJOR, LD, 0},
                                .bias = {before + 5, GEMMSMITH_F32, stride, 0}};
   const gemmsmith_call call = gemmsmith_default_call(&problem);
-  EXPECT(gemmsmith_run(device, &call, NULL, 0, NULL) == GEMMSMITH_OK);
+  EXPECT(gemmsmith_run(device, &call, nullptr, 0, nullptr) == GEMMSMITH_OK);
   for (int j = 0; j < N; ++j) EXPECT(d[j] == (stride == GEMMSMITH_REPEAT ? 5 : 5 + j * stride));
 }
 
@@ -165,7 +165,7 @@ int main(void) {
     b[i] = i * i % 11 < 4 ? BF16_ONE : BF16_TWO;
     d[i] = before[i] = i;
   }
-  EXPECT(gemmsmith_open_simulator("GFX942:xnack-", NULL, &device) == GEMMSMITH_OK);
+  EXPECT(gemmsmith_open_simulator("GFX942:xnack-", nullptr, &device) == GEMMSMITH_OK);
   if (failures) return 1;
   bad_calls();
   null_handles();

@@ -24,14 +24,14 @@ int main(int argc, char** argv) {
 
   gemmsmith_device* device;
   if (argc != 2 || gemmsmith_open_simulator("gfx942", argv[1], &device) ||
-      gemmsmith_run(device, &call, NULL, 0, NULL)) {
+      gemmsmith_run(device, &call, nullptr, 0, nullptr)) {
     puts(gemmsmith_last_error());
     return 1;
   }
   int wrong = 0;
   for (int i = 0; i < M * N; ++i) wrong += d[i] != residual[i] + gain[i % N] / 20 * 2 * K;
   problem.inputs[0].column_stride = 0; /* as if it had been left out */
-  wrong += gemmsmith_run(device, &call, NULL, 0, NULL) != GEMMSMITH_INVALID_ARGUMENT;
+  wrong += gemmsmith_run(device, &call, nullptr, 0, nullptr) != GEMMSMITH_INVALID_ARGUMENT;
   gemmsmith_close(device);
   return wrong;
 }

@@ -24,7 +24,7 @@ static _Thread_local int current;
 
 static int setting(const char* name, int otherwise) {
   const char* text = getenv(name);
-  return text ? (int)strtol(text, NULL, 10) : otherwise;
+  return text ? (int)strtol(text, nullptr, 10) : otherwise;
 }
 
 static int names(char result[kMaxDevices][kNameBytes]) {
@@ -83,7 +83,7 @@ int hipSetDevice(int device) {
 int hipModuleLoadData(Module** module, const Elf64_Ehdr* image) {
   if (memcmp(image, ELFMAG, SELFMAG) != 0 || image->e_machine != EM_AMDGPU) return kInvalidValue;
   *module = malloc(sizeof(Module));
-  **module = (Module){image, current, NULL};
+  **module = (Module){image, current, nullptr};
   return kOk;
 }
 

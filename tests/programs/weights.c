@@ -5,7 +5,7 @@
 
 enum { M = 3, N = 20, K = 192, GROUP = 64, GROUPS = K / GROUP, BF16_ONE = 0x3f80 };
 
-static _Alignas(16) uint16_t a[M][K];
+static alignas(16) uint16_t a[M][K];
 static uint8_t values[N][K], zeros[N][GROUPS], restored[N][K];
 static float scales[N][GROUPS], d[M][N];
 
@@ -21,7 +21,7 @@ static float weight(int n, int k) {
 }
 
 int main(int count, char** arguments) {
-  gemmsmith_device* device = NULL;
+  gemmsmith_device* device = nullptr;
   expect(count == 2 && gemmsmith_open_simulator("gfx942", arguments[1], &device) == GEMMSMITH_OK);
   for (int i = 0; i < N * K; ++i) values[i / K][i % K] = (uint8_t)(i * 7 % 251 % 16);
   for (int i = 0; i < N * GROUPS; ++i) {
@@ -45,20 +45,20 @@ int main(int count, char** arguments) {
                                      {values, GEMMSMITH_U8, K, 1, 0},
                                      {scales, GEMMSMITH_F32, GROUPS, 1, 0},
                                      {zeros, GEMMSMITH_U8, GROUPS, 1, 0}};
-  expect(gemmsmith_prepare(device, &weights, b, NULL) == GEMMSMITH_OK);
+  expect(gemmsmith_prepare(device, &weights, b, nullptr) == GEMMSMITH_OK);
 
   const gemmsmith_call call = gemmsmith_default_call(&problem);
-  expect(gemmsmith_run(device, &call, NULL, 0, NULL) == GEMMSMITH_OK);
+  expect(gemmsmith_run(device, &call, nullptr, 0, nullptr) == GEMMSMITH_OK);
   for (int i = 0; i < M * N; ++i) {
     float sum = 0;
     for (int k = 0; k < K; ++k) sum += a[i / N][k] ? weight(i % N, k) : 0;
     expect(d[i / N][i % N] == sum);
   }
   problem.k = GROUP;
-  expect(gemmsmith_run(device, &call, NULL, 0, NULL) == GEMMSMITH_INVALID_ARGUMENT);
+  expect(gemmsmith_run(device, &call, nullptr, 0, nullptr) == GEMMSMITH_INVALID_ARGUMENT);
 
-  const gemmsmith_weights back = {1, GROUP, {restored, GEMMSMITH_U8, K, 1, 0}, {0}, {0}};
-  expect(gemmsmith_restore(device, &back, b, NULL) == GEMMSMITH_OK);
+  const gemmsmith_weights back = {1, GROUP, {restored, GEMMSMITH_U8, K, 1, 0}, {}, {}};
+  expect(gemmsmith_restore(device, &back, b, nullptr) == GEMMSMITH_OK);
   expect(memcmp(restored, values, sizeof values) == 0);
   gemmsmith_free(device, b->data);
   gemmsmith_close(device);

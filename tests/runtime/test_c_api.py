@@ -25,7 +25,11 @@ def test_example(installed, tmp_path, architecture):
 
 
 def test_the_header_serves_older_standards(installed, tmp_path):
-    builds.c_program(EXAMPLE, installed, tmp_path, "-std=c11")
+    (tmp_path / "old.c").write_text(
+        "#include <gemmsmith/gemmsmith.h>\n"
+        "int main(void) { return gemmsmith_default_call(NULL).count != 1; }\n"
+    )
+    builds.run(builds.c_program(tmp_path / "old.c", installed, tmp_path, "-std=c11"))
 
 
 def test_refusals_and_the_blas_entry(installed, tmp_path):

@@ -21,7 +21,7 @@ template <class Element>
 class ScalarChunk {
   using Word = decltype(Element{} + 0U);
   static constexpr int kCount = kChunkBytes / sizeof(Element);
-  static constexpr int kPerWord = sizeof(Word) / sizeof(Element);
+  static constexpr int kPerWord = max(kCount / 4, 1);
 
  public:
   // Loads `count` (at least 1) elements that lie `stride` apart, and repeats the last to fill the
