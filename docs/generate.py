@@ -12,7 +12,7 @@ from gemmsmith_codegen.plan import planner
 _VERIFIED = {"amd": "simulated, compiled", "nvidia": "simulated, run on an H100"}
 # The types and scales that each column promises.
 _COLUMNS = {
-    **{name: [(name, None)] for name in ("f16", "bf16", "f32")},
+    **{name: [(name, None)] for name in ("f16", "bf16", "f32", "f64")},
     **{name: [(name, None), (name, "blocks")] for name in ("i8", "fp8")},
     "MX": [("fp8", "mx"), ("fp4", "mx")],
 }
