@@ -13,7 +13,7 @@ from gemmsmith_codegen.config import hardware, names
 from gemmsmith_codegen.plan import planner
 
 # Together they have the whole catalogue, in both encodings of fp8.
-ARCHITECTURES = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250", "sm_90")
+ARCHITECTURES = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250", "sm_90", "gfx908")
 PIPELINES = {
     "gfx950": [
         {"tile": [96, 64, 64], "layouts": ["crr"], "pipeline": "ring", "stages": 3},

@@ -15,7 +15,7 @@ sizes = st.integers(0, 20) | st.integers(0, 150) | st.integers(1, 12).map(lambda
 def test_drawn_problem(device, data):
     draw = data.draw
     dtype = draw(st.sampled_from(harness.supported_dtypes(device)))
-    output = draw(st.sampled_from([None, "f16", "bf16", "f32"]))
+    output = draw(st.sampled_from([None] if dtype == "f64" else [None, "f16", "bf16", "f32"]))
     m, n, k = draw(sizes), draw(sizes), draw(sizes)
     axis = draw(st.sampled_from([None, "batch", "rows", "depths"]))
     grouping = {}
@@ -46,6 +46,8 @@ def test_drawn_problem(device, data):
         "scale_a": values(draw(st.sampled_from([(), (m, 1)])), np.float32),
         "scale_b": values(draw(st.sampled_from([(1, 1), (1, n)])), np.float32),
     }
+    if dtype == "f64":  # it takes nothing that is computed in f32
+        optional |= {"activation": "relu", "scale_a": 1 / 3, "scale_b": -0.7}
     options = {name: optional[name] for name in draw(st.sets(st.sampled_from(list(optional))))}
     if "beta" in options:
         options["c"] = harness.guarded(out.shape, out.dtype, draw(st.sampled_from("rc")))

@@ -33,7 +33,7 @@ def test_samples(name):
     ]
     assert samples
     for operator, sample in 2 * samples:  # a repeat takes a shorter way
-        inputs = (sample.input, *sample.args)
+        inputs = [x.requires_grad_() for x in (sample.input, *sample.args)]  # some come without
         ours = OURS[name](*inputs, **sample.kwargs)
         exact = operator(*(each.double() for each in inputs), **sample.kwargs)
         assert ours.dtype == torch.float32

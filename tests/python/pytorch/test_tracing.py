@@ -28,6 +28,8 @@ class Module(torch.nn.Module):
 
 
 def saved_trace(function, inputs):
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch has dropped torch.jit.trace")
     torch.jit.save(torch.jit.trace(function, inputs), file := io.BytesIO())
     return torch.jit.load(io.BytesIO(file.getvalue()))
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
+from torch.autograd.function import _SingleLevelFunction
 
 from gemmsmith.calls import problem
 from gemmsmith.calls.pytorch import eager, gradients, operators
@@ -80,8 +81,11 @@ def _private(tensor: Tensor) -> Tensor:
     return tensor if base.is_leaf and base.requires_grad else tensor.clone()
 
 
-class _Gemm(torch.autograd.Function):  # type: ignore[misc]
-    """The preactivation is a second result, so that derivatives of any order pass through it."""
+class _Gemm(_SingleLevelFunction):  # type: ignore[misc]
+    """The preactivation is a second result, so that derivatives of any order pass through it.
+
+    Unlike a plain Function, it is recorded at the present level, and not handed to torch.func.
+    """
 
     @staticmethod
     def forward(ctx: Any, call: tuple[Any, ...], a: Tensor, b: Tensor, *_: Tensor) -> Any:
@@ -119,12 +123,7 @@ class _Gemm(torch.autograd.Function):  # type: ignore[misc]
             return gradients.tangent(given, layouts, named)
 
 
-def bare_apply(function: type) -> Any:
-    """`apply` without its Python part, which is slow and would hand the call to torch.func."""
-    return vars(torch._C._FunctionBase)["apply"].__get__(None, function)
-
-
-_apply = bare_apply(_Gemm)
+_apply = _Gemm.apply
 
 
 def _kernel(operator: Any, keys: Any, *arguments: Any) -> Any:
