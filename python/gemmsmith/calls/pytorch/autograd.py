@@ -81,11 +81,14 @@ def _private(tensor: Tensor) -> Tensor:
     return tensor if base.is_leaf and base.requires_grad else tensor.clone()
 
 
-class _Gemm(_SingleLevelFunction):  # type: ignore[misc]
-    """The preactivation is a second result, so that derivatives of any order pass through it.
+class BareFunction(_SingleLevelFunction):  # type: ignore[misc]
+    """A Function without the slow part of `apply`, which would hand the call to torch.func."""
 
-    Unlike a plain Function, it is recorded at the present level, and not handed to torch.func.
-    """
+    _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
+
+
+class _Gemm(BareFunction):
+    """The preactivation is a second result, so that derivatives of any order pass through it."""
 
     @staticmethod
     def forward(ctx: Any, call: tuple[Any, ...], a: Tensor, b: Tensor, *_: Tensor) -> Any:

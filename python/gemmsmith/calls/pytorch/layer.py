@@ -10,12 +10,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import _SingleLevelFunction
 from torch.compiler import is_dynamo_compiling
 
 from gemmsmith import calls
 from gemmsmith.calls.device import Device
 from gemmsmith.calls.pytorch import autocast, gradients
+from gemmsmith.calls.pytorch.autograd import BareFunction
 from gemmsmith.calls.pytorch.eager import FLOATS, TRANSPOSE_A, TRANSPOSE_B, UNLESS_WATCHED, replay
 
 
@@ -52,7 +52,7 @@ def recorder(named: dict[str, Any], offsets: Any, device: Device) -> Callable[..
     return partial(_apply, (how, tuple(range(a.ndim - 1)), dtype))
 
 
-class _Layer(_SingleLevelFunction):  # type: ignore[misc]
+class _Layer(BareFunction):
     @staticmethod
     def forward(ctx: Any, form: Any, call: Any, x: Tensor, weight: Tensor, bias: Any) -> Any:
         result, transposes, by_columns = call
