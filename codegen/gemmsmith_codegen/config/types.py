@@ -19,6 +19,11 @@ class Type:
     ocp_name: str
     fnuz_name: str
 
+    @property
+    def takes_formulas(self) -> bool:
+        """Custom epilogues compute in f32, which would lose the bits of a wider type."""
+        return "kDouble" not in self.uses
+
     def array_name(self, fp8: str | None) -> str:
         """Its name in NumPy and PyTorch, for an architecture's fp8 encoding."""
         return self.fnuz_name if fp8 == "fnuz" else self.ocp_name

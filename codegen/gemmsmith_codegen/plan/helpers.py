@@ -34,7 +34,7 @@ def helpers_for(kernels: list[Kernel], formulas: tuple[Epilogue, ...]) -> tuple[
         helpers.add(Helper("pack", f"pack_{8 * size}bit", element=element))
     for op, acc in {(each.op, each.accumulator) for each in kernels}:
         helpers.add(Helper("reduce", f"reduce_{op}_{acc}", op, acc, 128, (8, 64, 1)))
-        for each in formulas * (acc != "f64"):
+        for each in formulas if TYPES[acc].takes_formulas else ():
             name, tile = (f"reduce_{op}_{acc}_with_{each.name}", (8, 64 * each.gated_parts, 1))
             helpers.add(Helper("reduce", name, op, acc, 128, tile, each))
         if op == "grouped":

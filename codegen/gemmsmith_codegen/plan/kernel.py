@@ -242,9 +242,8 @@ class Kernel:
         rates = self.architecture.model.flops_per_cycle
         best, *_ = hardware.instructions_for(self.architecture, self.dtype, self.scales)
         widest = best.operand_bytes
-        if (
-            self.instruction.kind == "fma" and self.dtype.size == 4
-        ):  # measured: register bank conflicts slow it down
+        # Measured: register bank conflicts slow f32's FMAs down.
+        if self.instruction.kind == "fma" and self.dtype.size == 4:
             widest = self.instruction.operand_bytes + 1
         rate = rates.get(self.dtype.a) or rates["fp8"]  # a pair of fp4 takes as long as one fp8
         if (self.instruction.kind, best.kind) == ("mma", "wgmma"):  # measured: it peaks well below

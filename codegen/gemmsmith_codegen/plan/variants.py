@@ -10,6 +10,7 @@ from gemmsmith_codegen.config.epilogues import SWIGLU, Epilogue
 from gemmsmith_codegen.config.kernel_sets import Config, Entry
 from gemmsmith_codegen.config.names import Dtype
 from gemmsmith_codegen.config.tuned import Entry as TunedEntry
+from gemmsmith_codegen.config.types import TYPES
 from gemmsmith_codegen.errors import ConfigError
 
 MAX_KERNELS = 20_000  # the most that one config may ask for
@@ -99,7 +100,8 @@ def _fusions(
     formulas: tuple[Epilogue | None, ...] = (None,)  # with split-K, the reduction has the epilogue
     if memory_op == "store":
         own = _named_epilogue(source, entry)
-        formulas = (own,) if own else (None, *request.epilogues * (dtype.accumulator != "f64"))
+        requested = request.epilogues if TYPES[dtype.a].takes_formulas else ()
+        formulas = (own,) if own else (None, *requested)
     own_scales = entry.scales or dtype.own_scales
     has_variants = not own_scales and dtype.size == 1 and not is_general(entry)
     scales = (None, *request.scales) if has_variants else (own_scales,)
