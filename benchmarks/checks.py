@@ -11,7 +11,7 @@ def swiglu(x: torch.Tensor) -> torch.Tensor:
 
 
 def exact(w: Workload, x: Inputs) -> torch.Tensor:
-    activations = {None: lambda x: x, "gelu": torch.nn.functional.gelu, "swiglu": swiglu}
+    activations = {None: lambda x: x, "gelu_tanh": torch.nn.GELU("tanh"), "swiglu": swiglu}
     return activations[x.keywords.get("activation")](_product(w, x) + x.keywords.get("bias", 0))
 
 

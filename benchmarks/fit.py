@@ -46,7 +46,7 @@ def shape_of(text: str) -> Shape:
         layout=layout,
         scales=scales,
         quantised=bool(scales),
-        activation=fusion if fusion in ("gelu", "swiglu") else None,
+        activation={"gelu": "gelu_tanh", "swiglu": "swiglu"}.get(fusion),
         weights=fusion if fusion in WEIGHTS else None,
         bias=fusion == "gelu",
         **({_COUNTS[op]: int(count)} if count else {}),

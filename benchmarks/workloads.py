@@ -40,7 +40,7 @@ class Workload:
     m: int
     n: int
     k: int
-    fusion: str = ""  # gelu (with a bias), swiglu, scales of rows or blocks, or int4 weights
+    fusion: str = ""  # gelu (a bias and the tanh form), swiglu, scales of rows or blocks, or int4
 
     def __str__(self) -> str:
         count = f"{self.count}:" if self.op != "gemm" else ""
@@ -113,7 +113,7 @@ class Workload:
             return 0.5 + torch.rand(shape, device=DEVICE)
 
         if self.fusion == "gelu":
-            return {"bias": self._matrix((), 1, self.n, "r")[0], "activation": "gelu"}
+            return {"bias": self._matrix((), 1, self.n, "r")[0], "activation": "gelu_tanh"}
         if self.fusion == "swiglu":
             return {"activation": "swiglu"}
         if self.fusion == "rows":

@@ -118,7 +118,7 @@ def _kernel(
         acc = acc * tl.load(scale_a + rows, in_m) * tl.load(scale_b + columns, in_n)
     elif FUSION == "gelu":
         acc += tl.load(bias + columns, in_n)
-        acc = 0.5 * acc * (1 + tl.erf(acc * 0.7071067811865476))
+        acc *= tl.sigmoid(acc * (1.59576912 + 0.0713548163 * acc * acc))
     elif FUSION == "" and scale_a is not None:
         acc *= tl.load(scale_a) * tl.load(scale_b)
     tl.store(d + rows * N + columns, acc, in_m & in_n)
