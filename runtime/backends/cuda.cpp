@@ -91,11 +91,13 @@ class CudaBackend final : public GpuBackend {
     const u32 size = shape.element_bytes;
     const u32 box[] = {shape.box[0], shape.box[1], 1};
     const u32 steps[] = {1, 1, 1};
+    // Widening the L2's fetches slows rows that straddle cache lines, by up to a fifth.
+    const bool has_whole_lines = (std::bit_cast<u64>(shape.base) | shape.strides[0]) % 128 == 0;
     TensorMap map;
     invoke(encode_, &map, cuda::kUint8 + std::countr_zero(size), 3, shape.base, shape.extents,
            shape.strides, box, steps, 0,
            shape.swizzles ? cuda::kSwizzle32 + std::countr_zero(box[0] * size / 32) : 0,
-           cuda::kPromote256, 0);
+           has_whole_lines ? cuda::kPromote256 : cuda::kPromoteNone, 0);
     return map;
   }
 

@@ -19,6 +19,7 @@ static_assert(kUint8 + 2 == CU_TENSOR_MAP_DATA_TYPE_UINT32);
 static_assert(kSwizzle32 == CU_TENSOR_MAP_SWIZZLE_32B);
 static_assert(kSwizzle32 + 1 == CU_TENSOR_MAP_SWIZZLE_64B);
 static_assert(kSwizzle32 + 2 == CU_TENSOR_MAP_SWIZZLE_128B);
+static_assert(kPromoteNone == CU_TENSOR_MAP_L2_PROMOTION_NONE);
 static_assert(kPromote256 == CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
 
 static_assert(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute));
