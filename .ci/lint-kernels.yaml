@@ -13,3 +13,4 @@ kernels:
   - {families: [cdna3], dtypes: [bf16], weights: [int4], tile: [16, 16, 512], pipeline: skinny, k_waves: 4}
   - {families: [hopper], dtypes: [f16], weights: [mxfp4], tile: [32, 64, 128], waves: [1, 4]}
   - {families: [cdna3, hopper], dtypes: [f64], layouts: [crr], tile: [32, 32, 16], pipeline: single}
+  - {families: [cdna3, hopper], dtypes: [f16], layouts: [rrr], tile: [32, 32, 16], pipeline: flat}

@@ -27,7 +27,7 @@ void allow_reads(const void* constant, u32 bytes);  // for a constant in the ker
 void allocate_lds(u32 bytes);
 const void* lds_read(u32 address, u32 bytes);
 void* lds_write(u32 address, u32 bytes);
-void lds_load_blocks(u32 address, u32* words);
+void lds_load_blocks(u32 address, bool transposes, u32* words);
 
 // coherence.cpp. Other blocks run before each atomic.
 void release_fence();

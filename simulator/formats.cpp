@@ -97,7 +97,7 @@ u8 to_fp8(float value, bool e5m2) {
   const Fp8 encoding = machine->simulation.table->fp8;
   if (std::isnan(value)) return encoding == Fp8::fnuz ? 0x80 : 0x7f;
   const Format format(e5m2 ? "bf8" : "fp8", encoding);
-  const auto at = [&](u8 code) { return format.decode(&code, 0); };
+  const auto at = [&](u32 code) { return format.decode(&code, 0); };
   u8 code = 0;
   for (; code < 127 && std::isfinite(at(code + 1)); ++code) {
     const float middle = (at(code) + at(code + 1)) / 2;

@@ -38,6 +38,7 @@ class Lds {
     u32 readers = 0;  // a bit for each wave, since the last write
     u32 written_at = 0;
     u8 writer = 0;
+    u8 halves = 0;  // a bit for each that the last write covered
     State state = State::unwritten;
   };
 

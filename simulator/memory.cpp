@@ -70,7 +70,7 @@ void Lds::check_range(u32 address, u32 bytes) const {
 char* Lds::read(const Wave& wave, u32 address, u32 bytes) {
   check_range(address, bytes);
   u32* const read_at = &read_at_[wave.id * words_.size()];
-  for (u32 i = address / 4; i < (address + bytes) / 4; ++i) {
+  for (u32 i = address / 4; 4 * i < address + bytes; ++i) {
     Word& word = words_[i];
     if (word.state != State::written) {
       fault(word.state == State::unwritten ? "read of unwritten LDS at "
@@ -89,7 +89,8 @@ char* Lds::read(const Wave& wave, u32 address, u32 bytes) {
 
 char* Lds::write(const Wave& wave, u32 address, u32 bytes) {
   check_range(address, bytes);
-  for (u32 i = address / 4; 4 * i < address + bytes; ++i) {  // half a word counts as all of it
+  const u8 halves = bytes == 2 ? 1 + address % 4 / 2 : 3;
+  for (u32 i = address / 4; 4 * i < address + bytes; ++i) {
     Word& word = words_[i];
     const auto race = [&](int other, const char* did) {
       fault("LDS race at ", 4 * i, ": wave ", wave.id, " overwrites what wave ", other, did,
@@ -97,12 +98,13 @@ char* Lds::write(const Wave& wave, u32 address, u32 bytes) {
     };
     if (word.state == State::in_flight)
       fault("write to LDS with a copy still in flight at ", 4 * i);
-    if (word.written_at > wave.clock[word.writer]) race(word.writer, " wrote");
+    if (word.written_at > wave.clock[word.writer] && (word.halves & halves) != 0)
+      race(word.writer, " wrote");
     for (u32 readers = word.readers; readers != 0; readers &= readers - 1) {
       const int reader = std::countr_zero(readers);
       if (read_at_[reader * words_.size() + i] > wave.clock[reader]) race(reader, " read");
     }
-    word = {0, wave.clock[wave.id], static_cast<u8>(wave.id), State::written};
+    word = {0, wave.clock[wave.id], static_cast<u8>(wave.id), halves, State::written};
   }
   return &data_[address];
 }
@@ -149,14 +151,17 @@ void* lds_write(u32 address, u32 bytes) {
 }
 
 // ldmatrix.x4: lane 8b + r names row r of block b, and lane l gets word l % 4 of each row l / 4.
-void lds_load_blocks(u32 address, u32* words) {
+// Transposed, it gets the same two elements of column l / 4.
+void lds_load_blocks(u32 address, bool transposes, u32* words) {
   lane->inputs[0] = lds_read(address, 16);
   lane->output = words;
-  collective({"ldmatrix"}, [](Wave& wave) {
+  collective({"ldmatrix"}, [=](Wave& wave) {
     for (const Lane& each : wave.lanes) {
-      for (int block = 0; block < 4; ++block) {
-        const auto* row = static_cast<const u32*>(wave.lanes[8 * block + each.index / 4].inputs[0]);
-        std::memcpy(static_cast<u32*>(each.output) + block, row + each.index % 4, 4);
+      for (int i = 0; i < 8; ++i) {
+        int row = each.index / 4, column = each.index % 4 * 2 + i % 2;
+        if (transposes) std::swap(row, column);
+        const auto* elements = static_cast<const u16*>(wave.lanes[i / 2 * 8 + row].inputs[0]);
+        static_cast<u16*>(each.output)[i] = elements[column];
       }
     }
   });

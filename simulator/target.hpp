@@ -32,6 +32,7 @@ using bf16 = u16;
 
 // These are only hints to a compiler or a cache, so they do nothing here.
 inline void dependent_launch_wait() {}
+inline void prefetch_bytes(const void* /*pointer*/, int /*bytes*/) {}
 inline int opt_barrier(int value) { return value; }
 template <class Accumulators>
 void opt_barrier_acc(Accumulators& /*acc*/) {}
@@ -202,9 +203,10 @@ void lds_store(u32 address, T value) {
   __builtin_memcpy(simulator::lds_write(address, sizeof value), &value, sizeof value);
 }
 inline void lds_store_half(u32 address, u16 value) { lds_store(address, value); }
-inline Vec<u32, 4> lds_load_blocks(u32 address) {
+template <bool Transposes = false>
+Vec<u32, 4> lds_load_blocks(u32 address) {
   Vec<u32, 4> words;
-  simulator::lds_load_blocks(address, words.elements);
+  simulator::lds_load_blocks(address, Transposes, words.elements);
   return words;
 }
 inline void barrier(int line = __builtin_LINE()) { simulator::barrier(line); }

@@ -53,6 +53,6 @@ def with_headers(source):
         return expand((PROJECT / "kernels" / match[1]).read_text().replace("#pragma once", ""))
 
     def expand(text):
-        return re.sub(r'#include "(gemmsmith/(?!base|target).*)"', inlined, text)
+        return re.sub(r'#include "(gemmsmith/(?!arguments|base|target).*)"', inlined, text)
 
     return expand(source)

@@ -26,3 +26,5 @@ constants:
     matrix: 2.5
     memory: 0.9
     overlap: 0.239
+  flat:
+    launch: 20900.0

@@ -54,3 +54,5 @@ constants:
     matrix: 5.71
     memory: 1.12
     overlap: 0.639
+  flat:
+    launch: 5770.0

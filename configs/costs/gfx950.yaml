@@ -50,3 +50,5 @@ constants:
     matrix: 9.5
     memory: 0.908
     overlap: 0.47
+  flat:
+    launch: 6890.0

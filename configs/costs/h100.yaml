@@ -141,3 +141,24 @@ constants:
     shared_a: 0.0312
     loop_overlap: 0.00336
     tile_overlap: 0.204
+  flat:
+    wave_slab: 22.6
+    aligned_load: 8.59
+    unaligned_load: 13.7
+    store: 5.83
+    tile: 8.0
+    tile_step: 5.56
+    addresses: 15.0
+    step: 2.51
+    fma_step: 35.5
+    gather_step: 8.79
+    staged: 14.0
+    staged_halves: 10.9
+    launch: 2570.0
+    slab_latency: 563.0
+    load_latency: 928.0
+    product_latency: 6.99
+    ramp: 0.568
+    read: 1.31
+    written: 1.22
+    overlap: 0.237

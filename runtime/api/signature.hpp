@@ -46,6 +46,7 @@ struct Signature {
   Scaling scaling = Scaling::none;
   Weights weights = Weights::none;  // if B is quantised, its type is that of A
   bool multiplies = false;
+  bool is_bare = false;  // D is a multiple of A B, and has no gap between its rows or matrices
   bool adjacent_scales = true;  // the MX scales of each row are contiguous
 
   // The caller's choices. Those that are left to the library are 0.

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "error.hpp"
+#include "launch/flat_arguments.hpp"
 #include "launch/tensor_maps.hpp"
 
 namespace gemmsmith {
@@ -55,6 +56,7 @@ class Execution {
   }
 
   void run() {
+    if (plan_.kernel && plan_.kernel->family == Family::flat) return multiply_slabs(*plan_.kernel);
     const u32 gemm_blocks =
         plan_.kernel ? blocks(*plan_.kernel, plan_.width, arguments_.splits) : 0;
     const u32 reduce_blocks =
@@ -195,6 +197,14 @@ class Execution {
     pack.first_job_blocks = divide_up(needed[kA] * grid, total);
     backend_.launch(submission_, packer,
                     pack.first_job_blocks + divide_up(needed[kB] * grid, total), &pack);
+  }
+
+  void multiply_slabs(const Kernel& kernel) {
+    const Slabs slabs(call_, kernel, resident(kernel));
+    const auto grid = static_cast<u32>(std::min(slabs.count, resident(kernel)));
+    const FlatArguments arguments = flat_arguments(call_, kernel, slabs, grid);
+    submission_.starts_early = grid == resident(kernel);  // as in `multiply`
+    backend_.launch(submission_, kernel, grid, &arguments);
   }
 
   void multiply(const Kernel& kernel, u32 grid) {

@@ -67,6 +67,20 @@ struct SkinnyCosts {
   double overlap;
 };
 
+struct FlatCosts {
+  // The cycles in which a compute unit issues: for each wave and slab; a wave's chunks; a wave
+  // tile, each step of its K, and finding its addresses; and each step of 16x16 outputs, and
+  // staging them.
+  double wave_slab, aligned_load, unaligned_load, store;
+  double tile, tile_step, addresses;
+  double step, fma_step, gather_step, staged, staged_halves;
+  double launch, slab_latency, load_latency;
+  double product_latency;  // a wave takes this multiple of the cycles that its tile issues
+  double ramp;             // the share of a slab's latency in which the memory idles
+  double read, written;    // as multiples of their times in the other kernels
+  double overlap;
+};
+
 // Dequantising is in cycles for 1,024 weights: of the compute unit, and of the waves' own time.
 struct WeightCosts {
   double tiled, skinny, skinny_latency, wgmma, wgmma_latency;
@@ -84,6 +98,7 @@ struct Costs {
   EpilogueCosts wgmma_epilogue, transposed_epilogue;
   WeightCosts weights;
   WgmmaCosts weights_wgmma;
+  FlatCosts flat;
 };
 
 }  // namespace gemmsmith

@@ -8,11 +8,11 @@
 namespace gemmsmith {
 
 // Raise it with any change to this file or to what it includes.
-constexpr int kTableVersion = 10;
+constexpr int kTableVersion = 11;
 
 enum class Role : u8 { gemm, reduce, pack, upload, arrange, route, mix, gate };
 enum class Fp8 : u8 { none, ocp, fnuz };
-enum class Family : u8 { tiled, wgmma, skinny };
+enum class Family : u8 { tiled, wgmma, skinny, flat };
 enum class Scaling : u8 { none, blocks, mx };  // the scales that the main loop applies
 
 struct CustomEpilogue {
@@ -52,6 +52,13 @@ struct WgmmaKernel {
   } boxes[2];  // a stage holds whole ones of A and of B
 };
 
+// A block holds whole small matrices in LDS.
+struct FlatKernel {
+  int waves, wave_tile[2];
+  int unit;       // an edge tile shrinks to a multiple of this
+  int in_flight;  // chunks of a thread
+};
+
 struct Kernel {
   const char* name;
   Code code;
@@ -80,6 +87,7 @@ struct Kernel {
   union {
     TiledKernel tiled = {};
     WgmmaKernel wgmma;
+    FlatKernel flat;
   };
 };
 

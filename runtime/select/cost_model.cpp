@@ -4,6 +4,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "select/flat_model.hpp"
 #include "select/skinny_model.hpp"
 #include "select/tiled_model.hpp"
 #include "select/wgmma_model.hpp"
@@ -96,6 +97,11 @@ void complete(Model model, Plan& plan, int split_k, int tile_width) {
 
 bool complete(const Workload& work, Plan& plan, int split_k, int width, double limit) {
   const Kernel& kernel = *plan.kernel;
+  if (kernel.family == Family::flat) {
+    plan.width = kernel.tile[1];
+    plan.cycles = flat_cycles(work, kernel);
+    return plan.cycles < limit;
+  }
   const double k_tiles = work.groups * work.m * work.n * work.k /
                          (work.compute_units * kernel.tile[0] * kernel.tile[1] * kernel.tile[2]);
   const double packing = work.pack_cycles(plan);

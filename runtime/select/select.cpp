@@ -6,6 +6,7 @@
 
 #include "recent.hpp"
 #include "select/cost_model.hpp"
+#include "select/slabs.hpp"
 #include "select/unserved.hpp"
 
 namespace gemmsmith {
@@ -13,6 +14,10 @@ namespace {
 
 bool loads_scalars(const Kernel& kernel) {
   return kernel.family == Family::tiled && kernel.tiled.loads_scalars;
+}
+
+bool takes_any_alignment(const Kernel& kernel) {
+  return loads_scalars(kernel) || kernel.family == Family::flat;
 }
 
 // Vector loads use 32-bit offsets within a tile.
@@ -24,7 +29,7 @@ bool reaches(const Kernel& kernel, Operand operand, i64 stride) {
 }
 
 bool loads_in_place(const Signature& call, const Kernel& kernel, Operand operand) {
-  if (loads_scalars(kernel)) return true;
+  if (takes_any_alignment(kernel)) return true;
   const Input& input = call.inputs[operand];
   const bool k_major = kernel.k_major[operand];
   return input.aligned[k_major] && reaches(kernel, operand, input.widest_stride) &&
@@ -76,6 +81,8 @@ bool fuses(const Signature& call, const Kernel& kernel) {
 bool suits(const Signature& call, const Kernel& kernel) {
   if (kernel.code.is_left_out() || !fuses(call, kernel)) return false;
   if (kernel.family == Family::wgmma && call.grouping == Grouping::list) return false;
+  if (kernel.family == Family::flat && (call.batch_invariant || !Slabs::fit(call, kernel)))
+    return false;
   if (call.width != 0 &&
       (call.width % kernel.width_step != 0 || call.width > kernel.tile[kernel.narrow_axis]))
     return false;
@@ -143,7 +150,7 @@ Orders orders_for(std::span<const Kernel* const> kernels, const Workload& work) 
   const Signature& call = work.call;
   const auto any = [&](auto takes) {
     return std::ranges::any_of(kernels, [&](const Kernel* kernel) {
-      return !loads_scalars(*kernel) && takes(*kernel) && suits(call, *kernel);
+      return !takes_any_alignment(*kernel) && takes(*kernel) && suits(call, *kernel);
     });
   };
   // wgmma reads B as fast in either order, so packing keeps it, and A is only ever made K-major. A
@@ -193,7 +200,8 @@ void for_each_plan(const Library& library, const Signature& call, bool all, Visi
         tuned != nullptr && tuned->kernel == kernel && (tuned->splits == 1 || call.has_workspace);
     const bool has_orders =
         orders.allowed[kA][kernel->k_major[kA]] && orders.allowed[kB][kernel->k_major[kB]];
-    if (!(has_orders || is_tuned || loads_scalars(*kernel)) || !suits(call, *kernel)) continue;
+    if (!(has_orders || is_tuned || takes_any_alignment(*kernel)) || !suits(call, *kernel))
+      continue;
     if (invariant != nullptr && kernel->order != invariant->order) continue;
     if (kernel->tuned_only && !is_tuned && call.kernel == nullptr) continue;
     Plan plan{.kernel = kernel,

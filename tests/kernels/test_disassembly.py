@@ -78,6 +78,8 @@ def fast_kernels(library):
     chosen = {}
     for plan in library.plans:
         kernel = plan.kernel
+        if plan.body == "flat":  # its loop loads nothing
+            continue
         is_large = min(kernel.tile[:2]) >= 128
         is_deep = kernel.layout == "rcr" and (plan.body == "skinny" or plan.in_flight > 1)
         if (is_large or is_deep) and kernel.dtype.size != 4:
@@ -135,6 +137,23 @@ def test_variants_need_no_scratch(name, tmp_path):
     only = frozenset(variants if harness.RUN.full else sample)
     emit.generate(dataclasses.replace(request, only=only), tmp_path)
     assert_builds_cleanly(tmp_path, name, only)
+
+
+@pytest.mark.parametrize("name", [pytest.param(x, marks=harness.needs(x)) for x in AMD])
+def test_flat_kernels(name, folder):
+    """With --full, every one. Only the ends of an operand take narrow loads."""
+    if name not in ("gfx942", "gfx1100", "gfx1250") and not harness.RUN.full:
+        pytest.skip("runs with --full")
+    plans = planner.libraries(planner.Request((name,)))[0].plans
+    kernels = [x.kernel for x in plans if x.body == "flat"]
+    only = frozenset(x.name for x in (kernels if harness.RUN.full else kernels[1:2]))
+    reports = report.inspect(planner.Request((name,), only=only), folder)[name]
+    assert [found.scratch_bytes for found in reports] == [0] * len(only) != []
+    assert errata.check_folder(folder, name) == {}
+    for kernel in only:
+        code = code_object.disassemble(folder / name / f"{kernel}.hsaco")
+        loads = [each.opcode for each in code if each.kind == "load"]
+        assert sum(not x.endswith(("x4", "b128")) for x in loads) <= 2 * 8 < len(loads), kernel
 
 
 def high_registers(listing):

@@ -25,6 +25,7 @@ SUBJECTS = {
     "wgmma": ("sm_90", {"pipeline": "wgmma"}),
     "transposed": ("sm_90", {"pipeline": "wgmma", "waves": [1, 4]}),
     "skinny": ("gfx942", {"pipeline": "skinny", "k_waves": 2, "tile": [16, 16, 128]}),
+    "flat": ("gfx942", {"pipeline": "flat", "blocks_per_cu": 2}),
 }
 FORMS = {
     "dense": {"dtypes": ["f16"], "tile": [64, 64, 64]},
@@ -34,9 +35,9 @@ FORMS = {
 }
 ONE_STAGE, TWO_STAGES = ("single", "prefetch", "prefetch in stages"), ("double", "streamed")
 STAGED, COPIED = (*ONE_STAGE, *TWO_STAGES), ("ring", "pingpong", "lockstep", "tensor ring")
-TILED, WGMMA, ALL = (*STAGED, *COPIED), ("wgmma",), tuple(SUBJECTS)
+TILED, WGMMA, ALL = (*STAGED, *COPIED), ("wgmma",), tuple(set(SUBJECTS) - {"flat"})
 LOADED, TRANSPOSED = ("single", "skinny"), ("transposed",)  # the ways of quantised weights
-SKINNY, SCALED = ("skinny",), (*TILED, *WGMMA)
+SKINNY, FLAT, SCALED = ("skinny",), ("flat",), (*TILED, *WGMMA)
 
 
 def one_more(match):
@@ -63,6 +64,13 @@ MUTATIONS = [
     ("wait short", TRANSPOSED, "dense", r"warpgroup_barrier\(warp_ / 4\);", "wave_sync();"),
     ("wrong stage", TRANSPOSED, "dense", r"next_ \^= Pass::kBytes;", ""),
     ("wrong group", SKINNY, "dense", r"matrix\(kB, work\)", "matrix(kB, Work{})"),
+    ("wrong K tile", FLAT, "dense", r"(step\(Constant<false>\{\}, )k", r"\g<1>0"),
+    ("wrong stage", FLAT, "dense", r"slab\.matrix != loaded", "loaded < 0"),
+    ("dropped tail", FLAT, "dense", r"step\(Constant<true>\{\}, whole\);", ""),
+    ("dropped tail", FLAT, "dense", r"\) load_ends\(\);", ") {}"),
+    ("wait short", FLAT, "dense", r"(?m)^ {4}barrier\(\);", ""),
+    ("swapped scale", FLAT, "dense", r"\*= d_\.alpha", "*= -d_.alpha"),
+    ("wrong group", FLAT, "dense", r"(lds \+ )matrix( \* input\.lines)", r"\g<1>0\2"),
     ("dropped tail", TILED, "dense", r"k\.full, k\.tail", "k.full, max(k.tail - 16, 0)"),
     (
         "dropped tail",

@@ -15,7 +15,7 @@ SCALES = tuple(SCALE_BLOCKS)
 WEIGHTS = tuple(WEIGHT_BITS)  # the formats of quantised weights
 OPS = ("gemm", "batched", "grouped")
 PREFERRED_PIPELINES = ("wgmma", "pingpong", "ring", "prefetch", "double", "streamed", "single")
-PIPELINES = (*PREFERRED_PIPELINES, "lockstep", "skinny")  # an entry gets these only by name
+PIPELINES = (*PREFERRED_PIPELINES, "lockstep", "skinny", "flat")  # these only by name
 LAYOUTS = (*("".join(letters) for letters in product("rc", repeat=3)), "any")
 _SPELLINGS = {
     **dict.fromkeys(("fp16", "half"), "f16"),

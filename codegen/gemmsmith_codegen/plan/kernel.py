@@ -150,7 +150,7 @@ class Kernel:
         agprs = self.architecture.registers.agprs
         if agprs == "required" or (agprs == "optional" and self.pipeline == "ring"):
             has_registers &= self.accumulator_registers < 256  # measured: full AGPRs would spill
-        is_apart = self.pipeline == "skinny" or self.accumulator == "f64"  # they take a reduction
+        is_apart = self.pipeline in ("skinny", "flat") or self.accumulator == "f64"
         return is_dense and has_registers and not is_tiny and not is_apart
 
     @property

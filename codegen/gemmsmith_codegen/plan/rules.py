@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from gemmsmith_codegen.plan import direct_to_lds, register_staged, skinny, tiled, wgmma
+from gemmsmith_codegen.plan import direct_to_lds, flat, register_staged, skinny, tiled, wgmma
 from gemmsmith_codegen.plan.kernel import Kernel
 
-Plan = tiled.TiledPlan[Any] | wgmma.WgmmaPlan | skinny.SkinnyPlan
+Plan = tiled.TiledPlan[Any] | wgmma.WgmmaPlan | skinny.SkinnyPlan | flat.FlatPlan
 _MAX_THREADS = 1024
 _MAX_PERMUTES = 512  # measured: with more, even 1,024 registers overflow
 
@@ -16,6 +16,8 @@ def family_of(pipeline: str) -> tuple[type[Plan], tuple[tiled.Rule, ...]]:
         return wgmma.WgmmaPlan, wgmma.RULES
     if pipeline == "skinny":
         return skinny.SkinnyPlan, skinny.RULES
+    if pipeline == "flat":
+        return flat.FlatPlan, flat.RULES
     if pipeline in direct_to_lds.PIPELINES:
         return direct_to_lds.DirectToLdsPlan, direct_to_lds.RULES
     return register_staged.RegisterStagedPlan, register_staged.RULES

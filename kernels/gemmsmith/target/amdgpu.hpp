@@ -31,6 +31,8 @@ GS_DEVICE u32 block_count() {
   return *(ConstantPointer<u32>)__builtin_amdgcn_implicitarg_ptr();
 }
 GS_DEVICE void dependent_launch_wait() {}
+// Starts to bring aligned bytes to the L2, where one instruction can.
+GS_DEVICE void prefetch_bytes(const void* /*pointer*/, int /*bytes*/) {}
 
 // Moves a value that all lanes share to a scalar register.
 GS_DEVICE int uniform(int value) { return __builtin_amdgcn_readfirstlane(value); }

@@ -199,13 +199,21 @@ GS_DEVICE void lds_store(u32 address, T value) {
   *static_cast<T*>(__cvta_shared_to_generic(address)) = value;
 }
 // Each lane names one 16-byte row of four 8x8 blocks, and receives its mma.sync share of each.
+// It can transpose each block.
+template <bool Transposes = false>
 GS_DEVICE Vec<u32, 4> lds_load_blocks(u32 address) {
   Vec<u32, 4> v;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])
-               : "r"(address)
-               : "memory");
+#define GS_LOAD_BLOCKS(modifier)                                                              \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" modifier ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+               : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])                               \
+               : "r"(address)                                                                 \
+               : "memory")
+  if constexpr (Transposes) GS_LOAD_BLOCKS(".trans");
+  if constexpr (!Transposes) GS_LOAD_BLOCKS("");
   return v;
+}
+GS_DEVICE void prefetch_bytes(const void* pointer, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(pointer), "r"(bytes));
 }
 // Only declared, since no Hopper pipeline uses them.
 GS_DEVICE void lds_store_half(u32 address, u16 value);

@@ -48,11 +48,14 @@ def _conflicts(device: gemmsmith.Device, kernel: Kernel, k_tiles: int) -> int:
 def _arrays(kernel: Kernel, k: int) -> dict[str, Any]:
     def operand(rows: int, element: str, k_major: bool) -> np.ndarray:
         dtype = reference.numpy_dtype(element, kernel.architecture.fp8)
-        return np.zeros((rows, k), dtype, order="C" if k_major else "F")
+        batch = (2,) * (kernel.pipeline == "flat")  # it takes nothing else
+        if k_major:
+            return np.zeros((*batch, rows, k), dtype)
+        return np.zeros((*batch, k, rows), dtype).mT
 
     arrays = {
         "a": operand(kernel.tile[0], kernel.dtype.a, kernel.k_major[0]),
-        "b": operand(kernel.tile[1], kernel.dtype.b, kernel.k_major[1]).T,
+        "b": operand(kernel.tile[1], kernel.dtype.b, kernel.k_major[1]).mT,
     }
     if kernel.scales:
         dtype = ml_dtypes.float8_e8m0fnu if kernel.scales == "mx" else np.float32

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gemmsmith.calls.device import Device
-from gemmsmith.verification import checks, operands, weights
+from gemmsmith.verification import checks, operands, slabs, weights
 from gemmsmith.verification.operands import Operands
 from gemmsmith_codegen.config import epilogues, names
 
@@ -19,6 +19,8 @@ def check_kernel(device: Device, kernel: dict[str, Any]) -> None:
 
     A wrong result raises AssertionError, and a fault of the GPU or the simulator RuntimeError.
     """
+    if kernel["pipeline"] == "flat":
+        return slabs.check_kernel(device, kernel)
     sweep = Sweep(device, kernel)
     sweep.every_depth()
     sweep.real_values()

@@ -1,0 +1,99 @@
+"""The plan of the flat pipeline: a block holds whole small matrices in LDS, in any alignment."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gemmsmith_codegen.config.hardware import SIMDS_PER_CU
+from gemmsmith_codegen.config.types import TYPES
+from gemmsmith_codegen.plan import tiled
+from gemmsmith_codegen.plan.kernel import Kernel
+
+_BOOKKEEPING_REGISTERS = 16
+_CHUNK_REGISTERS = 12  # an unaligned chunk is two loads, and its place
+
+
+@dataclass(frozen=True)
+class FlatPlan:
+    kernel: Kernel
+    family = body = order = "flat"
+    wave_grids = ((2, 2),)
+    stages = 1
+
+    @property
+    def table_fields(self) -> dict[str, object]:
+        """Those of FlatKernel in runtime/library/table.hpp."""
+        return {
+            "waves": self.kernel.wave_count,
+            "wave_tile": self.kernel.wave_tile,
+            "unit": self.unit,
+            "in_flight": self.in_flight,
+        }
+
+    @property
+    def unit(self) -> int:
+        """There is a main loop for each multiple of this many rows and columns of a wave tile."""
+        return max(16, *self.kernel.fragment_shape)
+
+    @property
+    def in_flight(self) -> int:
+        """The chunks that a thread loads at once."""
+        return min((self.register_limit - _BOOKKEEPING_REGISTERS) // _CHUNK_REGISTERS, 8)
+
+    @property
+    def threads(self) -> int:
+        return self.kernel.wave_count * self.kernel.architecture.wave_size
+
+    @property
+    def waves_per_simd(self) -> int:
+        return math.ceil(self.kernel.wave_count * self.blocks_per_cu / SIMDS_PER_CU)
+
+    @property
+    def lds_bytes(self) -> int:
+        return self.kernel.lds_limit // 1024 * 1024
+
+    @property
+    def registers(self) -> int:
+        fragments = sum(4 * x.fragments * x.fragment_chunks for x in self.kernel.inputs)
+        return self.kernel.accumulator_registers + fragments + _BOOKKEEPING_REGISTERS
+
+    @property
+    def register_limit(self) -> int:
+        return min(self.kernel.register_limit(self.kernel.wave_count), 256)
+
+    @property
+    def blocks_per_cu(self) -> int:
+        return self.kernel.blocks_per_cu or 1
+
+    @property
+    def tile_cycles(self) -> float:
+        return self.kernel.matrix_cycles
+
+    @property
+    def width_step(self) -> int:
+        return self.kernel.tile[1]
+
+
+def is_plain_batch(kernel: Kernel) -> str | None:
+    if (kernel.op, kernel.memory_op) != ("gemm", "store") or kernel.layout == "any":
+        return "the flat pipeline stores the products of a batch, in a fixed layout"
+    if kernel.formula or kernel.weights or kernel.stages:
+        return "the flat pipeline takes no custom epilogue, quantised weights or stages"
+    if not {kernel.dtype.size, TYPES[kernel.output].size} <= {2, 4}:
+        return "the flat pipeline takes and gives f16, bf16 and f32"
+    return None
+
+
+def waves_have_whole_units(kernel: Kernel) -> str | None:
+    if kernel.stores_by_k:
+        return f"the flat pipeline cannot use {kernel.instruction.name}"
+    if any(size % (unit := FlatPlan(kernel).unit) for size in kernel.wave_tile):
+        return f"the flat pipeline needs a multiple of {unit} rows and columns for each wave"
+    return None
+
+
+RULES: tuple[Callable[[Kernel], str | None], ...] = (
+    tiled.has_no_cluster,
+    is_plain_batch,
+    waves_have_whole_units,
+)
