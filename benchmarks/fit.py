@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 import yaml
+from msgspec import structs
 from scipy.optimize import least_squares
 
 import gemmsmith
@@ -54,14 +55,17 @@ def shape_of(text: str) -> Shape:
 
 
 def open_model(
-    architecture: str, folder: Path, more: tuple[Plan, ...] = ()
+    architecture: str, folder: Path, more: tuple[Plan, ...] = (), bandwidth: float | None = None
 ) -> tuple[gemmsmith.Device, np.ndarray]:
     """A device that can only select kernels, and a writable view of its constants."""
     request = Request(
         (architecture,), epilogues=(SWIGLU,), scales=SCALES, weights=WEIGHTS, only=frozenset()
     )
     (planned,) = libraries(request)
-    emit.write([replace(planned, plans=planned.plans + more)], request, folder)
+    gpu = planned.architecture
+    if bandwidth:
+        gpu = structs.replace(gpu, model=structs.replace(gpu.model, gigabytes_per_second=bandwidth))
+    emit.write([replace(planned, architecture=gpu, plans=planned.plans + more)], request, folder)
     build.compile_folder(folder, code_objects=False, simulator=True, runtime=False)
     library = ctypes.CDLL(str(folder / f"libgemmsmith_{architecture}_simulator.so"))
     groups = hardware.costs(hardware.architecture(architecture).model.costs).constants
@@ -123,12 +127,15 @@ def main() -> None:
     parser.add_argument("timings", type=Path, nargs="+", help="from dispatch.py --json")
     parser.add_argument("--arch", default="sm_90")
     parser.add_argument("--only", nargs="+", help="these groups of constants, such as weights")
+    parser.add_argument("--bandwidth", type=float, help="in GB/s, if the timed card has another")
     parser.add_argument("--steps", type=int, default=15)
     parser.add_argument(
         "--hold-out", action="store_true", help="fit half, judge the rest, save none"
     )
     arguments = parser.parse_args()
-    device, constants = open_model(arguments.arch, PROJECT / "build" / "fit")
+    device, constants = open_model(
+        arguments.arch, PROJECT / "build" / "fit", bandwidth=arguments.bandwidth
+    )
     problems = [each for path in arguments.timings for each in read(path, device)]
     fitted, judged = (problems[::2], problems[1::2]) if arguments.hold_out else (problems, problems)
     report("Before", judged)

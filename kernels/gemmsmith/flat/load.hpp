@@ -56,7 +56,7 @@ class SlabLoader {
 
  private:
   static constexpr int kMargin = 2 * kChunkBytes;  // keeps the offsets of all loads positive
-  static constexpr int kFar = 1 << 30;
+  static constexpr int kFar = 3 << 29;             // past any offset; see select/slabs.hpp
 
   struct Place {
     int offset, chunk;  // from the base, and within its line
