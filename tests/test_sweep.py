@@ -12,7 +12,7 @@ import harness
 import sweep
 from gemmsmith.libraries import cache
 from gemmsmith_codegen import emit
-from gemmsmith_codegen.config import hardware, names
+from gemmsmith_codegen.config import epilogues, hardware, names
 from gemmsmith_codegen.plan import planner, rules
 from sweep import GATED, PLAIN
 
@@ -81,6 +81,13 @@ def features(architecture, kernel):
     }
 
 
+def fusion_of(kernel):
+    """That of the library in which the kernel's calls find it."""
+    formula = kernel["formula"] and epilogues.defined_by(kernel["formula"])
+    scales = None if kernel["weights"] else kernel["scales"]
+    return cache.Fusion(formula, scales, kernel["weights"])
+
+
 def manifest_of(fusion):
     if harness.RUN.library:
         return json.loads((harness.RUN.library / emit.MANIFEST).read_text())
@@ -95,7 +102,6 @@ def chosen(fusion):
     """Architecture -> (kernels to sweep, helpers)."""
     covered = set()
     result = {}
-    own = fusion.epilogue and fusion.epilogue.definition, fusion.scales, fusion.weights
     for architecture, library in manifest_of(fusion)["architectures"].items():
         if architecture not in (harness.RUN.architectures or [architecture]):
             continue
@@ -103,8 +109,7 @@ def chosen(fusion):
         wants_all = not any(fusion) and (harness.RUN.full or architecture == harness.gpu())
         for kernel in library["kernels"]:
             new = features(architecture, kernel) - covered
-            scales = None if kernel["weights"] else kernel["scales"]
-            is_own = harness.RUN.library or (kernel["formula"], scales, kernel["weights"]) == own
+            is_own = harness.RUN.library or fusion_of(kernel) == fusion
             if wants_all or (is_own and new):
                 kernels.append(kernel)
                 covered |= new
@@ -118,9 +123,10 @@ def chosen(fusion):
 @functools.cache
 def built_device(architecture, fusion):
     kernels, helpers = chosen(fusion)[architecture]
-    device = harness.device(architecture).fused(fusion)
-    device.build([*helpers, *(kernel["name"] for kernel in kernels)])
-    return device
+    device = harness.device(architecture)
+    for own in dict.fromkeys(map(fusion_of, kernels)):
+        device.fused(own).build([*helpers, *(x["name"] for x in kernels if fusion_of(x) == own)])
+    return device.fused(fusion)
 
 
 @pytest.mark.parametrize(
