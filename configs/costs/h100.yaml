@@ -142,23 +142,23 @@ constants:
     loop_overlap: 0.00336
     tile_overlap: 0.204
   flat:
-    wave_slab: 22.6
-    aligned_load: 8.59
-    unaligned_load: 13.7
-    store: 5.83
-    tile: 8.0
-    tile_step: 5.56
-    addresses: 15.0
-    step: 2.51
-    fma_step: 35.5
-    gather_step: 8.79
-    staged: 14.0
-    staged_halves: 10.9
-    launch: 2570.0
-    slab_latency: 563.0
-    load_latency: 928.0
-    product_latency: 6.99
+    wave_slab: 18.1
+    aligned_load: 8.81
+    unaligned_load: 13.6
+    store: 5.33
+    tile: 14.6
+    tile_step: 5.66
+    addresses: 9.0
+    step: 2.07
+    fma_step: 32.2
+    gather_step: 8.6
+    staged: 14.6
+    staged_halves: 9.29
+    launch: 2560.0
+    slab_latency: 577.0
+    load_latency: 960.0
+    product_latency: 7.18
     ramp: 0.568
-    read: 1.31
-    written: 1.22
-    overlap: 0.237
+    read: 1.21
+    written: 1.1
+    overlap: 0.277
