@@ -140,18 +140,18 @@ def test_variants_need_no_scratch(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", [pytest.param(x, marks=harness.needs(x)) for x in AMD])
-def test_flat_kernels(name, folder):
+def test_flat_kernels(name, tmp_path):
     """With --full, every one. Only the ends of an operand take narrow loads."""
     if name not in ("gfx942", "gfx1100", "gfx1250") and not harness.RUN.full:
         pytest.skip("runs with --full")
     plans = planner.libraries(planner.Request((name,)))[0].plans
     kernels = [x.kernel for x in plans if x.body == "flat"]
     only = frozenset(x.name for x in (kernels if harness.RUN.full else kernels[1:2]))
-    reports = report.inspect(planner.Request((name,), only=only), folder)[name]
+    reports = report.inspect(planner.Request((name,), only=only), tmp_path)[name]
     assert [found.scratch_bytes for found in reports] == [0] * len(only) != []
-    assert errata.check_folder(folder, name) == {}
+    assert errata.check_folder(tmp_path, name) == {}
     for kernel in only:
-        code = code_object.disassemble(folder / name / f"{kernel}.hsaco")
+        code = code_object.disassemble(tmp_path / name / f"{kernel}.hsaco")
         loads = [each.opcode for each in code if each.kind == "load"]
         assert sum(not x.endswith(("x4", "b128")) for x in loads) <= 2 * 8 < len(loads), kernel
 
