@@ -382,7 +382,7 @@ void Call::survey(const Problem& problem) {
   multiplies = true;
   const Matrix& d = problem.operands[kD];
   const i64 row_bytes = i64{problem.n} * size_of(output());
-  is_bare = epilogue.plain && epilogue.present == (1U << kA | 1U << kB | 1U << kD) &&
+  is_bare = groups > 1 && epilogue.plain && epilogue.present == (1U << kA | 1U << kB | 1U << kD) &&
             (problem.n == 1 || d.column_stride == size_of(output())) &&
             (problem.m == 1 || d.row_stride == row_bytes) && d.batch_stride % row_bytes == 0 &&
             d.batch_stride / row_bytes == problem.m;

@@ -46,7 +46,7 @@ struct Signature {
   Scaling scaling = Scaling::none;
   Weights weights = Weights::none;  // if B is quantised, its type is that of A
   bool multiplies = false;
-  bool is_bare = false;  // D is a multiple of A B, and has no gap between its rows or matrices
+  bool is_bare = false;         // a batch whose D is a multiple of A B, with no gaps
   bool adjacent_scales = true;  // the MX scales of each row are contiguous
 
   // The caller's choices. Those that are left to the library are 0.

@@ -20,7 +20,7 @@ class Slabs {
       return input.k_major == kernel.k_major[operand] && input.widest_stride < kReach / lines &&
              bytes + (call.groups - 1) * std::min(input.batch_stride, kMinBytes) >= kMinBytes;
     };
-    return call.is_bare && call.groups > 1 && call.output() == kernel.output &&
+    return call.is_bare && call.output() == kernel.output &&
            (call.n + call.k) * 16 < kernel.lds_bytes && call.m * call.groups < i64{1} << 31 &&
            is_read(kA) && is_read(kB) && Slabs(call, kernel, 1).rows > 0;
   }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "gemmsmith/flat/slabs.hpp"
-#include "gemmsmith/load/register_staged.hpp"
 
 namespace gemmsmith {
 
@@ -92,7 +91,7 @@ class SlabLoader {
   GS_DEVICE void load() const {
     GS_ROLLED
     for (int first = wave_id() * kWaveSize; first < count_; first += InFlight * Threads) {
-      constexpr int kQuarter = ceil_div(InFlight, 4), kHalf = InFlight / 2;
+      constexpr int kQuarter = ceil_div(InFlight, 4), kHalf = max(InFlight / 2, 1);
       if (count_ - first <= kQuarter * Threads) return move<Aligned, kQuarter>(first + lane_id());
       if (count_ - first <= kHalf * Threads) return move<Aligned, kHalf>(first + lane_id());
       move<Aligned, InFlight>(first + lane_id());

@@ -26,7 +26,7 @@ def check_kernel(device: Device, kernel: dict[str, Any]) -> None:
         )
         return [a, b, operands.guarded(out.shape, out.dtype, offset=offset)]
 
-    # Every tail of K and of a row of the output, at every shift within a chunk.
+    # Tails of K and of a row of the output, taking the shifts within a chunk in turn.
     for turn in range(2, 36):
         sizes = 2 + turn % 5, turn, 2 * turn - turn % 3
         checks.check(device, *problem(7, *sizes, offset=turn % 8), **options)
