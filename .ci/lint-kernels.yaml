@@ -14,3 +14,4 @@ kernels:
   - {families: [hopper], dtypes: [f16], weights: [mxfp4], tile: [32, 64, 128], waves: [1, 4]}
   - {families: [cdna3, hopper], dtypes: [f64], layouts: [crr], tile: [32, 32, 16], pipeline: single}
   - {families: [cdna3, hopper], dtypes: [f16], layouts: [rrr], tile: [32, 32, 16], pipeline: flat}
+  - {dtypes: [bf16x3], tile: [64, 32, 64]}

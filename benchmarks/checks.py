@@ -37,11 +37,12 @@ def _product(w: Workload, x: Inputs) -> torch.Tensor:
     return torch.stack([a[:, i:j] @ b[i:j] for i, j in w.groups()]) if w.grouped else a @ b
 
 
-def every_element(result: torch.Tensor, expected: torch.Tensor) -> float:
+def every_element(result: torch.Tensor, expected: torch.Tensor, dtype: str = "") -> float:
     """Our check. Raises if any element is further off than rounding and the sum's noise explain."""
     bound = 0
     if result.is_floating_point():
-        noise = 1e-4 if result.dtype == torch.float32 else 4e-3
+        noise = {torch.float32: 1e-4, torch.float64: 1e-12}.get(result.dtype, 4e-3)
+        noise = 4e-3 if dtype == "tf32" else noise  # its factors have the bits of f16
         rms = expected.square().mean().sqrt()
         bound = torch.finfo(result.dtype).eps * expected.abs() + noise * rms
     if wrong := int((~((result.double() - expected).abs() <= bound)).sum()):

@@ -48,7 +48,7 @@ def candidates(workload: Workload, library: Path | None, most: int) -> list[dict
             if prepared.on(*way).choices()[0].workspace_bytes < 2**30:
                 ways[way] = None
     contenders = [ours.way(library, kernel=kernel, split_k=splits) for kernel, splits in ways]
-    check = functools.partial(checks.every_element, expected=expected)
+    check = functools.partial(checks.every_element, expected=expected, dtype=workload.dtype)
     for contender in contenders:
         contender.error(x, check)
     times = measure.microseconds(workload, sets, contenders, rounds=3, span=300)

@@ -71,7 +71,8 @@ def race(workload: Workload, library: Path | None, names: list[str]) -> dict[str
     sets = measure.input_sets(workload)
     expected = checks.exact(workload, sets[0])
     own = ours.way(library)
-    errors = {own: own.error(sets[0], functools.partial(checks.every_element, expected=expected))}
+    check = functools.partial(checks.every_element, expected=expected, dtype=workload.dtype)
+    errors = {own: own.error(sets[0], check)}
     finalists, left_out = {own: "ours"}, {}
     for name in names:
         worker.blame(name)

@@ -71,6 +71,13 @@ def dense(
     return "gemm", dtype, layout, 1, m, n, k, fusion
 
 
+def wide(dtype: str, draw: Draw, real: bool) -> tuple:
+    """Every size is from 2,048 up."""
+    while min((fields := dense((2048, 16384), dtype, "", draw, real, 2048))[4:7]) < 2048:
+        pass
+    return fields
+
+
 def odd(draw: Draw, real: bool) -> tuple:
     if not real:
         return "gemm", "bf16", draw.choice(_LAYOUTS), 1, *(draw.size(256, 8192) for _ in "mnk")
@@ -134,6 +141,9 @@ SUITES: dict[str, list[Callable[[Draw, bool], tuple]]] = {
         partial(_any_m, "fp8", "rows"),
         partial(_experts, "bf16", "swiglu"),
     ],
+    "emulated": [partial(wide, "bf16x3")],
+    "tf32": [partial(wide, "tf32")],
+    "f64": [partial(wide, "f64")],
 }
 
 
@@ -144,7 +154,8 @@ def _belongs(w: Workload) -> bool:
     if w.fusion in ("blocks", "int4") and (w.n % BLOCK or w.k % BLOCK):
         return False
     weights = w.count * w.n * w.k if w.op == "grouped_m" else 0  # the idle ones too
-    return w.flops < (2e11 if w.dtype == "f32" else 2e12) and 1e6 < w.bytes < 2e9 and weights < 1e9
+    limit = {"f32": 2e11, "f64": 2e11, "bf16x3": 4e11, "tf32": 1e12}.get(w.dtype, 2e12)
+    return w.flops < limit and 1e6 < w.bytes < 2e9 and weights < 1e9
 
 
 def fixed() -> list[Workload]:

@@ -8,12 +8,15 @@ from typing import Any
 
 import torch
 
+from gemmsmith_codegen.config import names
+
 DEVICE = "cuda"  # on ROCm too
 BLOCK = 128  # of block scales
 DTYPES = {
     "bf16": torch.bfloat16,
     "f16": torch.float16,
-    "f32": torch.float32,
+    **dict.fromkeys(("f32", "tf32", "bf16x3"), torch.float32),
+    "f64": torch.float64,
     "fp8": torch.float8_e4m3fn,
     "i8": torch.int8,
 }
@@ -123,7 +126,8 @@ class Workload:
             return {"scale_a": scale(k, self.m).mT, "scale_b": scale(*b_batch, n, k).mT}
         if self.dtype == "fp8":  # the peers always read two scales
             return {"scale_a": scale(1, 1), "scale_b": scale(1, 1)}
-        return {}
+        precision = names.DTYPES[self.dtype].precision
+        return {"precision": precision} if precision else {}
 
     def _matrix(self, batch: tuple[int, ...], rows: int, columns: int, order: str) -> torch.Tensor:
         shape = (*batch, rows, columns) if order == "r" else (*batch, columns, rows)

@@ -76,7 +76,7 @@ instructions:
   # gfx950
   - {kind: mfma, shape: [16, 16, 32], dtypes: [f16], feature: mfma_double_k, layout: mfma_16x16, opcode: mfma_f32_16x16x32_f16, operand: [f16, 8], arguments: &mfma "a, b, c, 0, 0, 0"}
   - {kind: mfma, shape: [32, 32, 16], dtypes: [f16], feature: mfma_double_k, layout: mfma_32x32, opcode: mfma_f32_32x32x16_f16, operand: [f16, 8], arguments: *mfma}
-  - {kind: mfma, shape: [16, 16, 32], dtypes: [bf16], feature: mfma_double_k, layout: mfma_16x16, opcode: mfma_f32_16x16x32_bf16, operand: [bf16, 8], arguments: *mfma}
+  - {kind: mfma, shape: [16, 16, 32], dtypes: [bf16, bf16x3], feature: mfma_double_k, layout: mfma_16x16, opcode: mfma_f32_16x16x32_bf16, operand: [bf16, 8], arguments: *mfma}
   - {kind: mfma, shape: [32, 32, 16], dtypes: [bf16], feature: mfma_double_k, layout: mfma_32x32, opcode: mfma_f32_32x32x16_bf16, operand: [bf16, 8], arguments: *mfma}
   - {kind: mfma, shape: [16, 16, 64], dtypes: [i8], feature: mfma_double_k, layout: mfma_16x16, opcode: mfma_i32_16x16x64_i8, operand: [int, 4], arguments: *mfma}
   - {kind: mfma, shape: [32, 32, 32], dtypes: [i8], feature: mfma_double_k, layout: mfma_32x32, opcode: mfma_i32_32x32x32_i8, operand: [int, 4], arguments: *mfma}
@@ -89,6 +89,8 @@ instructions:
   - {kind: mfma, shape: [32, 32, 16], dtypes: [i8], feature: mfma_8bit, layout: mfma_32x32, opcode: mfma_i32_32x32x16_i8, operand: [long, 1], arguments: *mfma}
   - {kind: mfma, shape: [16, 16, 32], dtypes: *fp8, feature: mfma_8bit, layout: mfma_16x16, opcode: "mfma_f32_16x16x32_{a}_{b}", operand: [long, 1], arguments: *mfma}
   - {kind: mfma, shape: [32, 32, 16], dtypes: *fp8, feature: mfma_8bit, layout: mfma_32x32, opcode: "mfma_f32_32x32x16_{a}_{b}", operand: [long, 1], arguments: *mfma}
+  # gfx942 alone
+  - {kind: mfma, shape: [16, 16, 8], dtypes: [tf32], feature: mfma_xf32, layout: mfma_16x16, opcode: mfma_f32_16x16x8_xf32, operand: [float, 2], arguments: *mfma}
   # gfx90a and later
   - {kind: mfma, shape: [16, 16, 16], dtypes: [bf16], feature: mfma_bf16, layout: mfma_16x16, opcode: mfma_f32_16x16x16bf16_1k, operand: [short, 4], arguments: *mfma}
   - {kind: mfma, shape: [32, 32, 8], dtypes: [bf16], feature: mfma_bf16, layout: mfma_32x32, opcode: mfma_f32_32x32x8bf16_1k, operand: [short, 4], arguments: *mfma}
@@ -114,14 +116,15 @@ instructions:
   - {kind: wmma, shape: [16, 16, 16], dtypes: *fp8, feature: wmma_gfx12, layout: wmma_gfx12, opcode: "wmma_f32_16x16x16_{a}_{b}_w32_gfx12", operand: [int, 2], arguments: *wmma}
   # gfx1250. Its first stepping reportedly lacks the unscaled fp8 form with K = 128, which is left out.
   - {kind: wmma, shape: [16, 16, 32], dtypes: [f16], feature: wmma_gfx1250, layout: wmma_gfx12, opcode: wmma_f32_16x16x32_f16, operand: [f16, 16], arguments: &negatable "false, a, false, b, 0, c, false, false"}
-  - {kind: wmma, shape: [16, 16, 32], dtypes: [bf16], feature: wmma_gfx1250, layout: wmma_gfx12, opcode: wmma_f32_16x16x32_bf16, operand: [bf16, 16], arguments: *negatable}
+  - {kind: wmma, shape: [16, 16, 32], dtypes: [bf16, bf16x3], feature: wmma_gfx1250, layout: wmma_gfx12, opcode: wmma_f32_16x16x32_bf16, operand: [bf16, 16], arguments: *negatable}
   - {kind: wmma, shape: [16, 16, 4], dtypes: [f32], feature: wmma_gfx1250, layout: wmma_gfx12, opcode: wmma_f32_16x16x4_f32, operand: [float, 2], arguments: *negatable}
   - {kind: wmma, shape: [16, 16, 64], dtypes: [i8], feature: wmma_gfx1250, layout: wmma_gfx12, opcode: wmma_i32_16x16x64_iu8, operand: [int, 8], arguments: "true, a, true, b, c, false, false"}
   - {kind: wmma, shape: [16, 16, 64], dtypes: *fp8, feature: wmma_gfx1250, layout: wmma_gfx12, opcode: "wmma_f32_16x16x64_{a}_{b}", operand: [int, 8], arguments: "a, b, 0, c, false, false"}
   - {kind: wmma, shape: [16, 16, 128], dtypes: *fp8, feature: wmma_gfx1250, layout: wmma_gfx12, opcode: wmma_scale_f32_16x16x128_f8f6f4, operand: [int, 16], lane_scales: 4, arguments: &wmma_mx "{a_format}, a, {b_format}, b, 0, c, 0, 0, scale_a, 0, 0, scale_b, false, false"}
   - {kind: wmma, shape: [16, 16, 128], dtypes: [fp4], feature: wmma_gfx1250, layout: wmma_gfx12, opcode: wmma_scale_f32_16x16x128_f8f6f4, operand: [int, 8], padded_to: 16, lane_scales: 4, arguments: *wmma_mx}
   # Hopper
-  - {kind: wgmma, shape: [16, 8, 16], dtypes: [f16, bf16], feature: wgmma, layout: wgmma, opcode: "f32.{a}.{b}", operand: [int, 4]}
+  - {kind: wgmma, shape: [16, 8, 16], dtypes: [f16, bf16, bf16x3], feature: wgmma, layout: wgmma, opcode: "f32.{a}.{b}", operand: [int, 4]}
+  - {kind: wgmma, shape: [16, 8, 8], dtypes: [tf32], feature: wgmma, layout: wgmma, opcode: f32.tf32.tf32, operand: [int, 4]}
   - {kind: wgmma, shape: [16, 8, 32], dtypes: *fp8, feature: wgmma, layout: wgmma, opcode: "f32.{a}.{b}", operand: [int, 4]}
   - {kind: wgmma, shape: [16, 8, 32], dtypes: [i8], feature: wgmma, layout: wgmma, opcode: s32.s8.s8, operand: [int, 4]}
   - {kind: mma, shape: [16, 16, 16], dtypes: [f16, bf16], feature: mma_sync, layout: mma, opcode: "m16n8k16.row.col.f32.{a}.{b}.f32", operand: [int, 4]}

@@ -54,6 +54,9 @@ Format::Format(std::string_view name, Fp8 encoding) {
   const bool fnuz = encoding == Fp8::fnuz;
   if (name == "f32" || name == "f64") {
     bits_ = name == "f32" ? 32 : 64;
+  } else if (name == "tf32" || name == "xf32") {
+    bits_ = 32;
+    read_bits_ = kTf32Bits;
   } else if (name == "f16" || name == "bf16") {
     bits_ = 16;
     min_normal_ = name == "f16" ? 0x1p-14F : 0x1p-126F;

@@ -9,6 +9,8 @@
 
 namespace gemmsmith::simulator {
 
+constexpr u32 kTf32Bits = 0xffffe000;  // of an f32
+
 class Format {
  public:
   // Takes AMD's and PTX's names; "fp8" and "bf8" mean the architecture's own encoding.
@@ -25,7 +27,8 @@ class Format {
     if (bits_ == 8) return values_[static_cast<u8>(*source)];
     if (bits_ == 16) return values_[read<u16>(source)];
     if (bits_ == 4) return values_[*source >> index % 2 * 4 & 15];
-    return read<float>(source);
+    const u32 bits = read<u32>(source) & read_bits_;
+    return read<float>(reinterpret_cast<const char*>(&bits));
   }
 
   bool is_subnormal(float value) const { return std::fabs(value) < min_normal_; }
@@ -48,6 +51,7 @@ class Format {
   }
 
   int bits_ = 8;
+  u32 read_bits_ = ~0U;  // of a 32-bit format
   bool integer_ = false;
   float min_normal_ = 0;           // of a 16-bit format
   const float* values_ = nullptr;  // by bit pattern

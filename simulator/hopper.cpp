@@ -39,6 +39,17 @@ class Box {
 
   u32 bytes() const { return row_bytes() * shape_.box[1]; }
 
+  // What a load does to a chunk on its way. A NaN that rounding would spoil is made a quiet one.
+  void convert(char* chunk) const {
+    for (int at = 0; at < 16 && shape_.rounds_to_tf32; at += 4) {
+      u32 bits = 0;
+      std::memcpy(&bits, chunk + at, 4);
+      const bool is_nan = std::isnan(std::bit_cast<float>(bits));
+      bits = (is_nan ? ~0U : bits + 0xfff + (bits >> 13 & 1)) & kTf32Bits;
+      std::memcpy(chunk + at, &bits, 4);
+    }
+  }
+
   // Visits each 16-byte chunk with its LDS address, its global address and its bytes inside the
   // tensor.
   template <class Visit>
@@ -155,6 +166,7 @@ void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 barrier, int
       box.for_each_chunk([&](u32 lds, const char* global, i64 bytes) {
         char* chunk = static_cast<char*>(std::memset(block.lds.land(lds, 16), 0, 16));
         if (bytes > 0) std::memcpy(chunk, global_read(global, bytes), bytes);
+        box.convert(chunk);
       });
     });
   }

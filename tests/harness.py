@@ -86,5 +86,7 @@ def cli(*arguments, **options):
 def supported_dtypes(device):
     architecture = hardware.architecture(device.architecture)
     return [
-        name for name, each in names.DTYPES.items() if hardware.instructions_for(architecture, each)
+        name
+        for name, each in names.DTYPES.items()
+        if hardware.instructions_for(architecture, each) and not each.precision
     ]

@@ -26,7 +26,10 @@ class Planter:
         (library,) = planner.libraries(planner.Request((architecture,), config))
         self.kernel = library.plans[0].kernel
         helpers = (each.name for each in library.helpers if not each.formula)
-        request = planner.Request((architecture,), config, only={self.kernel.name, *helpers})
+        only = {self.kernel.name, *helpers}
+        if self.kernel.dtype.is_in_pieces:  # its calls launch a native kernel too
+            only |= {each.kernel.name for each in library.plans if each.kernel.is_guarded}
+        request = planner.Request((architecture,), config, only=only)
         described = emit.generate(request, self._sources)["architectures"][architecture]
         self.manifest = described["kernels"][0]
         self._path = self._sources / architecture / f"{self.kernel.name}.hip"

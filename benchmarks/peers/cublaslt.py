@@ -23,9 +23,16 @@ _TYPES = {
     torch.bfloat16: CudaDataType.CUDA_R_16BF,
     torch.float16: CudaDataType.CUDA_R_16F,
     torch.float32: CudaDataType.CUDA_R_32F,
+    torch.float64: CudaDataType.CUDA_R_64F,
     torch.float8_e4m3fn: CudaDataType.CUDA_R_8F_E4M3,
     torch.int8: CudaDataType.CUDA_R_8I,
     torch.int32: CudaDataType.CUDA_R_32I,
+}
+# The compute type and the type of alpha, where they are not f32.
+_COMPUTED = {
+    "i8": (ComputeType.COMPUTE_32I, torch.int32),
+    "tf32": (ComputeType.COMPUTE_32F_FAST_TF32, torch.float32),
+    "f64": (ComputeType.COMPUTE_64F, torch.float64),
 }
 _SCALE_MODES = {
     "rows": (lt.MatmulMatrixScale.OUTER_VEC_32F, lt.MatmulMatrixScale.OUTER_VEC_32F),
@@ -52,8 +59,9 @@ def ways(w: Workload) -> Iterator[Way]:
     if w.fusion == "blocks" and w.m % 4:
         raise UnfitError("its block scales need M in fours")
     handle, workspace = _context()
-    operation, (a, b, d) = _operation(w), _layouts(w)
-    alpha, beta = (np.array(x, np.int32 if w.dtype == "i8" else np.float32) for x in (1, 0))
+    compute, scalar = _COMPUTED.get(w.dtype, (ComputeType.COMPUTE_32F, torch.float32))
+    operation, (a, b, d) = _operation(w, compute, scalar), _layouts(w)
+    alpha, beta = (torch.tensor(x, dtype=scalar).numpy() for x in (1, 0))
     shape = (w.count, w.m, w.n) if w.op == "batched" else (w.m, w.n)
 
     def point_at(x: Inputs) -> None:
@@ -107,11 +115,8 @@ def _set(descriptor: int, attribute: int, value: int) -> None:
     getattr(lt, f"{kind}_set_attribute")(descriptor, attribute, array.ctypes.data, array.nbytes)
 
 
-def _operation(w: Workload) -> int:
-    if w.dtype == "i8":
-        operation = lt.matmul_desc_create(ComputeType.COMPUTE_32I, CudaDataType.CUDA_R_32I)
-    else:
-        operation = lt.matmul_desc_create(ComputeType.COMPUTE_32F, CudaDataType.CUDA_R_32F)
+def _operation(w: Workload, compute: ComputeType, scalar: torch.dtype) -> int:
+    operation = lt.matmul_desc_create(compute, _TYPES[scalar])
     for attribute, order in ((Attribute.TRANSA, w.layout[1]), (Attribute.TRANSB, w.layout[0])):
         _set(operation, attribute, Operation.N if order == "r" else Operation.T)
     if w.fusion == "gelu":

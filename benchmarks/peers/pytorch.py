@@ -30,8 +30,18 @@ def ways(w: Workload) -> Iterable[Way]:
         if w.fusion or w.m <= 16:
             raise UnfitError("its int8 product takes no scales, and needs over 16 rows")
         return [Way("_int_mm", lambda x: torch._int_mm(x.a, x.b))]
+    if w.dtype == "tf32":
+        return [Way("matmul", _tf32)]
     plain = Way("matmul", lambda x: x.a @ x.b)
     return [plain] if w.aligned else [plain, Way("padded", _padded)]
+
+
+def _tf32(x: Inputs) -> torch.Tensor:
+    torch.set_float32_matmul_precision("high")
+    try:
+        return x.a @ x.b
+    finally:
+        torch.set_float32_matmul_precision("highest")
 
 
 def _gelu(x: Inputs) -> torch.Tensor:

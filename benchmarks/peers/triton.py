@@ -46,6 +46,8 @@ def version() -> str:
 def ways(w: Workload) -> Iterator[Way]:
     if w.grouped:
         raise UnfitError("this kernel has no groups")
+    if w.dtype in ("bf16x3", "tf32", "f64"):
+        raise UnfitError("this kernel has no such precision")
     for tile in _tiles(w):
         name = f"{tile.m}x{tile.n}x{tile.k}, {tile.warps} warps, {tile.stages} stages"
         yield Way(name, partial(_call, w, tile))

@@ -5,7 +5,7 @@ vendor: amd
 kind: dcgpu  # as in TheRock's families: dcgpu for a data centre, dgpu for a card, igpu for an APU
 generic: gfx9-4-generic  # the generic target of LLVM that covers this chip
 wave_size: 64
-features: [mfma, mfma_f64, mfma_bf16, mfma_8bit]  # see instructions.yaml
+features: [mfma, mfma_f64, mfma_bf16, mfma_8bit, mfma_xf32]  # see instructions.yaml
 fp8: fnuz
 buffer_flags: 0x00020000  # word 3 of a buffer descriptor
 # Counts are per lane. With AGPRs, half are a second file that holds only accumulators.
@@ -23,5 +23,5 @@ model:
   dies: 8
   gigahertz: 2.1
   gigabytes_per_second: 5300
-  flops_per_cycle: {f16: 2048, bf16: 2048, f32: 256, f64: 256, i8: 4096, fp8: 4096}  # per compute unit
+  flops_per_cycle: {f16: 2048, bf16: 2048, f32: 256, tf32: 1024, f64: 256, i8: 4096, fp8: 4096}  # per compute unit
   costs: gfx942  # the file in configs/costs

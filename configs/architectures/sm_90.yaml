@@ -19,5 +19,5 @@ model:
   dies: 1
   gigahertz: 1.7
   gigabytes_per_second: 3000
-  flops_per_cycle: {f16: 4096, bf16: 4096, f32: 256, f64: 256, i8: 8192, fp8: 8192}
+  flops_per_cycle: {f16: 4096, bf16: 4096, f32: 256, tf32: 2048, f64: 256, i8: 8192, fp8: 8192}
   costs: h100

@@ -1,6 +1,7 @@
 // What the host passes to a kernel. Both sides include this file, so it needs no standard header.
 #pragma once
 
+#include "gemmsmith/pieces/layout.hpp"
 #include "gemmsmith/tile_grid.hpp"
 #include "gemmsmith/weights/layout.hpp"
 
@@ -82,6 +83,7 @@ struct Arguments {
   double alpha, beta;
   Epilogue epilogue;
   Sharing sharing;
+  Guard guard;
 };
 
 // Hopper's opaque description of a matrix; see sm90/tma.hpp for its dimensions.
@@ -122,11 +124,13 @@ struct PackJob {
   int batch, rows, columns;
 };
 
-constexpr int kPackRows = 4;  // rows that one thread copies together
+constexpr int kPackRows = 4;    // rows that one thread copies together
+constexpr int kSplitRows = 32;  // and that one block splits
 
 struct PackArguments {
   PackJob jobs[2];
   u32 first_job_blocks;
+  u64* flag;  // of the Guard, for a splitter
 };
 
 // Quantised weights, and their plain values, scales and zero points as [N, K] and [N, groups].

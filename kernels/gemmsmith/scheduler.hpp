@@ -46,6 +46,11 @@ GS_DEVICE u32 xcd_major(u32 block, u32 blocks, u32 xcds) {
   return xcd * (blocks / xcds) + (xcd < extra ? xcd : extra) + block / xcds;
 }
 
+// Whether the other launch of an emulated call does the work.
+GS_DEVICE bool is_skipped(const Guard& guard) {
+  return guard.flag != nullptr && constant_load(guard.flag) != guard.runs_on;
+}
+
 // The base of both schedulers. A worker is `Cluster` blocks, and takes every `workers`-th tile.
 template <int Cluster>
 class TileWalk {

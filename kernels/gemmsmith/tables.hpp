@@ -25,7 +25,8 @@ enum Use : unsigned {
   kFp8 = 64,
   kMx = 128,
   kCorrection = 256,
-  kDouble = 512
+  kDouble = 512,
+  kCompute = 1024
 };
 
 GS_CONSTEXPR int size_of(Type type) {

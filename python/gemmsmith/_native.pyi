@@ -44,6 +44,7 @@ class Call:
         block_m: int,
         block_n: int,
         batch_invariant: bool,
+        precision: int,
         /,
     ) -> None: ...
 
@@ -104,7 +105,7 @@ class Form:
 
 class Replays:
     def __init__(
-        self, torch: ModuleType, watchers: tuple[Any, ...], raw_stream: Any, /
+        self, torch: ModuleType, watchers: tuple[Any, ...], raw_stream: Any, precision: Any, /
     ) -> None: ...
     def remember(
         self, a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any], form: Form, /

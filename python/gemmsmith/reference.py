@@ -60,6 +60,7 @@ def expected(
     scale_out: Any = None,
     epilogue: Epilogue | None = None,
     inputs: dict[str, Any] | None = None,
+    precision: str | None = None,
     device: "Device | None" = None,
     bounded: bool = True,
 ) -> tuple[Floats, Floats]:
@@ -93,7 +94,8 @@ def expected(
     error = 8 * F32_ROUNDOFF * (abs(sums) + abs(addend) + abs(shift))
     is_exact = a.dtype == np.int8 and scale_a is None and scale_b is None
     if bounded and not is_exact:
-        accumulator = Accumulator.of(a.dtype, None if device and device.simulated else architecture)
+        gpu = None if device and device.simulated else architecture
+        accumulator = Accumulator.of(a.dtype, gpu, precision)
         error += product(left, right, offsets, by_rows, accumulator.error)
     if a.dtype == np.float64:
         error *= _F64_SHARE

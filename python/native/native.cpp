@@ -25,8 +25,8 @@ bool set_operand(gemmsmith_problem& problem, const Role& role, Address address, 
 void construct(Call* memory, std::vector<gemmsmith_problem> problems, int grouping, int64_t count,
                Address offsets, double alpha, double beta, int activation, int split_k, bool atomic,
                int max_compute_units, std::optional<std::string> kernel,
-               std::optional<std::string> epilogue, int block_m, int block_n,
-               bool batch_invariant) {
+               std::optional<std::string> epilogue, int block_m, int block_n, bool batch_invariant,
+               int precision) {
   Call& call = *new (memory) Call;
   call.storage = std::move(problems);
   call.problems = call.storage.data();
@@ -46,6 +46,7 @@ void construct(Call* memory, std::vector<gemmsmith_problem> problems, int groupi
   call.block_m = block_m;
   call.block_n = block_n;
   call.batch_invariant = batch_invariant;
+  call.precision = static_cast<gemmsmith_precision>(precision);
 }
 
 using Plain = std::tuple<Address, int, int64_t, int64_t, int64_t>;  // gemmsmith_array's fields
@@ -129,6 +130,7 @@ NB_MODULE(_native, module) {
   module.def("gpu_architecture", gpu_architecture);
   module.def("gpu_description", gpu_description);
   const nb::dict dtypes;
+#define WITHOUT_COMPUTE_TYPES
 #define TYPE(name, bytes, values, uses, accumulator, output, code, array) FNUZ(name, code, array)
 #define FNUZ(name, code, array) dtypes[#array] = static_cast<int>(GEMMSMITH_##code);
 #include "types.def"

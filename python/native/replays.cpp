@@ -126,8 +126,9 @@ struct Form {
 class Replays {
  public:
   // Each of `watchers` tells whether a tracer, a mode or a profiler is active. `raw_stream`, unless
-  // it is None, gives a GPU's current stream in place of DLPack.
-  Replays(const nb::module_& torch, nb::tuple watchers, nb::object raw_stream)
+  // it is None, gives a GPU's current stream in place of DLPack. `precision` gives the present
+  // default of that keyword.
+  Replays(const nb::module_& torch, nb::tuple watchers, nb::object raw_stream, nb::object precision)
       : tensor_(torch.attr("Tensor")),
         parameter_(torch.attr("nn").attr("Parameter")),
         uint8_(torch.attr("uint8")),
@@ -140,6 +141,7 @@ class Replays {
         is_neg_(tensor_.attr("is_neg")),
         requires_grad_(tensor_.attr("requires_grad")),
         raw_stream_(std::move(raw_stream)),
+        precision_(std::move(precision)),
         watchers_(std::move(watchers)),
         exchange_(*static_cast<const Exchange*>(
             nb::cast<nb::capsule>(tensor_.attr("__dlpack_c_exchange_api__")).data())) {
@@ -258,6 +260,8 @@ class Replays {
       add(arguments, value);
       if (is_tensor(value) && name.equal(out_)) arguments.out = value;
     }
+    if (arguments.is_plain && arguments.tensors[0].dtype == nb::dtype<float>())
+      add(arguments, precision_());
     return arguments.is_plain;
   }
 
@@ -334,7 +338,7 @@ class Replays {
 
   nb::object tensor_, parameter_, uint8_, is_grad_enabled_, is_autocast_enabled_;
   nb::object increment_version_, saved_tensor_hooks_, forward_ad_, is_neg_, requires_grad_,
-      raw_stream_;
+      raw_stream_, precision_;
   nb::tuple watchers_;
   const Exchange& exchange_;
   nb::object out_ = nb::str("out"),
@@ -352,7 +356,8 @@ void bind_replays(nb::module_& module) {
                     nb::object, nb::object>(),
            given, given, given, given, given, given, any, given);
   nb::class_<Replays>(module, "Replays")
-      .def(nb::init<const nb::module_&, nb::tuple, nb::object>(), given, given, any)
+      .def(nb::init<const nb::module_&, nb::tuple, nb::object, nb::object>(), given, given, any,
+           given)
       .def("remember", &Replays::remember, any, any, any, any, given, given)
       .def("run", &Replays::run, any, any, any, any, given, given);
 }

@@ -106,7 +106,7 @@ gemmsmith_choice describe(const Library& library, const Call& call, const Plan& 
   return {.kernel = name(plan.kernel ? plan.kernel : helpers.reducer),
           .last_wave_kernel = nullptr,
           .helpers = {name(helpers.uploader), name(helpers.packer),
-                      name(plan.kernel ? helpers.reducer : nullptr)},
+                      name(plan.kernel && helpers.reducer ? helpers.reducer : helpers.fallback)},
           .split_k = plan.splits,
           .packs_a = plan.packs[kA],
           .packs_b = plan.packs[kB],

@@ -96,6 +96,20 @@ Call::Call(const gemmsmith_call& call, const Library& library, int device_units)
   for (const Problem& problem : all) survey(problem);
   if (grouping == Grouping::list) check_overlaps_between_problems(*this);
   if (call.kernel != nullptr && *call.kernel != 0) read_kernel(call.kernel, library);
+  read_precision(call.precision);
+}
+
+void Call::read_precision(gemmsmith_precision precision) {
+  require(precision >= GEMMSMITH_EXACT && precision <= GEMMSMITH_TF32, "unknown precision");
+  // Whether a compute type is used depends on M, and with emulation on every value.
+  if (inputs[kA].type != Type::f32 || batch_invariant) return;
+  // With fewer additions than this, native ones lose less than emulation does.
+  constexpr i64 kMinEmulatedDepth = 512;
+  if (precision == GEMMSMITH_EMULATED && k >= kMinEmulatedDepth) compute_type = Type::bf16x3;
+  if (precision == GEMMSMITH_TF32) compute_type = Type::tf32;
+  if (kernel == nullptr) return;
+  const Type own = kernel->types[kA];
+  compute_type = (row_of(own).uses & kCompute) != 0 ? own : Type::f32;
 }
 
 void Call::read_kernel(std::string_view name, const Library& library) {

@@ -28,6 +28,7 @@ class Call : public Signature {
 
  private:
   void read_epilogue(const gemmsmith_call& call, const Library& library);
+  void read_precision(gemmsmith_precision precision);
   void read_kernel(std::string_view name, const Library& library);
   Problem convert(const gemmsmith_problem& given, const Table& table);
   template <class Field>

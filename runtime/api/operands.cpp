@@ -9,6 +9,7 @@ namespace gemmsmith {
 
 Type type_of(gemmsmith_dtype dtype, const char* name) {
   switch (dtype) {
+#define WITHOUT_COMPUTE_TYPES
 #define TYPE(name, bytes, values, uses, accumulator, output, dtype, ...) FNUZ(name, dtype, )
 #define FNUZ(name, dtype, ...) \
   case GEMMSMITH_##dtype:      \

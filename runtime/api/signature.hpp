@@ -57,7 +57,9 @@ struct Signature {
   int width = 0;
   int split_k = 0;
   int compute_units = 0;
+  Type compute_type = Type::f32;  // in which kernels may take f32 inputs
   bool has_workspace = true;
+  bool is_fallback = false;  // the native launch of an emulated call, which must obey a Guard
 };
 
 }  // namespace gemmsmith

@@ -73,11 +73,11 @@ class CudaBackend final : public GpuBackend {
   }
 
   TensorMap tensor_map(const TensorShape& shape) override {
-    const auto& [base, element_bytes, extents, strides, box, swizzles] = shape;
+    const auto& [base, element_bytes, extents, strides, box, swizzles, rounds] = shape;
     const auto words = [](auto... values) { return std::array{static_cast<u64>(values)...}; };
     const auto key =
         words(std::bit_cast<u64>(context_), std::bit_cast<u64>(base), element_bytes, extents[0],
-              extents[1], extents[2], strides[0], strides[1], box[0], box[1], swizzles);
+              extents[1], extents[2], strides[0], strides[1], box[0], box[1], swizzles, rounds);
     return recent(key, [&] { return encode(shape); });
   }
 
@@ -94,8 +94,8 @@ class CudaBackend final : public GpuBackend {
     // Widening the L2's fetches slows rows that straddle cache lines, by up to a fifth.
     const bool has_whole_lines = (std::bit_cast<u64>(shape.base) | shape.strides[0]) % 128 == 0;
     TensorMap map;
-    invoke(encode_, &map, cuda::kUint8 + std::countr_zero(size), 3, shape.base, shape.extents,
-           shape.strides, box, steps, 0,
+    const int type = shape.rounds_to_tf32 ? cuda::kTf32 : cuda::kUint8 + std::countr_zero(size);
+    invoke(encode_, &map, type, 3, shape.base, shape.extents, shape.strides, box, steps, 0,
            shape.swizzles ? cuda::kSwizzle32 + std::countr_zero(box[0] * size / 32) : 0,
            has_whole_lines ? cuda::kPromote256 : cuda::kPromoteNone, 0);
     return map;

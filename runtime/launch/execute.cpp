@@ -12,6 +12,7 @@
 #include "error.hpp"
 #include "launch/flat_arguments.hpp"
 #include "launch/tensor_maps.hpp"
+#include "select/select.hpp"
 
 namespace gemmsmith {
 namespace {
@@ -21,7 +22,7 @@ constexpr i64 kMaxTiles = (i64{1} << 31) - 1;
 class Execution {
  public:
   Execution(gemmsmith_device& device, const Call& call, const Plan& plan, std::span<char> workspace,
-            void* stream)
+            void* stream, Guard guard = {})
       : backend_(*device.backend),
         call_(call),
         plan_(plan),
@@ -33,7 +34,7 @@ class Execution {
     require(std::ssize(workspace) >= layout_.bytes, "the workspace has ", workspace.size(),
             " bytes, but this call needs ", layout_.bytes, "; see gemmsmith_workspace_size");
     for (const Kernel* kernel :
-         {plan.kernel, helpers_.uploader, helpers_.packer, helpers_.reducer}) {
+         {plan.kernel, helpers_.uploader, helpers_.packer, helpers_.reducer, helpers_.fallback}) {
       if (kernel != nullptr) device.library.require_built(*kernel);
     }
     arguments_ = {.xcds = device.xcds,
@@ -52,8 +53,13 @@ class Execution {
                   .alpha = call.alpha,
                   .beta = call.beta,
                   .epilogue = call.epilogue,
-                  .sharing = {}};
+                  .sharing = {},
+                  .guard = plan.is_emulated()
+                               ? Guard{reinterpret_cast<u64*>(base_ + layout_.flag), 0}
+                               : guard};
   }
+
+  u64* flag() const { return arguments_.guard.flag; }
 
   void run() {
     if (plan_.kernel && plan_.kernel->family == Family::flat) return multiply_slabs(*plan_.kernel);
@@ -172,23 +178,30 @@ class Execution {
     }
   }
 
-  // Copies inputs into the workspace, and points the problem at the copies.
+  // Copies or splits inputs into the workspace, and points the problem at the results.
   void pack(const Kernel& kernel) {
     const Kernel& packer = *helpers_.packer;
-    PackArguments pack{};
+    PackArguments pack{.jobs = {}, .first_job_blocks = 0, .flag = flag()};
     i64 needed[2] = {};
     for (const Operand operand : {kA, kB}) {
       if (!plan_.packs[operand]) continue;
       const bool k_major = kernel.k_major[operand];
       const auto oriented = [&](const Matrix& x) { return k_major ? x : transposed(x); };
-      const PackedInput packed(call_, operand, k_major);
+      const PackedInput packed(call_, kernel, operand);
       Matrix& matrix = arguments_.problem.operands[operand];
-      const Matrix target{base_ + layout_.packed[operand], packed.stride, size_of(packer.types[0]),
+      const Matrix target{base_ + layout_.packed[operand], packed.stride,
+                          size_of(kernel.types[operand]),
                           packed.batch > 1 ? packed.lines * packed.stride : 0};
       pack.jobs[operand] = {oriented(matrix), target, static_cast<int>(packed.batch),
-                            static_cast<int>(packed.lines), static_cast<int>(packed.length)};
+                            static_cast<int>(packed.lines),
+                            static_cast<int>(k_major ? call_.k : packed.length)};
       matrix = oriented(target);
-      needed[operand] = divide_up(packed.bytes(), i64{16} * kPackRows * packer.threads);
+      const int chunks = plan_.is_emulated() ? kPieces : kPackRows;  // of a thread
+      needed[operand] = divide_up(packed.bytes(), i64{16} * chunks * packer.threads);
+    }
+    if (plan_.is_emulated()) {
+      arguments_.problem.k = static_cast<int>(stored_depth(kernel.types[kA], call_.k));
+      backend_.clear(submission_, {base_ + layout_.flag, sizeof(u64)});
     }
     const i64 total = needed[kA] + needed[kB];
     // Leave one block spare: each job's share is rounded up, and a second wave would double the
@@ -252,10 +265,13 @@ class Execution {
 
 Helpers::Helpers(const Library& library, const Call& call, const Plan& plan)
     : uploader(call.grouping == Grouping::list ? &library.helper(Role::upload) : nullptr),
-      packer(plan.packs[kA] || plan.packs[kB] ? &library.packer(call.inputs[kA].type) : nullptr),
+      packer(plan.is_emulated()                 ? &library.helper(Role::split)
+             : plan.packs[kA] || plan.packs[kB] ? &library.packer(call.inputs[kA].type)
+                                                : nullptr),
       reducer(plan.reduces() ? &library.reducer(call.grouping != Grouping::batch,
                                                 call.accumulator(), call.custom)
-                             : nullptr) {}
+                             : nullptr),
+      fallback(plan.is_emulated() ? best_plan(library, fallback_of(call)).kernel : nullptr) {}
 
 void launch_helper(gemmsmith_device& device, const Kernel& kernel, i64 blocks,
                    const void* arguments, std::span<const Region> memory, void* stream) {
@@ -270,6 +286,10 @@ void execute(gemmsmith_device& device, const Call& call, const Plan& plan,
   Execution execution(device, call, plan, workspace, stream);
   const CurrentDevice current(*device.backend);
   execution.run();
+  if (!plan.is_emulated()) return;
+  const Call native = fallback_of(call);
+  const Plan native_plan = best_plan(device.library, native);
+  Execution(device, native, native_plan, workspace, stream, {execution.flag(), 1}).run();
 }
 
 }  // namespace gemmsmith

@@ -12,13 +12,14 @@ struct Helpers {
   const Kernel* uploader;
   const Kernel* packer;
   const Kernel* reducer;
+  const Kernel* fallback;  // see Guard
 };
 
-// Checks all that can be checked before the first launch.
 // Launches up to `blocks` of a kernel that belongs to no product, and touches only `memory`.
 void launch_helper(gemmsmith_device& device, const Kernel& kernel, i64 blocks,
                    const void* arguments, std::span<const Region> memory, void* stream);
 
+// Checks all that can be checked before the first launch.
 void execute(gemmsmith_device& device, const Call& call, const Plan& plan,
              std::span<char> workspace, void* stream);
 

@@ -43,12 +43,14 @@ inline TensorArguments tensor_arguments(Backend& backend, const Signature& call,
                         : operand == kD       ? problem.n / gated_parts
                                               : problem.n;
     const u64 stride = by_rows ? matrix.row_stride : matrix.column_stride;
-    const int size = size_of(epilogue.types[operand]);
+    const Type type = runs_along_k(operand) ? kernel.types[operand] : epilogue.types[operand];
+    const int size = size_of(type);
     TensorShape shape{.base = matrix.data,
                       .element_bytes = size,
                       .extents = {by_rows ? columns : rows, by_rows ? rows : columns, 1},
                       .strides = {stride, stride},
-                      .box = {box_bytes / size, box_lines}};
+                      .box = {box_bytes / size, box_lines},
+                      .rounds_to_tf32 = type == Type::tf32};
     if (runs_along_k(operand) && arguments.grouping == Grouping::ragged_k)
       shape.extents[2] = columns;
     if (matrix.batch_stride != 0) {

@@ -8,9 +8,9 @@
 namespace gemmsmith {
 
 // Raise it with any change to this file or to what it includes.
-constexpr int kTableVersion = 11;
+constexpr int kTableVersion = 12;
 
-enum class Role : u8 { gemm, reduce, pack, upload, arrange, route, mix, gate };
+enum class Role : u8 { gemm, reduce, pack, split, upload, arrange, route, mix, gate };
 enum class Fp8 : u8 { none, ocp, fnuz };
 enum class Family : u8 { tiled, wgmma, skinny, flat };
 enum class Scaling : u8 { none, blocks, mx };  // the scales that the main loop applies
@@ -122,6 +122,7 @@ struct TensorShape {
   u64 strides[2];  // in bytes, of all but the first dimension
   u32 box[2];
   bool swizzles = true;
+  bool rounds_to_tf32 = false;  // to nearest, where wgmma would truncate
 };
 
 // Memory that a simulated kernel may touch.

@@ -6,11 +6,12 @@
 
 namespace gemmsmith {
 
-PackedInput::PackedInput(const Signature& call, Operand operand, bool k_major)
+PackedInput::PackedInput(const Signature& call, const Kernel& kernel, Operand operand)
     : batch(call.inputs[operand].batch_stride == 0 ? 1 : call.batch()),
-      lines(k_major ? call.rows(operand) : call.k),
-      length(k_major ? call.k : call.rows(operand)) {
-  const i64 line_bytes = length * size_of(call.inputs[operand].type);
+      lines(call.rows(operand)),
+      length(stored_depth(kernel.types[operand], call.k)) {
+  if (!kernel.k_major[operand]) std::swap(lines, length);
+  const i64 line_bytes = length * size_of(kernel.types[operand]);
   stride = round_up(line_bytes, line_bytes > 512 ? 128 : 16);  // long lines start on a cache line
 }
 
@@ -44,9 +45,10 @@ WorkspaceLayout::WorkspaceLayout(const Call& call, const Plan& plan) {
   };
   if (call.grouping == Grouping::list) list = take(call.groups * i64{sizeof(Problem)});
   if (plan.dynamic_tiles) tile_counter = take(sizeof(u32));
+  if (plan.is_emulated()) flag = take(sizeof(u64));
   for (const Operand operand : {kA, kB}) {
     if (!plan.packs[operand]) continue;
-    packed[operand] = take(PackedInput(call, operand, plan.kernel->k_major[operand]).bytes());
+    packed[operand] = take(PackedInput(call, *plan.kernel, operand).bytes());
   }
   if (plan.partials() > 0) {
     for (const Problem& problem : call.problems()) split_stride += partial_bytes(call, problem);

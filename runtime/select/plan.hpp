@@ -9,6 +9,13 @@ namespace gemmsmith {
 
 constexpr Operand other(Operand input) { return input == kA ? kB : kA; }
 
+constexpr bool is_in_pieces(Type type) { return type == Type::bf16x3; }
+
+// The elements that a kernel reads of a row of `k` values.
+constexpr i64 stored_depth(Type type, i64 k) {
+  return is_in_pieces(type) ? kPieces * round_up(k, kPieceDepth) : k;
+}
+
 // A block's rows of A or B, in a call of this width.
 inline int tile_extent(const Kernel& kernel, Operand input, int width) {
   return input == kernel.narrow_axis ? width : kernel.tile[input];
@@ -35,6 +42,7 @@ struct Plan {
   bool tuned = false;  // measured to be the fastest, whatever the model says
   double cycles = 0;
 
+  bool is_emulated() const { return kernel != nullptr && is_in_pieces(kernel->types[kA]); }
   bool combines() const { return !reduces() && (splits > 1 || stream_k); }
   bool reduces() const { return kernel == nullptr || kernel->memory_op != MemoryOp::store; }
   // The number of workspace slices that hold partial sums.
@@ -62,9 +70,9 @@ inline RingShape ring_shape(const Kernel& kernel, const Signature& call, int wid
   return ring;
 }
 
-// An input as `pack` lays it out: `batch` times `lines` lines of `length` elements.
+// An input as it is packed or split for a kernel: `batch` times `lines` lines of `length` elements.
 struct PackedInput {
-  PackedInput(const Signature& call, Operand operand, bool k_major);
+  PackedInput(const Signature& call, const Kernel& kernel, Operand operand);
   i64 bytes() const { return batch * lines * stride; }
 
   i64 batch, lines, length, stride;
@@ -92,6 +100,7 @@ struct WorkspaceLayout {
 
   i64 list = 0;
   i64 tile_counter = 0;
+  i64 flag = 0;  // of a Guard
   i64 packed[2] = {};
   i64 counters = 0;
   i64 partials = 0;  // or the slots of shares

@@ -1,8 +1,8 @@
 #include "select/select.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
+#include <utility>
 
 #include "recent.hpp"
 #include "select/cost_model.hpp"
@@ -11,6 +11,8 @@
 
 namespace gemmsmith {
 namespace {
+
+constexpr double kNone = std::numeric_limits<double>::infinity();  // the cycles of no plan
 
 bool loads_scalars(const Kernel& kernel) {
   return kernel.family == Family::tiled && kernel.tiled.loads_scalars;
@@ -30,6 +32,7 @@ bool reaches(const Kernel& kernel, Operand operand, i64 stride) {
 
 bool loads_in_place(const Signature& call, const Kernel& kernel, Operand operand) {
   if (takes_any_alignment(kernel)) return true;
+  if (is_in_pieces(kernel.types[operand])) return false;
   const Input& input = call.inputs[operand];
   const bool k_major = kernel.k_major[operand];
   return input.aligned[k_major] && reaches(kernel, operand, input.widest_stride) &&
@@ -43,7 +46,9 @@ bool can_pack(const Signature& call, const Kernel& kernel, Operand operand) {
       k_major ? call.grouping == Grouping::ragged_k : call.has_ragged_rows() && operand == kA;
   if (ragged || call.grouping == Grouping::list) return false;
   if (operand == kB && call.weights != Weights::none) return false;
-  const PackedInput packed(call, operand, k_major);
+  const PackedInput packed(call, kernel, operand);
+  if (is_in_pieces(kernel.types[operand]) && packed.length >= 1 << 30)
+    return false;                       // an int counts twice that
   constexpr double kMaxBytes = 0x1p34;  // the packer counts chunks in 32 bits
   return reaches(kernel, operand, packed.stride) &&
          static_cast<double>(packed.batch * packed.lines) * static_cast<double>(packed.stride) <
@@ -81,6 +86,7 @@ bool fuses(const Signature& call, const Kernel& kernel) {
 bool suits(const Signature& call, const Kernel& kernel) {
   if (kernel.code.is_left_out() || !fuses(call, kernel)) return false;
   if (kernel.family == Family::wgmma && call.grouping == Grouping::list) return false;
+  if (call.is_fallback && kernel.family != Family::tiled) return false;
   if (kernel.family == Family::flat && (call.batch_invariant || !Slabs::fit(call, kernel)))
     return false;
   if (call.width != 0 &&
@@ -193,7 +199,6 @@ void for_each_plan(const Library& library, const Signature& call, bool all, Visi
   const Tuned* const tuned = tuned_entry(library.table(), call);
   const Kernel* const invariant = call.batch_invariant ? invariant_kernel(kernels, call) : nullptr;
   const int split_k = std::max<int>(call.split_k, call.batch_invariant);
-  constexpr double kNone = std::numeric_limits<double>::infinity();
   double least = kNone;
   for (const Kernel* kernel : kernels) {
     const bool is_tuned =
@@ -217,11 +222,21 @@ void for_each_plan(const Library& library, const Signature& call, bool all, Visi
     visit(plan);
     least = std::min(least, plan.cycles);
   }
-  if (std::isinf(least)) fail_unserved(library, call);
 }
 
 bool is_better(const Plan& a, const Plan& b) {
   return a.tuned != b.tuned ? a.tuned : a.cycles < b.cycles;
+}
+
+// Calls `visit` with the call as kernels may see it: in its compute type, and in its own.
+template <class Visit>
+void for_each_type(const Signature& call, Visit visit) {
+  if (call.compute_type != Type::f32) {
+    Signature computed = call;
+    computed.inputs[kA].type = computed.inputs[kB].type = call.compute_type;
+    visit(computed);
+  }
+  visit(call);
 }
 
 }  // namespace
@@ -234,19 +249,37 @@ Plan best_plan(const Library& library, const Signature& call) {
     Signature call;
   } const key{&library.table(), call};
   return recent(key, [&] {
-    Plan best{.cycles = std::numeric_limits<double>::infinity()};
-    for_each_plan(library, call, false, [&](const Plan& plan) {
-      if (is_better(plan, best)) best = plan;
+    Plan best{.cycles = kNone};
+    for_each_type(call, [&](const Signature& typed) {
+      Plan own{.cycles = kNone};
+      for_each_plan(library, typed, false, [&](const Plan& plan) {
+        if (is_better(plan, own)) own = plan;
+      });
+      if (own.cycles < best.cycles) best = own;  // tuning compared the kernels of only one type
     });
+    if (best.cycles == kNone) fail_unserved(library, call);
     return best;
   });
 }
 
 std::vector<Plan> ranked_plans(const Library& library, const Signature& call) {
+  const Kernel* const best = best_plan(library, call).kernel;
   std::vector<Plan> plans;
-  for_each_plan(library, call, true, [&](const Plan& plan) { plans.push_back(plan); });
-  std::ranges::stable_sort(plans, is_better);
+  for_each_type(call, [&](const Signature& typed) {
+    for_each_plan(library, typed, true, [&](const Plan& plan) { plans.push_back(plan); });
+  });
+  std::ranges::stable_sort(plans, {},
+                           [&](const Plan& x) { return std::pair(x.kernel != best, x.cycles); });
   return plans;
+}
+
+Call fallback_of(Call call) {
+  call.compute_type = Type::f32;
+  call.kernel = nullptr;
+  call.width = 0;
+  call.has_workspace = false;  // so it is one launch
+  call.is_fallback = true;
+  return call;
 }
 
 }  // namespace gemmsmith

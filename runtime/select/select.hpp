@@ -12,4 +12,7 @@ Plan best_plan(const Library& library, const Signature& call);
 // One plan for each kernel that can serve the call, best first.
 std::vector<Plan> ranked_plans(const Library& library, const Signature& call);
 
+// What runs in place of an emulated call whose values cannot be split.
+Call fallback_of(Call call);
+
 }  // namespace gemmsmith

@@ -11,7 +11,7 @@ Workload::Workload(const Signature& signature, const Table& table)
       groups(call.groups),
       m(call.m),
       n(call.n),
-      k(call.k) {
+      k(stored_depth(call.inputs[kA].type, call.k)) {
   if (!call.multiplies) return;
   if (call.grouping == Grouping::ragged_m) groups = std::min(groups, m);
   const bool is_list = call.grouping == Grouping::list;
@@ -73,6 +73,8 @@ Tiling::Tiling(const Workload& workload, const Kernel& tiled, const EpilogueCost
   rows = work.extent(tall) / in_group;
   depth = work.k / kernel.tile[2];
   depth = call.grouping == Grouping::ragged_k ? depth + 0.5 : fast_ceil(depth);
+  if (is_in_pieces(kernel.types[kA]) && kernel.family == Family::tiled)
+    depth *= 2;  // see PieceLoader
 
   dequantised = call.weights == Weights::none ? 0 : kernel.tile[1] * kernel.tile[2] / 1024.0;
 

@@ -82,8 +82,9 @@ def fast_kernels(library):
             continue
         is_large = min(kernel.tile[:2]) >= 128
         is_deep = kernel.layout == "rcr" and (plan.body == "skinny" or plan.in_flight > 1)
-        if (is_large or is_deep) and kernel.dtype.size != 4:
-            kind = (kernel.pipeline, is_large and kernel.dtype.size, sum(kernel.k_major))
+        if (is_large or is_deep) and kernel.dtype.name != "f32":
+            size = kernel.dtype.precision or kernel.dtype.size
+            kind = (kernel.pipeline, is_large and size, sum(kernel.k_major))
             chosen.setdefault(kernel.name if harness.RUN.full else kind, kernel)
     return {kernel.name: kernel for kernel in chosen.values()}
 
@@ -98,6 +99,8 @@ def covered_k_tiles(kernel):
 
 def other_vector_limit(kernel):
     """For each matrix instruction."""
+    if kernel.dtype.is_in_pieces:  # a K tile may branch to an FMA and a move for each accumulator
+        return 2.25 * kernel.accumulator_registers / (math.prod(kernel.fragments) * kernel.steps)
     is_large = min(kernel.tile[:2]) >= 128
     return 0.1 if is_large and kernel.dtype.size == 2 and kernel.layout == "rcr" else 0.5
 
@@ -109,8 +112,10 @@ def test_main_loops(name, folder):
     (library,) = planner.libraries(planner.Request((name,)))
     kernels = fast_kernels(library)
     helpers = ["upload_list"] + ["reduce_gemm_f32", "reduce_gemm_i32"] * harness.RUN.full
+    if any(each.dtype.is_in_pieces for each in kernels.values()):  # they launch two more
+        helpers += ["split_f32", *filter(re.compile("gemm_f32_rcr_128").match, library.names)]
     request = planner.Request((name,), only=frozenset([*kernels, *helpers]))
-    reports = report.inspect(request, folder)[name]
+    reports = [each for each in report.inspect(request, folder)[name] if each.name in kernels]
     assert len(reports) == len(kernels) > 0
     for found in reports:
         kernel, loop = kernels[found.name], found.loop

@@ -31,6 +31,7 @@ FORMS = {
     "dense": {"dtypes": ["f16"], "tile": [64, 64, 64]},
     "scaled groups": {"ops": ["grouped"], "dtypes": ["fp8"], "scales": "blocks"},
     "weights": {"ops": ["grouped"], "dtypes": ["f16"], "weights": ["int4"]},
+    "pieces": {"dtypes": ["bf16x3"], "tile": [64, 64, 64]},
     "mx": {"dtypes": ["fp8"], "scales": "mx"},
 }
 ONE_STAGE, TWO_STAGES = ("single", "prefetch", "prefetch in stages"), ("double", "streamed")
@@ -80,7 +81,9 @@ MUTATIONS = [
         r"\1work.depth - 1",
     ),
     ("wait short", STAGED, "dense", r"(?m)^ {6}barrier\(\);", ""),
-    ("wait short", COPIED, "dense", r"(wait_for_copies<)(\d+)", one_more),
+    # The wait with a comment is in the tensor data mover's copier, which gfx950 does not use.
+    ("wait short", COPIED, "dense", r"(wait_for_copies<)(\d+)(?=>\(\);\n)", one_more),
+    ("wait short", ("tensor ring",), "dense", r"(wait_for_copies<)(0)(?=>\(\); +//)", one_more),
     ("wait short", WGMMA, "dense", r"(commit\(\);\s+wgmma_wait<)(1)", one_more),
     ("wait short", WGMMA, "scaled groups", r"(< Count \? .*wgmma_wait<)(0)", one_more),
     ("wait short", WGMMA, "scaled groups", r"(< Count \? wgmma_wait<)(1)", one_more),
@@ -105,6 +108,10 @@ MUTATIONS = [
     ("wait short", TRANSPOSED, "weights", r"(multiply\(1\);\s+wgmma_wait<)(1)", one_more),
     ("wait short", TRANSPOSED, "weights", r"(dequantise\(0\);\s+wgmma_wait<)(0)", one_more),
     ("wrong group", TILED, "scaled groups", r"(matrix_\(\w+\.matrix\(operand, )work", r"\1Work{}"),
+    ("wrong stage", WGMMA, "pieces", r"multiply\(kLow, kHigh\)", "multiply(kLow, kLow)"),
+    ("wrong stage", WGMMA, "pieces", r"multiply\(kHigh, kLow\)", "multiply(kLow, kLow)"),
+    ("wait short", WGMMA, "pieces", r"(kHigh\);\s+wgmma_wait<)(\d)", one_more),
+    ("wrong K tile", ("ring",), "pieces", r"kLow(, kHigh)?>", r"kMiddle\1>"),
 ]
 CASES = [
     pytest.param(subject, form, marks=harness.needs(SUBJECTS[subject][0]))

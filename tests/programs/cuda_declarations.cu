@@ -16,6 +16,7 @@ static_assert(kProgrammaticSerialization == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STR
 static_assert(kUint8 == CU_TENSOR_MAP_DATA_TYPE_UINT8);
 static_assert(kUint8 + 1 == CU_TENSOR_MAP_DATA_TYPE_UINT16);
 static_assert(kUint8 + 2 == CU_TENSOR_MAP_DATA_TYPE_UINT32);
+static_assert(kTf32 == CU_TENSOR_MAP_DATA_TYPE_TFLOAT32);
 static_assert(kSwizzle32 == CU_TENSOR_MAP_SWIZZLE_32B);
 static_assert(kSwizzle32 + 1 == CU_TENSOR_MAP_SWIZZLE_64B);
 static_assert(kSwizzle32 + 2 == CU_TENSOR_MAP_SWIZZLE_128B);

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import permutations, product
 
-from gemmsmith_codegen.config.types import TYPES, WEIGHT_BITS, with_uses
+from gemmsmith_codegen.config.types import ARRAY_TYPES, TYPES, WEIGHT_BITS, with_uses
 from gemmsmith_codegen.errors import unknown
 
 STORED = with_uses("kOutput")
@@ -13,18 +13,21 @@ OUTPUTS = with_uses("kOutput", "kTerm")  # those that a kernel can have a fast p
 SCALE_BLOCKS = {"blocks": 128, "mx": 32}
 SCALES = tuple(SCALE_BLOCKS)
 WEIGHTS = tuple(WEIGHT_BITS)  # the formats of quantised weights
+# The values of `precision`, as in gemmsmith_precision, and the type that each lets kernels take.
+PRECISIONS = {"exact": "f32", "emulated": "bf16x3", "tf32": "tf32"}
 OPS = ("gemm", "batched", "grouped")
 PREFERRED_PIPELINES = ("wgmma", "pingpong", "ring", "prefetch", "double", "streamed", "single")
 PIPELINES = (*PREFERRED_PIPELINES, "lockstep", "skinny", "flat")  # these only by name
 LAYOUTS = (*("".join(letters) for letters in product("rc", repeat=3)), "any")
 _SPELLINGS = {
     **dict.fromkeys(("fp16", "half"), "f16"),
-    **dict.fromkeys(("fp32", "float", "tf32", "xf32"), "f32"),
+    **dict.fromkeys(("fp32", "float"), "f32"),
+    "xf32": "tf32",
     **dict.fromkeys(("fp64", "double"), "f64"),
     **dict.fromkeys(("e4m3", "f8", "float8", "float8_e4m3", "fp8_e4m3"), "fp8"),
     **dict.fromkeys(("e5m2", "fp8_e5m2"), "bf8"),
     **dict.fromkeys(("e2m1", "f4", "fp4x2", "mxfp4", "float4_e2m1"), "fp4"),
-    **{each.ocp_name: name for name, each in TYPES.items()},
+    **{each.ocp_name: name for name, each in ARRAY_TYPES.items()},
 }
 
 
@@ -49,6 +52,21 @@ class Dtype:
         return "kFp8" in TYPES[self.a].uses
 
     @property
+    def precision(self) -> str | None:
+        """What a call must allow, if this is a compute type."""
+        allowing = (name for name, each in PRECISIONS.items() if each == self.a)
+        return None if self.a in ARRAY_TYPES else next(allowing)
+
+    @property
+    def given(self) -> "Dtype":
+        """The type of the caller's arrays."""
+        return DTYPES["f32"] if self.precision else self
+
+    @property
+    def is_in_pieces(self) -> bool:
+        return self.precision == "emulated"
+
+    @property
     def own_scales(self) -> str | None:
         """The kind of scales that this type's instructions always apply."""
         return "mx" if "kMx" in TYPES[self.a].uses else None
@@ -69,7 +87,8 @@ class Dtype:
         return Dtype(self.b, self.a)
 
 
-_PAIRS = (*((x, x) for x in with_uses("kFactor")), *permutations(with_uses("kFp8"), 2))
+_FACTORS = (*with_uses("kFactor"), *with_uses("kCompute"))
+_PAIRS = (*((x, x) for x in _FACTORS), *permutations(with_uses("kFp8"), 2))
 DTYPES = {Dtype(a, b).name: Dtype(a, b) for a, b in _PAIRS}
 
 

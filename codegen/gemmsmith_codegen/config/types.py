@@ -48,6 +48,7 @@ TYPES = {
     )
     for name, size, values, uses, acc, out, _, ocp in _rows("TYPE")
 }
+ARRAY_TYPES = {name: each for name, each in TYPES.items() if "kCompute" not in each.uses}
 WEIGHT_BITS = {name: int(bits) for name, bits, _ in _rows("FORMAT", "weights.def")}
 
 

@@ -1,21 +1,18 @@
 """The plan of the flat pipeline: a block holds whole small matrices in LDS, in any alignment."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gemmsmith_codegen.config.hardware import SIMDS_PER_CU
 from gemmsmith_codegen.config.types import TYPES
 from gemmsmith_codegen.plan import tiled
-from gemmsmith_codegen.plan.kernel import Kernel
+from gemmsmith_codegen.plan.kernel import Kernel, WavePlan
 
 _BOOKKEEPING_REGISTERS = 16
 _CHUNK_REGISTERS = 12  # an unaligned chunk is two loads, and its place
 
 
 @dataclass(frozen=True)
-class FlatPlan:
-    kernel: Kernel
+class FlatPlan(WavePlan):
     family = body = order = "flat"
     wave_grids = ((2, 2),)
     stages = 1
@@ -41,14 +38,6 @@ class FlatPlan:
         return min((self.register_limit - _BOOKKEEPING_REGISTERS) // _CHUNK_REGISTERS, 8)
 
     @property
-    def threads(self) -> int:
-        return self.kernel.wave_count * self.kernel.architecture.wave_size
-
-    @property
-    def waves_per_simd(self) -> int:
-        return math.ceil(self.kernel.wave_count * self.blocks_per_cu / SIMDS_PER_CU)
-
-    @property
     def lds_bytes(self) -> int:
         return self.kernel.lds_limit // 1024 * 1024
 
@@ -64,14 +53,6 @@ class FlatPlan:
     @property
     def blocks_per_cu(self) -> int:
         return self.kernel.blocks_per_cu or 1
-
-    @property
-    def tile_cycles(self) -> float:
-        return self.kernel.matrix_cycles
-
-    @property
-    def width_step(self) -> int:
-        return self.kernel.tile[1]
 
 
 def is_plain_batch(kernel: Kernel) -> str | None:

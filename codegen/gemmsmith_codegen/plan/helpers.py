@@ -29,7 +29,9 @@ EXPERT_HELPERS = (
 
 def helpers_for(kernels: list[Kernel], formulas: tuple[Epilogue, ...]) -> tuple[Helper, ...]:
     helpers = set()
-    for size in {x.size for each in kernels for x in each.inputs}:
+    if any(each.dtype.is_in_pieces for each in kernels):
+        helpers.add(Helper("split", "split_f32"))
+    for size in {each.dtype.given.size for each in kernels}:
         element = next(name for name, each in TYPES.items() if each.size == size)
         helpers.add(Helper("pack", f"pack_{8 * size}bit", element=element))
     for op, acc in {(each.op, each.accumulator) for each in kernels}:

@@ -151,7 +151,17 @@ class Kernel:
         if agprs == "required" or (agprs == "optional" and self.pipeline == "ring"):
             has_registers &= self.accumulator_registers < 256  # measured: full AGPRs would spill
         is_apart = self.pipeline in ("skinny", "flat") or self.accumulator == "f64"
-        return is_dense and has_registers and not is_tiny and not is_apart
+        return is_dense and has_registers and not (is_tiny or is_apart or self.dtype.is_in_pieces)
+
+    @property
+    def has_totals(self) -> bool:
+        """Whether FMAs move the matrix instruction's sums to a second set of accumulators."""
+        return self.scales is not None or self.dtype.is_in_pieces
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether it can be one of the two launches of an emulated call; see pieces/layout.hpp."""
+        return self.op == "gemm" and (self.dtype.is_in_pieces or self.dtype.name == "f32")
 
     @property
     def narrow_axis(self) -> int:
@@ -245,7 +255,8 @@ class Kernel:
         # Measured: register bank conflicts slow f32's FMAs down.
         if self.instruction.kind == "fma" and self.dtype.size == 4:
             widest = self.instruction.operand_bytes + 1
-        rate = rates.get(self.dtype.a) or rates["fp8"]  # a pair of fp4 takes as long as one fp8
+        # A pair of fp4 takes as long as one fp8.
+        rate = rates[{"fp4": "fp8", "bf8": "fp8", "bf16x3": "bf16"}.get(self.dtype.a, self.dtype.a)]
         if (self.instruction.kind, best.kind) == ("mma", "wgmma"):  # measured: it peaks well below
             widest = round(widest * (3 if self.dtype.is_fp8 else 1.5))
         return 2 * math.prod(self.tile) / rate * widest / self.instruction.operand_bytes
@@ -267,3 +278,27 @@ class Kernel:
     def lds_limit(self) -> int:
         lds = self.architecture.lds
         return min(lds.per_block, lds.per_cu // (self.blocks_per_cu or 1) - lds.reserved_per_block)
+
+
+@dataclass(frozen=True)
+class WavePlan:
+    """The base of the plans in which every wave loads and multiplies, and tiles have one width."""
+
+    kernel: Kernel
+
+    @property
+    def threads(self) -> int:
+        return self.kernel.wave_count * self.kernel.architecture.wave_size
+
+    @property
+    def waves_per_simd(self) -> int:
+        """The occupancy that the compiler must leave registers for."""
+        return math.ceil(self.kernel.wave_count * (self.kernel.blocks_per_cu or 1) / SIMDS_PER_CU)
+
+    @property
+    def tile_cycles(self) -> float:
+        return self.kernel.matrix_cycles
+
+    @property
+    def width_step(self) -> int:
+        return self.kernel.tile[1]

@@ -171,7 +171,7 @@ def _general_variants(plans: list[Plan], request: Request) -> Iterator[Variant]:
     served = {
         (plan.kernel.op, dtype, scales, weights)
         for plan in plans
-        for dtype in (plan.kernel.dtype, plan.kernel.dtype.swapped())
+        for dtype in (plan.kernel.dtype.given, plan.kernel.dtype.given.swapped())
         for scales in (None, plan.kernel.scales, *request.scales)
         for weights in (None, plan.kernel.weights, *request.weights)
     }

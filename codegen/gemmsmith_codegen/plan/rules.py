@@ -26,7 +26,7 @@ def family_of(pipeline: str) -> tuple[type[Plan], tuple[tiled.Rule, ...]]:
 def plan_or_reason(kernel: Kernel) -> Plan | str:
     planner, own_rules = family_of(kernel.pipeline)
     common = (pipeline_takes_instruction, output_suits_type, scales_suit_type, weights_suit)
-    for rule in (*common, waves_divide_tile, *own_rules):
+    for rule in (*common, compute_type_suits, waves_divide_tile, *own_rules):
         if reason := rule(kernel):
             return reason
     plan = planner(kernel)
@@ -67,12 +67,21 @@ def weights_suit(kernel: Kernel) -> str | None:
     if not kernel.weights:
         return None
     is_mx = (kernel.dtype.name, kernel.scales, kernel.weights) == ("fp8", "mx", "mxfp4")
-    if kernel.dtype.size != 2 and not is_mx:
+    if kernel.dtype.name not in ("f16", "bf16") and not is_mx:
         return f"{kernel.weights} weights need f16 or bf16 activations, not {kernel.dtype.name}"
     if kernel.layout not in ("rcr", "any") or kernel.pipeline in direct_to_lds.PIPELINES:
         return "quantised weights need layout rcr, and a pipeline that has them in registers"
     if kernel.tile[2] < 32 or kernel.inputs[1].rows % 16:
         return "quantised weights need a tile K from 32, and a tile N of whole panels of 16"
+    return None
+
+
+def compute_type_suits(kernel: Kernel) -> str | None:
+    if kernel.dtype.precision and kernel.pipeline in ("skinny", "flat"):
+        return f"the {kernel.pipeline} pipeline takes f32 as it is, not as {kernel.dtype.name}"
+    form = kernel.op, kernel.layout, kernel.memory_op, kernel.tile[2]
+    if kernel.dtype.is_in_pieces and form != ("gemm", "rcr", "store", 64):
+        return "bf16x3 needs the operation gemm, layout rcr, memory_ops [store] and a tile K of 64"
     return None
 
 

@@ -1,19 +1,17 @@
 """The plan of the skinny pipeline: waves divide K, and load both operands straight to registers."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gemmsmith_codegen.config.hardware import CHUNK_BYTES, SIMDS_PER_CU
+from gemmsmith_codegen.config.hardware import CHUNK_BYTES
 from gemmsmith_codegen.plan import tiled
-from gemmsmith_codegen.plan.kernel import Kernel
+from gemmsmith_codegen.plan.kernel import Kernel, WavePlan
 
 _BOOKKEEPING_REGISTERS = 36
 
 
 @dataclass(frozen=True)
-class SkinnyPlan:
-    kernel: Kernel
+class SkinnyPlan(WavePlan):
     family = body = "skinny"
     wave_grids = ((1, 1),)
     stages = 1
@@ -22,14 +20,6 @@ class SkinnyPlan:
     def steps(self) -> int:
         """Those of one wave in a K tile, which are all in flight together."""
         return self.kernel.steps // self.kernel.k_waves
-
-    @property
-    def threads(self) -> int:
-        return self.kernel.wave_count * self.kernel.architecture.wave_size
-
-    @property
-    def waves_per_simd(self) -> int:
-        return math.ceil(self.kernel.wave_count * (self.kernel.blocks_per_cu or 1) / SIMDS_PER_CU)
 
     @property
     def row_bytes(self) -> int:
@@ -60,14 +50,6 @@ class SkinnyPlan:
     def blocks_per_cu(self) -> int:
         fitting = self.kernel.resident_blocks(self.registers, self.lds_bytes)
         return self.kernel.blocks_per_cu or max(1, fitting)
-
-    @property
-    def tile_cycles(self) -> float:
-        return self.kernel.matrix_cycles
-
-    @property
-    def width_step(self) -> int:
-        return self.kernel.tile[1]
 
     @property
     def order(self) -> object:

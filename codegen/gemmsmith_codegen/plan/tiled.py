@@ -8,10 +8,10 @@ from functools import cached_property
 from itertools import accumulate
 from typing import ClassVar, Generic, Protocol, TypeVar
 
-from gemmsmith_codegen.config.hardware import CHUNK_BYTES, SIMDS_PER_CU
+from gemmsmith_codegen.config.hardware import CHUNK_BYTES
 from gemmsmith_codegen.config.names import SCALE_BLOCKS
 from gemmsmith_codegen.plan import lds
-from gemmsmith_codegen.plan.kernel import Input, Kernel
+from gemmsmith_codegen.plan.kernel import Input, Kernel, WavePlan
 
 _BOOKKEEPING_REGISTERS = {"gemm": 20, "grouped": 26}  # LDS addresses, the scheduler's state
 _SCALING_REGISTERS = 24  # measured: temporaries
@@ -48,8 +48,7 @@ _Loads = TypeVar("_Loads", bound=Loads)
 
 
 @dataclass(frozen=True)
-class TiledPlan(ABC, Generic[_Loads]):
-    kernel: Kernel
+class TiledPlan(WavePlan, ABC, Generic[_Loads]):
     family: ClassVar[str]  # the folder of its templates
     body = "tiled"
     wave_grids = ((2, 2), (4, 2), (1, 4), (4, 1), (1, 2), (2, 1), (1, 1))
@@ -102,10 +101,6 @@ class TiledPlan(ABC, Generic[_Loads]):
         return x.name == "B" and self.reads_weights_once and x.lines[1] >= _LINE_BYTES
 
     @property
-    def width_step(self) -> int:
-        return self.kernel.tile[1]
-
-    @property
     def order(self) -> object:
         """What fixes the order of a row's additions. The last K tile comes first.
 
@@ -132,10 +127,6 @@ class TiledPlan(ABC, Generic[_Loads]):
     def cuts_ranges(self) -> bool:
         """Only the general kernel takes scales with a ragged K; see `first_range`."""
         return bool(self.kernel.scales) and self.loads_scalars and self.kernel.op == "grouped"
-
-    @property
-    def threads(self) -> int:
-        return self.kernel.wave_count * self.kernel.architecture.wave_size
 
     @cached_property
     def staging(self) -> lds.Tile:
@@ -227,7 +218,7 @@ class TiledPlan(ABC, Generic[_Loads]):
     def _scale_registers(self) -> int:
         kernel = self.kernel
         if not kernel.scales:
-            return 0
+            return kernel.has_totals * kernel.accumulator_registers
         addresses = 2 * (self._scalar_loads + self._scale_rows)
         loads = addresses + self.queued_scales * self._scale_words
         if kernel.scales == "mx":
@@ -261,7 +252,7 @@ class TiledPlan(ABC, Generic[_Loads]):
     def register_limit(self) -> int:
         kernel, registers = self.kernel, self.kernel.architecture.registers
         limit = kernel.register_limit(kernel.wave_count)
-        if kernel.scales == "blocks" and registers.agprs == "optional":  # FMAs cannot read AGPRs
+        if _adds_totals(kernel) and registers.agprs == "optional":  # FMAs cannot read AGPRs
             return min(limit, registers.per_wave // 2)
         return limit
 
@@ -273,11 +264,6 @@ class TiledPlan(ABC, Generic[_Loads]):
         return max(1, self.kernel.resident_blocks(registers, self.lds_bytes))
 
     @property
-    def waves_per_simd(self) -> int:
-        """The occupancy that the compiler must leave registers for."""
-        return math.ceil(self.kernel.wave_count * (self.kernel.blocks_per_cu or 1) / SIMDS_PER_CU)
-
-    @property
     def _lds_cycles(self) -> float:
         kernel = self.kernel
         read = self.threads * self.step_chunks * kernel.steps * CHUNK_BYTES
@@ -285,10 +271,6 @@ class TiledPlan(ABC, Generic[_Loads]):
             read //= 4
         written = sum(x.tiles * x.rows * x.row_bytes for x in kernel.inputs)
         return (read + 2 * written) / (4 * kernel.architecture.lds.read_banks)
-
-    @property
-    def tile_cycles(self) -> float:
-        return self.kernel.matrix_cycles
 
     def phase(self, multiplies: int, steps_read: int = 0, refills: bool = False) -> list[Stretch]:
         """Spreads the matrix instructions in proportion to the memory work that they hide."""
@@ -306,6 +288,11 @@ class TiledPlan(ABC, Generic[_Loads]):
             share = multiplies * end // ends[-1] - multiplies * begin // ends[-1]
             stretches.append(Stretch(tuple(issue for issue in (*part, (unit, share)) if issue[1])))
         return stretches
+
+
+def _adds_totals(kernel: Kernel) -> bool:
+    """With MX, the matrix instruction writes them itself."""
+    return kernel.has_totals and kernel.scales != "mx"
 
 
 def has_no_cluster(kernel: Kernel) -> str | None:
@@ -361,9 +348,9 @@ def fragments_lie_within_blocks(kernel: Kernel) -> str | None:
 
 def totals_fit_low_registers(kernel: Kernel) -> str | None:
     """On gfx1250, `opt_barrier_vgpr` can constrain only the first 256 registers."""
-    if kernel.scales == "blocks" and kernel.accumulator_registers > _MAX_TOTALS:
+    if _adds_totals(kernel) and kernel.accumulator_registers > _MAX_TOTALS:
         return (
-            f"needs {kernel.accumulator_registers} block-scaled accumulators a lane "
+            f"needs {kernel.accumulator_registers} scaled accumulators a lane "
             f"of {_MAX_TOTALS}; use a smaller tile or more waves"
         )
     return None

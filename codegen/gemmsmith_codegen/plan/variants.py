@@ -59,7 +59,7 @@ class Variant:
 def wanted_by(request: Request) -> Callable[[str, Dtype, str], bool]:
     """Whether the request's filters keep an operation, type and layout."""
     ops = {names.parse_op(op) for op in request.ops}
-    dtypes = {names.parse_dtype(dtype) for dtype in request.dtypes} or set(names.DTYPES.values())
+    dtypes = {names.parse_dtype(x).given for x in request.dtypes or names.DTYPES}
     layouts = {names.spelled("layout", layout, names.LAYOUTS) for layout in request.layouts}
     wanted = {
         names.row_major_output(dtype, layout)
@@ -67,7 +67,7 @@ def wanted_by(request: Request) -> Callable[[str, Dtype, str], bool]:
     }
     wanted |= {(dtype, "any") for dtype, _ in wanted}
     return lambda op, dtype, layout: (
-        (not ops or op in ops) and names.row_major_output(dtype, layout) in wanted
+        (not ops or op in ops) and names.row_major_output(dtype.given, layout) in wanted
     )
 
 

@@ -80,7 +80,8 @@ class WgmmaPlan:
         if self.kernel.weights:  # a K tile's operands, and the chunks that they come from
             depth = self.kernel.tile[2]
             acc += self.strips * (depth // 4 + 2 * depth // self.kernel.chunk_weights)
-        return acc + self.kernel.dtype.is_fp8 * acc // self.strips + _BOOKKEEPING_REGISTERS
+        promotes = self.kernel.dtype.is_fp8 or self.kernel.has_totals
+        return acc + promotes * acc // self.strips + _BOOKKEEPING_REGISTERS
 
     @property
     def moves_registers(self) -> bool:
@@ -215,7 +216,8 @@ class WgmmaPlan:
 
     @property
     def tile_cycles(self) -> float:
-        return self.kernel.matrix_cycles
+        """Three K tiles of pieces make six products."""
+        return self.kernel.matrix_cycles * (2 if self.kernel.dtype.is_in_pieces else 1)
 
     @property
     def k_boxes(self) -> int:
@@ -276,8 +278,8 @@ def layout_fits_wgmma(kernel: Kernel) -> str | None:
         return "TMA needs a fixed layout"
     if kernel.op == "grouped" and kernel.layout == "ccr":
         return "only lists can be grouped in layout ccr, and wgmma takes no lists"
-    if kernel.dtype.size == 1 and kernel.layout != "rcr":
-        return "wgmma takes 8-bit types only in layout rcr"
+    if kernel.dtype.size != 2 and kernel.layout != "rcr":
+        return f"wgmma takes {8 * kernel.dtype.size}-bit types only in layout rcr"
     if not kernel.k_major[1] and kernel.gated_parts > 1 and kernel.tile[1] % 128:
         return f"gated wgmma in layout {kernel.layout} needs a tile N that is a multiple of 128"
     return None
@@ -312,6 +314,13 @@ def weights_are_tall(kernel: Kernel) -> str | None:
     return None
 
 
+def ring_holds_pieces(kernel: Kernel) -> str | None:
+    plan = WgmmaPlan(kernel)
+    if kernel.dtype.is_in_pieces and (plan.strips > 1 or plan.stages < 3):
+        return "wgmma takes bf16x3 with 16 rows for each wave, and at least 3 stages"
+    return None
+
+
 def ring_is_possible(kernel: Kernel) -> str | None:
     if math.prod(kernel.cluster) > 2:
         return "cluster must be [1, 1], [2, 1] or [1, 2]"
@@ -326,4 +335,5 @@ RULES: tuple[Callable[[Kernel], str | None], ...] = (
     tile_fits_block_scales,
     weights_are_tall,
     ring_is_possible,
+    ring_holds_pieces,
 )

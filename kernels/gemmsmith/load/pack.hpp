@@ -77,14 +77,21 @@ class Packer {
   const PackJob& job_;
 };
 
+struct JobShare {
+  u32 job, block, blocks;
+};
+
 // The first blocks take the first job, and the rest the second.
+GS_DEVICE JobShare share_of(const PackArguments& arguments) {
+  const u32 first = arguments.first_job_blocks;
+  if (block_id() < first) return {0, block_id(), first};
+  return {1, block_id() - first, block_count() - first};
+}
+
 template <class Element, int Threads>
 GS_DEVICE void pack(const PackArguments& arguments) {
-  const bool second = block_id() >= arguments.first_job_blocks;
-  const u32 begin = second ? arguments.first_job_blocks : 0;
-  const u32 end = second ? block_count() : arguments.first_job_blocks;
-  Packer<Element>(arguments.jobs[second ? 1 : 0])
-      .run((block_id() - begin) * Threads + thread_id(), (end - begin) * Threads);
+  const auto [job, block, blocks] = share_of(arguments);
+  Packer<Element>(arguments.jobs[job]).run(block * Threads + thread_id(), blocks * Threads);
 }
 
 }  // namespace gemmsmith

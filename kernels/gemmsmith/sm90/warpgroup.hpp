@@ -23,6 +23,8 @@ struct Product {
   int width, k_tiles;
 };
 
+struct InPieces {};  // of emulated f32
+
 // There is a loop for each multiple of `WidthStep` columns, so a narrow tile costs only its share.
 template <class Mma, class Tall, class Wide, int Strips, int StripStep, int Fragments,
           int WidthStep, int PairedWidth, Handoff At>
@@ -45,7 +47,7 @@ class Warpgroup {
   }
 
   // With scales, each K tile's products are added to the accumulators in f32. A reader of quantised
-  // weights, and the bytes of a box of `Wide`, may stand in their place.
+  // weights and the bytes of a box of `Wide` may stand in their place, and so may InPieces.
   template <class Stages, class... Scales>
   GS_DEVICE void accumulate(Accumulators& acc, Stages& ring, Product product, Scales... scales) {
     const int tiles = product.k_tiles;
@@ -136,6 +138,51 @@ class Warpgroup {
     hold<Width>(acc);
   }
 
+  // Three stages hold the pieces of a K tile. The tensor cores truncate their sums, so the largest
+  // product comes last, and then an FMA takes the sum.
+  template <int Width, class Stages>
+  GS_DEVICE void loop(Accumulators& acc, Stages& ring, Product product, InPieces /*tag*/) {
+    static_assert(Strips == 1 && kMiddle == 0 && kHigh == 1);
+    Strip part = {};
+    GS_ROLLED
+    for (int left = product.k_tiles; left > 0; left -= kPieces) {
+      int stages[kPieces];
+      u32 offsets[kPieces];
+      const auto await = [&](Piece piece) {
+        ring.wait_until_full();
+        stages[piece] = ring.stage();
+        offsets[piece] = ring.offset();
+        ring.advance();
+        wgmma_fence();
+      };
+      const auto multiply = [&](Piece tall, Piece wide, bool keep = true) {
+        issue<Width>(part, offsets[tall], offsets[wide], 0, keep);
+        wgmma_commit();
+      };
+      hold<Width>(part);
+      await(kMiddle);
+      multiply(kMiddle, kMiddle, false);
+      await(kHigh);
+      multiply(kMiddle, kHigh);
+      multiply(kHigh, kMiddle);
+      await(kLow);
+      multiply(kLow, kHigh);
+      wgmma_wait<1>();
+      ring.release(stages[kMiddle]);
+      multiply(kHigh, kLow);
+      multiply(kHigh, kHigh);
+      wgmma_wait<0>();
+      hold<Width>(part);
+      ring.release(stages[kHigh]);
+      ring.release(stages[kLow]);
+      GS_UNROLL
+      for (int n = 0; n < Width / 2; ++n) {
+        acc[0][n / 4][n % 4] += part[n / 4][n % 4] * (1 / (kPieceScale * kPieceScale));
+      }
+    }
+    ping_pong_.pass(Handoff::tile);
+  }
+
   // The fp8 loop promotes each K tile to f32, as the tensor cores accumulate with only about 14
   // bits.
   template <int Width, class Stages, class Scales>
@@ -199,11 +246,15 @@ class Warpgroup {
 
   template <int Width>
   GS_DEVICE void issue(Strip& acc, u32 stage, int strip, bool keep) const {
+    issue<Width>(acc, stage, stage, strip, keep);
+  }
+  template <int Width>
+  GS_DEVICE void issue(Strip& acc, u32 tall_stage, u32 wide_stage, int strip, bool keep) const {
     GS_UNROLL
     for (int step = 0; step < 4; ++step) {
       Mma::multiply(Constant<Width>{},
-                    Tall::descriptor(tall_ + stage / 16, StripStep * strip, step),
-                    Wide::descriptor(wide_ + stage / 16, 0, step), acc, keep || step > 0);
+                    Tall::descriptor(tall_ + tall_stage / 16, StripStep * strip, step),
+                    Wide::descriptor(wide_ + wide_stage / 16, 0, step), acc, keep || step > 0);
     }
   }
 

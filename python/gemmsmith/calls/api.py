@@ -36,8 +36,8 @@ def gemm(a: Any, b: Any, c: Any = None, **options: Any) -> Any:
     GPU tensors run on their device and current stream, and NumPy arrays on the simulator of `arch`.
 
     Keywords: out, out_dtype, alpha, beta, bias, activation, scale_a, scale_b, scale_out, zero_a,
-    sums_b, epilogue, inputs, split_k, arch, atomic, batch_invariant, max_compute_units, kernel,
-    device.
+    sums_b, epilogue, inputs, split_k, arch, atomic, batch_invariant, precision, max_compute_units,
+    kernel, device.
     """
     if type(b) is Weight:
         if (result := weights.multiply(a, b, c, None, options)) is not None:
@@ -79,7 +79,7 @@ def linear(x: Any, weight: Any, bias: Any = None, **options: Any) -> Any:
 def patch(model: Any, **options: Any) -> Any:
     """Makes each nn.Linear and transformers Conv1D of a model call `linear`. Returns the model.
 
-    Keywords: weights, a format to round the layers' weights to; batch_invariant,
+    Keywords: weights, a format to round the layers' weights to; batch_invariant, precision,
     max_compute_units, arch, device.
     """
     from gemmsmith.calls.pytorch import patching

@@ -44,6 +44,11 @@ class Arrays:
         self.copies = 0  # arrays that kernels use in place of the caller's
         self._kept: list[Array] = []
 
+    @staticmethod
+    def precision() -> str:
+        """That of calls which name none."""
+        return "exact"
+
     def view(self, array: Array, name: str, written: bool = False) -> View:
         if not isinstance(array, np.ndarray):
             raise TypeError(f"{name} must be a NumPy array, as a is, not {type(array).__name__}")

@@ -11,9 +11,10 @@ from gemmsmith import _native
 from gemmsmith.calls import gpus
 from gemmsmith.libraries import cache, prebuilt
 from gemmsmith_codegen.config import hardware
-from gemmsmith_codegen.config.types import TYPES
+from gemmsmith_codegen.config.types import ARRAY_TYPES, TYPES
 
-ELEMENTS = {name: x for x in TYPES.values() for name in (x.ocp_name, x.fnuz_name)}  # by array name
+# By their names in NumPy and PyTorch.
+ELEMENTS = {name: x for x in ARRAY_TYPES.values() for name in (x.ocp_name, x.fnuz_name)}
 ELEMENTS["float4_e2m1fn"] = TYPES["fp4"]  # NumPy's, before it is paired
 
 

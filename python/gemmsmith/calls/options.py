@@ -12,6 +12,7 @@ from gemmsmith.calls.arrays import Array, dtype_name
 from gemmsmith.calls.device import ELEMENTS, Device, architecture_of
 from gemmsmith.calls.problem import INPUTS, KEYWORDS, Operands
 from gemmsmith_codegen.config.epilogues import SWIGLU, Epilogue, normalised
+from gemmsmith_codegen.config.names import PRECISIONS
 from gemmsmith_codegen.config.types import TYPES, with_uses
 
 ACTIVATIONS = (None, "relu", "gelu", "silu", "swiglu", "gelu_tanh")  # as in gemmsmith_activation
@@ -39,6 +40,7 @@ class Options:
     arch: str | None = None
     atomic: bool = False
     batch_invariant: bool = False
+    precision: str | None = None
     max_compute_units: int | None = None
     kernel: str | None = None
     device: Device | int | str | None = None
@@ -57,6 +59,9 @@ class Options:
         """Validates, and fills in `beta` and `out_dtype`. For a list, `a` is its first matrix."""
         if self.activation not in ACTIVATIONS:
             raise ValueError(f"activation is {self.activation!r}, but must be one of {ACTIVATIONS}")
+        if self.precision not in (None, *PRECISIONS):
+            known = ", ".join(PRECISIONS)
+            raise ValueError(f"precision is {self.precision!r}, but must be one of {known}")
         if not isinstance(self.epilogue, Epilogue | None):
             raise TypeError(
                 f"epilogue must be a gemmsmith.Epilogue, not {type(self.epilogue).__name__}"

@@ -15,6 +15,7 @@ from gemmsmith.calls.device import Choice, Device, architecture_of, choose, shar
 from gemmsmith.calls.options import ACTIVATIONS, Options, place_of
 from gemmsmith.calls.weights.weight import Weight
 from gemmsmith.libraries.cache import Fusion
+from gemmsmith_codegen.config.names import PRECISIONS
 
 __all__ = ["Options", "Prepared"]
 
@@ -30,6 +31,7 @@ class Prepared:
         self.device, own = place(first, options)
         self._arrays = arrays or own
         options = options.with_defaults(first, c, self.device.which).folded()
+        options.precision = options.precision or self._arrays.precision()
         given = options.problems(a, b, c)
         grouping = problem.grouping_of(a, b, offsets)
         groups, address = -1, 0
@@ -154,6 +156,7 @@ def _call(
         options.epilogue.definition if options.epilogue else None,
         *blocks,
         bool(options.batch_invariant),
+        list(PRECISIONS).index(str(options.precision)),
     )
 
 

@@ -218,7 +218,7 @@ def _operands(
         array = array[0] if count is None else array
         return array if by_rows else array.mT
 
-    terms: dict[str, Any] = {"activation": activation}
+    terms: dict[str, Any] = {"activation": activation, "precision": dtype.precision}
     if kind := shape.scale_kind:
         blocks = math.ceil(k / names.SCALE_BLOCKS[kind]) if kind in names.SCALES else 1
         rows, columns = {"tensor": (1, 1), "blocks": (m, math.ceil(n / _BLOCK))}.get(kind, (m, n))

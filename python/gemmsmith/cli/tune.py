@@ -64,7 +64,8 @@ def _measure(shape: Shape, problem: tuned.Problem, device: Device) -> tuned.Entr
     best = ways[times.index(min(times))].choice
     fields = msgspec.structs.asdict(problem)
     fields["microseconds"] = min(times)
-    if best.stream_k:  # the model's own choice, which an entry cannot name
+    is_exact = names.DTYPES[shape.dtype].precision and f"_{shape.dtype}_" not in best.kernel
+    if best.stream_k or is_exact:  # an entry cannot name these, so the model chooses
         return tuned.Entry(**fields, kernel=None, split_k=1)
     return tuned.Entry(**fields, kernel=best.kernel, width=best.width, split_k=best.split_k)
 

@@ -30,6 +30,7 @@ def kernels(
         layouts = {kernel.layout for kernel in listed.values()}
     return {
         *(name for name, x in listed.items() if _kind(x) in kinds and x.layout in layouts),
+        *(each.name for each in legal if each.dtype.precision),  # they may take any layout packed
         *(name for choice in choices for name in choice.helpers),
         *(each.name for each in library.helpers if each.name.startswith("pack")),
     }

@@ -28,8 +28,12 @@ class Accumulator:
     tile_roundoff: float = 0  # of a K tile's sum, where that has fewer bits than f32
 
     @classmethod
-    def of(cls, dtype: np.dtype[Any], gpu: Architecture | None) -> "Accumulator":
+    def of(
+        cls, dtype: np.dtype[Any], gpu: Architecture | None, precision: str | None
+    ) -> "Accumulator":
         """`gpu` is None for the simulator, which rounds once for each matrix instruction."""
+        if dtype == np.float32 and precision == "tf32":  # both factors may be cut to 11 bits
+            return cls(truncations=1 / 4, tile_roundoff=2.0**-8)
         if dtype in (np.float32, np.float64):
             return cls()
         if gpu is None:

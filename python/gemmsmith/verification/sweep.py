@@ -24,6 +24,8 @@ def check_kernel(device: Device, kernel: dict[str, Any]) -> None:
     sweep = Sweep(device, kernel)
     sweep.every_depth()
     sweep.real_values()
+    if sweep.dtype.is_in_pieces and not sweep.epilogue:
+        sweep.pieces()
     if kernel["width_step"] < sweep.widest:
         sweep.narrowed()
     if kernel["combines"]:
@@ -58,6 +60,7 @@ class Sweep:
             "split_k": 1 if self.stores else 3,
             "max_compute_units": 1,
             "epilogue": self.epilogue,
+            "precision": self.dtype.precision,
         }
 
     def every_depth(self) -> None:
@@ -76,6 +79,16 @@ class Sweep:
             if self.weights:
                 problem = self.quantised(problem, reals=True)
             self.check_any(problem, exactly=False)
+
+    def pieces(self) -> None:
+        """A lone product of up to 24 bits is exact only with every one of its pieces."""
+        for bits in ((24, 0), (0, 24), (12, 12), (127, 0)):  # the last is too large to be split
+            problem = self.problem(24, 32, 4 * self.k, self.layout)
+            for array, own in zip((problem.a, problem.b), bits, strict=True):
+                array[...] = np.floor(self.random.uniform(1, 2.0**own, array.shape))
+            k, n = problem.b.shape
+            problem.b[np.arange(k)[:, None] != self.random.integers(k, size=n)] = 0
+            self.check(problem)
 
     def narrowed(self) -> None:
         """Checks each narrowed tile width, both as a full tile and as an edge tile."""

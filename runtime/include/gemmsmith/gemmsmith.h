@@ -74,6 +74,13 @@ typedef enum gemmsmith_activation GEMMSMITH_INT {
   GEMMSMITH_GELU_TANH
 } gemmsmith_activation;
 
+/* How f32 inputs may be multiplied. Where that would be no faster, the call is exact. */
+typedef enum gemmsmith_precision GEMMSMITH_INT {
+  GEMMSMITH_EXACT,
+  GEMMSMITH_EMULATED, /* in three bf16 pieces each, with no larger error; it needs the workspace */
+  GEMMSMITH_TF32      /* with only their first 11 bits */
+} gemmsmith_precision;
+
 typedef enum gemmsmith_grouping GEMMSMITH_INT {
   GEMMSMITH_BATCH,    /* one problem, repeated `count` times at the batch strides */
   GEMMSMITH_LIST,     /* `count` separate problems of the same types */
@@ -151,7 +158,7 @@ typedef struct gemmsmith_call {
   const char* epilogue;  /* the name of a custom epilogue, which replaces the activation; or null */
   int block_m, block_n;  /* the rows and columns that share a block scale: 1 or 128 */
   int batch_invariant;   /* a row's bits depend on that row and B alone; see the manual */
-  int reserved;
+  gemmsmith_precision precision;
 } gemmsmith_call;
 
 /* One way to run a call. The names live as long as the process. */

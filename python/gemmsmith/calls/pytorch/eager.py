@@ -11,6 +11,7 @@ from torch.utils._device import DeviceContext
 from gemmsmith import _native, calls
 from gemmsmith.calls import problem
 from gemmsmith.calls.prepared import Options, Prepared
+from gemmsmith.calls.pytorch.tensors import Tensors
 from gemmsmith.calls.weights.weight import Weight
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32)  # those of layers, which autocast casts
@@ -25,7 +26,9 @@ _WATCHERS = (*_TRACERS, torch._C._len_torch_function_stack, torch._C._autograd._
 # On some ROCm builds, DLPack's current stream is not PyTorch's.
 _raw_stream = torch._C._cuda_getCurrentRawStream if torch.version.hip else None
 _has_exchange = hasattr(torch.Tensor, "__dlpack_c_exchange_api__")  # from PyTorch 2.10
-_replays = _native.Replays(torch, _WATCHERS, _raw_stream) if _has_exchange else None
+_replays = (
+    _native.Replays(torch, _WATCHERS, _raw_stream, Tensors.precision) if _has_exchange else None
+)
 
 # Runs a call and records it for autograd, or returns None: if the call's form is new, if it needs
 # gradients and is no plain layer, or for the reasons in its flags.

@@ -14,7 +14,7 @@ from gemmsmith.calls.pytorch import activations, operators
 Arguments = dict[str, Any]  # by name; a tensor that no gradient needs is None
 Layouts = dict[str, Any]  # each tensor's shape, strides and type, and whether it needs a gradient
 
-HOW = ("arch", "device", "atomic", "max_compute_units", "batch_invariant")
+HOW = ("arch", "device", "atomic", "max_compute_units", "batch_invariant", "precision")
 FLUSH_F16 = ("gfx90a",)  # its matrix instructions flush subnormals, as small gradients often are
 _CARRIED = frozenset((*HOW, "alpha", "scale_a", "scale_b"))  # into the backward products
 _SCALES = ("scale_a", "scale_b")

@@ -47,6 +47,7 @@ PARAMETERS = {
     "weights": "str?",  # Weight.description, if b is its data
 }
 PARAMETERS |= {x: "Tensor?" for x in KEYWORDS if x not in (*PARAMETERS, *OUTPUTS)}
+PARAMETERS["precision"] = "str?"
 _OPTIONAL = tuple(PARAMETERS)[tuple(PARAMETERS).index("scale_out") :]
 _KEYWORDS = tuple(PARAMETERS)[4:]
 

@@ -9,8 +9,9 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from gemmsmith.calls.pytorch import eager, layer, operators
+from gemmsmith.calls.pytorch.tensors import Tensors
 
-_KEYWORDS = ("weights", "batch_invariant", "max_compute_units", "arch", "device")
+_KEYWORDS = ("weights", "batch_invariant", "precision", "max_compute_units", "arch", "device")
 _FLAGS = (eager.AS_GIVEN, eager.AS_GIVEN | eager.TRANSPOSE_B)
 # Other subclasses, such as quantised weights, bring their own linear.
 _DENSE = ("Parameter", "Tensor", "DTensor", "FakeTensor", "FunctionalTensor")
@@ -84,16 +85,13 @@ def _has_kernels(x: Tensor, weight: Tensor) -> bool:
 
 
 def _uses_tf32() -> bool:
-    """Then PyTorch's f32 product is several times as fast as our exact one."""
+    """Our tf32 has not been timed against PyTorch's, and packs the operands of gradients."""
     return not torch.is_autocast_enabled("cuda") and _allows_tf32()
 
 
 @operators.constant
 def _allows_tf32() -> bool:
-    matmul = torch.backends.cuda.matmul  # fp32_precision is from PyTorch 2.9
-    return bool(
-        matmul.fp32_precision == "tf32" if hasattr(matmul, "fp32_precision") else matmul.allow_tf32
-    )
+    return Tensors.precision() == "tf32"
 
 
 torch.fx.wrap("affine")

@@ -15,6 +15,16 @@ class Tensors(Arrays):
         super().__init__()
         self._device = device
 
+    @staticmethod
+    def precision() -> str:
+        matmul = torch.backends.cuda.matmul  # fp32_precision is from PyTorch 2.9
+        is_new = hasattr(matmul, "fp32_precision")
+        return (
+            "tf32"
+            if (matmul.fp32_precision == "tf32" if is_new else matmul.allow_tf32)
+            else "exact"
+        )
+
     def view(self, array: Array, name: str, written: bool = False) -> View:
         if not isinstance(array, torch.Tensor):
             raise TypeError(f"{name} must be a tensor like a, not {type(array).__name__}")

@@ -25,6 +25,7 @@ def take_over(model: torch.nn.Module, keywords: dict[str, Any]) -> None:
     for each in model.modules():
         if hasattr(each, "_apply_gate") and (gate := _gate_of(each)):
             each.moe_keywords = _Keywords(gate | keywords)
+            each.moe_keywords.pop("precision", None)  # `moe` is always exact
             each.config._experts_implementation_internal = NAME
 
 
