@@ -1,11 +1,13 @@
 """Where a call's kernels come from, and how often a program pauses to build them."""
 
 import random
+import sys
 
 import ml_dtypes
 import numpy as np
 import pytest
 
+import builds
 import gemmsmith
 import harness
 from gemmsmith import _native
@@ -61,3 +63,14 @@ def test_the_library_path_comes_before_the_cache(installed, monkeypatch):
         assert (gemmsmith.gemm(a, a.T, device=device) == 5).all()
     a = a.astype(np.float16)  # which that library lacks
     assert (gemmsmith.gemm(a, a.T, device=device) == 5).all()
+
+
+@harness.needs("gfx942")
+def test_ml_dtypes_is_imported_only_for_an_array_of_its_types():
+    program = """
+import sys, numpy, gemmsmith
+a = numpy.ones((8, 8), numpy.float16)
+print(gemmsmith.gemm(a, a)[0, 0], "ml_dtypes" in sys.modules)
+print(gemmsmith.gemm(a, a, out_dtype="bf16").dtype)
+"""
+    assert builds.run(sys.executable, "-c", program).split() == ["8.0", "False", "bfloat16"]

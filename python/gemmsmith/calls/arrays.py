@@ -1,9 +1,9 @@
 """What a call needs from an array library, and NumPy's ways to provide it."""
 
+import importlib
 import sys
 from typing import Any, NamedTuple
 
-import ml_dtypes  # noqa: F401  # gives NumPy the names of bfloat16 and the fp8 types
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
@@ -30,6 +30,13 @@ class View(NamedTuple):
 def dtype_name(array: Array) -> str:
     name = str(array.dtype).removeprefix("torch.")
     return FP4_PAIRS if FP4_PAIRS in name else name  # in NumPy, that is the name of a field
+
+
+def dtype_in(library: Any, name: str) -> Any:
+    """NumPy gets bfloat16 and the fp8 types from ml_dtypes, which takes a second to import."""
+    if hasattr(library, name):
+        return getattr(library, name)
+    return getattr(importlib.import_module("ml_dtypes"), name)
 
 
 def library_of(array: Array) -> Any:
@@ -72,14 +79,14 @@ class Arrays:
         )
 
     def empty(self, shape: Shape, dtype: str) -> Array:
-        return np.empty(shape, dtype)
+        return np.empty(shape, dtype_in(np, dtype))
 
     def convert(self, array: Array, read_as: str, dtype: str) -> Array:
         """A copy with its axes in the same order in memory."""
-        return array.view(read_as).astype(dtype)
+        return array.view(dtype_in(np, read_as)).astype(dtype_in(np, dtype))
 
     def scalar(self, value: float, dtype: str = "float32") -> Array:
-        return np.array(value, dtype)
+        return np.array(value, dtype_in(np, dtype))
 
     def locate(self, array: Array) -> Any:
         """A NumPy array that takes up the same bytes."""

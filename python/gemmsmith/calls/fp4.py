@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 PAIRS = np.dtype([("float4_e2m1fn_x2", np.uint8)])  # NumPy has no such type of its own
@@ -23,9 +22,7 @@ def paired(a: Any, b: Any, offsets: Any) -> tuple[Any, Any, Any]:
 
 
 def _is_unpaired(array: Any) -> bool:
-    return (
-        isinstance(array, np.ndarray) and array.dtype == ml_dtypes.float4_e2m1fn and array.ndim > 1
-    )
+    return isinstance(array, np.ndarray) and array.dtype.name == "float4_e2m1fn" and array.ndim > 1
 
 
 def _pairs(values: Any) -> Any:

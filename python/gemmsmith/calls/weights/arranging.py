@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from gemmsmith import _native
-from gemmsmith.calls.arrays import E8M0, FP4_PAIRS, Array, Shape, dtype_name, library_of
+from gemmsmith.calls.arrays import E8M0, FP4_PAIRS, Array, Shape, dtype_in, dtype_name, library_of
 from gemmsmith.calls.device import ELEMENTS
 from gemmsmith.calls.options import Options, output_name, place_of
 from gemmsmith.calls.prepared import place
@@ -212,7 +212,7 @@ def _require_range(array: Array, name: str, format: str, dtype: str | None = Non
 
 def _empty(weight: Weight, columns: int, dtype: str) -> Array:
     xp, shape = library_of(weight.data), (*weight.data.shape[:-2], weight.n, columns)
-    return xp.empty(shape, dtype=getattr(xp, dtype, dtype), device=weight.device)
+    return xp.empty(shape, dtype=dtype_in(xp, dtype), device=weight.device)
 
 
 def _run(weight: Weight, plain: tuple[Array, ...], restores: bool, where: dict[str, Any]) -> None:

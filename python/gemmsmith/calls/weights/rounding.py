@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from gemmsmith.calls.arrays import Array, library_of
+from gemmsmith.calls.arrays import Array, dtype_in, library_of
 from gemmsmith.calls.scales import MX_BLOCK
 
 _INT4_GROUP = 128
@@ -32,7 +32,7 @@ def to_format(weight: Array, format: str, group_size: int | None) -> tuple[Array
         scales = extreme / limit
         x /= xp.where(scales == 0, 1, scales)[..., None]
         if format == "fp8":
-            dtype = getattr(xp, "float8_e4m3fn", "float8_e4m3fn")
+            dtype = dtype_in(xp, "float8_e4m3fn")
             values = xp.asarray(xp.clip(x, -limit, limit), dtype=dtype)
         else:
             values = xp.asarray(xp.clip(xp.round(x), limit, -limit - 1), dtype=xp.int8)
