@@ -15,3 +15,4 @@ kernels:
   - {families: [cdna3, hopper], dtypes: [f64], layouts: [crr], tile: [32, 32, 16], pipeline: single}
   - {families: [cdna3, hopper], dtypes: [f16], layouts: [rrr], tile: [32, 32, 16], pipeline: flat}
   - {dtypes: [bf16x3], tile: [64, 32, 64]}
+  - {families: [cdna3], dtypes: [f16], ops: [grouped], tile: [32, 32, 32], pipeline: single}

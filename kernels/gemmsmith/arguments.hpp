@@ -64,6 +64,12 @@ struct Sharing {
   char* slots;
 };
 
+// Row r of the product takes row indices[r] / divisor of A, as an expert's row takes its token.
+struct RowIndices {
+  const int* indices;  // null if A has the rows themselves
+  Reciprocal divisor;
+};
+
 // What a kernel needs first comes first, since each cache line of arguments is a miss.
 struct Arguments {
   int xcds;  // consecutive blocks go round-robin to this many XCDs, each with its L2
@@ -84,6 +90,7 @@ struct Arguments {
   Epilogue epilogue;
   Sharing sharing;
   Guard guard;
+  RowIndices gather;
 };
 
 // Hopper's opaque description of a matrix; see sm90/tma.hpp for its dimensions.

@@ -305,6 +305,12 @@ void Call::fold_batch() {
   single_ = folded;
 }
 
+void Call::gather_from(const Matrix& source, i64 count, RowIndices indices) {
+  single_.operands[kA] = source;
+  source_rows_ = count;
+  gather = indices;
+}
+
 // D' = B' A'. A and B are both viewed as [rows, K], so they are only swapped.
 void Call::transpose(std::span<Problem> problems) {
   is_transposed = true;
@@ -327,7 +333,7 @@ std::pair<i64, i64> Call::extents(const Problem& problem, Operand operand) const
     return {problem.m, shape_of(operand) == Shape::out ? problem.n / gated_parts() : problem.n};
   }
   const Input& input = inputs[has_rows_of_b(operand)];
-  const i64 rows = has_rows_of_b(operand) ? problem.n : problem.m;
+  const i64 rows = has_rows_of_b(operand) ? problem.n : gather.indices ? source_rows_ : problem.m;
   if (kOperandRows[operand].use == kFactor) return {rows, problem.k};
   const int block = scaling == Scaling::mx ? kMxBlock / row_of(input.type).values : kScaleBlock;
   return {divide_up(rows, 1 << input.block_shift), divide_up(problem.k, block)};

@@ -20,8 +20,12 @@ class Call : public Signature {
     return grouping == Grouping::list ? std::span(list_) : std::span(&single_, 1);
   }
   Footprint footprint(const Problem& problem, Operand operand) const;
+  // Takes the rows of a ragged A by index, from the `count` rows of an aligned `source`. That
+  // changes no plan, but needs a kernel that gathers rows.
+  void gather_from(const Matrix& source, i64 count, RowIndices indices);
 
   const int* offsets;
+  RowIndices gather{};
   double alpha, beta;
   bool writes = false;  // some problem has an output
   bool is_transposed = false;
@@ -44,6 +48,7 @@ class Call : public Signature {
   void check_overlaps(const Problem& problem) const;
   void survey(const Problem& problem);
 
+  i64 source_rows_ = 0;  // of a gathered A
   Problem single_{};
   std::vector<Problem> list_;
 };

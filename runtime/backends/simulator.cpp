@@ -21,6 +21,9 @@ std::vector<Region> regions_of(const Submission& submission) {
     const char* offsets = reinterpret_cast<const char*>(call.offsets);
     regions.push_back({offsets, offsets + call.groups * sizeof(int), false});
   }
+  if (const auto* indices = reinterpret_cast<const char*>(call.gather.indices)) {
+    regions.push_back({indices, indices + call.m * sizeof(int), false});
+  }
   for (const Problem& problem : call.problems()) {
     for (const OperandRow& row : kOperandRows) {
       const Footprint footprint = call.footprint(problem, row.operand);

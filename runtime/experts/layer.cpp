@@ -12,6 +12,7 @@ namespace gemmsmith {
 namespace {
 
 constexpr i64 kMaxCount = i64{1} << 30;
+constexpr i64 kGatheredBytes = i64{1} << 31;  // of tokens, since loads have 32-bit offsets
 constexpr i64 kFewBytes = 128 << 10;  // of tokens, which one block of the router may have to copy
 
 gemmsmith_matrix transposed(gemmsmith_matrix matrix) {
@@ -97,14 +98,6 @@ void ExpertLayer::forward() {
   const Rows out = rows_of(x.out, x.tokens, x.hidden, "out", true);
   const gemmsmith_matrix sorted = sorted_rows(x.hidden), hidden = sorted_rows(x.inner);
 
-  const MixArguments gather = mixing(tokens, as_rows(sorted), true);
-  const bool is_few = count <= RouteArguments::kMaxGathered &&
-                      x.tokens * x.hidden * size_of(tokens.type) <= kFewBytes;
-  RouteArguments route{gather, static_cast<const char*>(x.ids), x.has_64_bit_ids != 0};
-  if (!is_few) route.mix.target.data = nullptr;
-  steps_.push_back({Role::route, x.experts + 1, route, {}});
-  if (!is_few) mix(gather);
-
   gemmsmith_problem up = product(count, 2 * x.inner, x.hidden, sorted, x.up, hidden, x.up_bias);
   const bool is_fused = x.gate == GEMMSMITH_GATE_SWIGLU && !x.interleaved;
   if (x.preactivation != nullptr || !is_fused) {
@@ -112,13 +105,39 @@ void ExpertLayer::forward() {
     claim(x.preactivation, x.preactivation ? count * 2 * x.inner * size_of(out.type) : 0,
           "preactivation", true);
   }
-  multiply(up, GEMMSMITH_RAGGED_M, is_fused);
+  std::optional<Product> first = planned(up, GEMMSMITH_RAGGED_M, is_fused);
+  route(tokens, as_rows(sorted), first && !gathers_in_loads(*first, tokens));
+  add(first);
   if (!is_fused) gate(as_rows(up.d), as_rows(hidden), {}, nullptr);
   multiply(product(count, x.hidden, x.inner, hidden, x.down, sorted, x.down_bias),
            GEMMSMITH_RAGGED_M);
   MixArguments sum = mixing(as_rows(sorted), out, false);
   sum.weights = weights_;
   mix(sum);
+}
+
+// With `copies`, the tokens' rows are gathered too: by the same launch, if they are few.
+void ExpertLayer::route(Rows tokens, Rows sorted, bool copies) {
+  const MixArguments gather = mixing(tokens, sorted, true);
+  const bool is_few = routing_.count <= RouteArguments::kMaxGathered &&
+                      layer_.tokens * layer_.hidden * size_of(tokens.type) <= kFewBytes;
+  RouteArguments route{gather, static_cast<const char*>(layer_.ids), layer_.has_64_bit_ids != 0};
+  if (!copies || !is_few) route.mix.target.data = nullptr;
+  steps_.push_back({Role::route, layer_.experts + 1, route, {}});
+  if (copies && !is_few) mix(gather);
+}
+
+// Makes the product read the tokens themselves, if its kernel can.
+bool ExpertLayer::gathers_in_loads(Product& product, Rows tokens) const {
+  const Kernel* const kernel = product.plan.kernel;
+  if (kernel == nullptr || kernel->family != Family::tiled || !kernel->tiled.gathers_rows ||
+      product.plan.packs[kA] || !are_aligned(layer_.hidden, {tokens}) ||
+      tokens.stride >= kGatheredBytes / layer_.tokens) {
+    return false;
+  }
+  product.call.gather_from({tokens.data, tokens.stride, size_of(tokens.type), 0}, layer_.tokens,
+                           {routing_.assignments, Reciprocal(routing_.top_k)});
+  return true;
 }
 
 void ExpertLayer::backward(const gemmsmith_gradients& of) {
@@ -225,8 +244,8 @@ void ExpertLayer::gate(Rows preactivation, Rows hidden, Rows of_preactivation, f
   steps_.push_back({Role::gate, routing_.count, {}, arguments});
 }
 
-void ExpertLayer::multiply(const gemmsmith_problem& problem, gemmsmith_grouping grouping,
-                           bool gates) {
+auto ExpertLayer::planned(const gemmsmith_problem& problem, gemmsmith_grouping grouping,
+                          bool gates) const -> std::optional<Product> {
   gemmsmith_call given = gemmsmith_default_call(&problem);
   given.grouping = grouping;
   given.count = layer_.experts;
@@ -235,10 +254,15 @@ void ExpertLayer::multiply(const gemmsmith_problem& problem, gemmsmith_grouping 
   given.max_compute_units = layer_.max_compute_units;
   given.batch_invariant = layer_.batch_invariant;
   const Call call(given, device_.library, device_.compute_units);
-  if (!call.writes) return;
+  if (!call.writes) return std::nullopt;
+  return Product{call, best_plan(device_.library, call)};
+}
+
+void ExpertLayer::add(const std::optional<Product>& product) {
+  if (!product) return;
   steps_.push_back({Role::gemm, std::ssize(products_), {}, {}});
-  products_.push_back({call, best_plan(device_.library, call)});
-  product_bytes_ = std::max(product_bytes_, WorkspaceLayout(call, products_.back().plan).bytes);
+  products_.push_back(*product);
+  product_bytes_ = std::max(product_bytes_, WorkspaceLayout(product->call, product->plan).bytes);
 }
 
 void ExpertLayer::run(void* stream) const {

@@ -1,6 +1,7 @@
 // A mixture-of-experts layer, as grouped products with small kernels around them.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -48,7 +49,15 @@ class ExpertLayer {
   MixArguments mixing(Rows source, Rows target, bool gathers) const;
   void mix(const MixArguments& arguments);
   void gate(Rows preactivation, Rows hidden, Rows of_preactivation, float* of_weights);
-  void multiply(const gemmsmith_problem& problem, gemmsmith_grouping grouping, bool gates = false);
+  void route(Rows tokens, Rows sorted, bool copies);
+  bool gathers_in_loads(Product& product, Rows tokens) const;
+  // Nothing, if the product has no output.
+  std::optional<Product> planned(const gemmsmith_problem& problem, gemmsmith_grouping grouping,
+                                 bool gates) const;
+  void add(const std::optional<Product>& product);
+  void multiply(const gemmsmith_problem& problem, gemmsmith_grouping grouping) {
+    add(planned(problem, grouping, false));
+  }
 
   gemmsmith_device& device_;
   const gemmsmith_layer layer_;

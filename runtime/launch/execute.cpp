@@ -56,7 +56,8 @@ class Execution {
                   .sharing = {},
                   .guard = plan.is_emulated()
                                ? Guard{reinterpret_cast<u64*>(base_ + layout_.flag), 0}
-                               : guard};
+                               : guard,
+                  .gather = call.gather};
   }
 
   u64* flag() const { return arguments_.guard.flag; }

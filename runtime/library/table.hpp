@@ -36,6 +36,7 @@ struct Code {
 // Each wave reads fragments and multiplies them in registers.
 struct TiledKernel {
   bool loads_scalars;  // and so takes any layout and alignment
+  bool gathers_rows;   // it obeys Arguments::gather
   int lds_cycles;      // of a K tile
   double in_flight;    // K tiles that hide the latency of a load
 };

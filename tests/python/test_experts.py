@@ -75,6 +75,25 @@ def test_routing(device, routing):
     np.testing.assert_array_equal(gemmsmith.moe(**given, device=device), result)
 
 
+@pytest.mark.parametrize("activation", ["swiglu", "geglu"])
+@pytest.mark.parametrize(
+    "architecture",
+    [pytest.param(x, marks=harness.needs(x)) for x in ("gfx942", "gfx950", "gfx1100")],
+)
+def test_loads_that_gather_give_the_bits_of_a_gathered_copy(architecture, activation):
+    """Rows that do not start on 16 bytes are copied first. One compute unit takes large tiles."""
+    given = layer(130, 3, 2, 136, 64)
+    given["topk_ids"][::9, 1] = -1
+    how = {"activation": activation, "max_compute_units": 1, "device": harness.device(architecture)}
+    results = []
+    for pad in (0, 8, 1):
+        x = harness.guarded(given["x"].shape, np.float16, pad=pad)
+        x[...] = given["x"]
+        results.append(gemmsmith.moe(**given | {"x": x}, **how))
+        np.testing.assert_array_equal(results[-1], results[0])
+    assert_right(results[0], given, activation)
+
+
 @pytest.mark.parametrize("interleaved", [False, True])
 @pytest.mark.parametrize("activation", GATES)
 def test_gates_and_biases(device, activation, interleaved):

@@ -30,6 +30,10 @@ class DirectToLdsPlan(tiled.TiledPlan[Copier]):
         return "box_copies" in self.kernel.architecture.features
 
     @property
+    def gathers_rows(self) -> bool:
+        return super().gathers_rows and not self.copies_boxes
+
+    @property
     def copies(self) -> int:
         return sum(x.tiles * copier.copies for x, copier in self.loads)
 

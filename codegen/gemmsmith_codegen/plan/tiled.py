@@ -119,9 +119,17 @@ class TiledPlan(WavePlan, ABC, Generic[_Loads]):
         """Those of TiledKernel in runtime/library/table.hpp."""
         return {
             "loads_scalars": self.loads_scalars,
+            "gathers_rows": self.gathers_rows,
             "lds_cycles": round(self._lds_cycles),
             "in_flight": self.in_flight,
         }
+
+    @property
+    def gathers_rows(self) -> bool:
+        """Whether it can take the rows of A by index, as the first product of experts has them."""
+        kernel = self.kernel
+        is_layer = kernel.op == "grouped" and kernel.dtype.name in ("f16", "bf16", "f32")
+        return is_layer and kernel.k_major[0] and not self.loads_scalars
 
     @property
     def cuts_ranges(self) -> bool:

@@ -33,6 +33,16 @@ class LaneCopier {
     }
   }
 
+  // Reads from `data` instead, and each of the K-major `rows` from `distance(row)` bytes further
+  // on.
+  template <class Distance>
+  GS_DEVICE void move_rows(char* data, int rows, const Distance& distance) {
+    data_ = data;
+    GS_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass)
+      offsets_[pass] += distance(min(along<false>(pass), rows - 1));
+  }
+
   GS_DEVICE void copy(Tile target, int tile, int count) const {
     const Buffer buffer(origin(tile), true);
     GS_UNROLL

@@ -108,6 +108,16 @@ class VectorLoader {
     }
   }
 
+  // Reads from `data` instead, and each of the K-major `rows` from `distance(row)` bytes further
+  // on.
+  template <class Distance>
+  GS_DEVICE void move_rows(char* data, int rows, const Distance& distance) {
+    data_ = data;
+    GS_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass)
+      offsets_[pass] += distance(min(row_of(id_) + row_of(pass * kPassBlocks), rows - 1));
+  }
+
   // Loads the first `count` elements of a K tile, and zeros after them.
   GS_DEVICE void load_partial(int tile, int count) {
     const Buffer buffer(origin(tile), true);
