@@ -116,6 +116,7 @@ void product(const float* a, const float* b, float* d, int m, int n, int k) {
       Four sums[4][2] = {};
       for (i64 step = 0; step < k; ++step) {
         const auto* columns = reinterpret_cast<const Four*>(b + step * n + j);
+#pragma GCC unroll 4
         for (int row = 0; row < 4; ++row) {
           sums[row][0] += a[(i + row) * k + step] * columns[0];
           sums[row][1] += a[(i + row) * k + step] * columns[1];

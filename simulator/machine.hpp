@@ -35,10 +35,9 @@ class Lds {
  private:
   enum class State : u8 { unwritten, written, in_flight };
   struct Word {
-    u32 readers = 0;  // a bit for each wave, since the last write
-    u32 written_at = 0;
-    u8 writer = 0;
-    u8 halves = 0;  // a bit for each that the last write covered
+    u32 readers = 0;         // a bit for each wave, since the last write
+    u32 written_at[2] = {};  // for each half, which different waves may write
+    u8 writers[2] = {};
     State state = State::unwritten;
   };
 

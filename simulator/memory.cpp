@@ -24,6 +24,11 @@ bool is_shared(const void* pointer) {
          pointer < workspace.end;
 }
 
+// The first and the last half of each word that an access covers.
+std::array<u32, 2> halves_of(u32 address, u32 bytes) {
+  return {address / 2 % 2, (address + bytes - 1) / 2 % 2};
+}
+
 }  // namespace
 
 Ranges::Ranges(const Simulation& simulation, bool writable) {
@@ -69,6 +74,7 @@ void Lds::check_range(u32 address, u32 bytes) const {
 
 char* Lds::read(const Wave& wave, u32 address, u32 bytes) {
   check_range(address, bytes);
+  const auto halves = halves_of(address, bytes);
   u32* const read_at = &read_at_[wave.id * words_.size()];
   for (u32 i = address / 4; 4 * i < address + bytes; ++i) {
     Word& word = words_[i];
@@ -77,8 +83,9 @@ char* Lds::read(const Wave& wave, u32 address, u32 bytes) {
                                            : "read of LDS with a copy still in flight at ",
             4 * i);
     }
-    if (word.written_at > wave.clock[word.writer]) {
-      fault("LDS race at ", 4 * i, ": wave ", wave.id, " reads what wave ", int{word.writer},
+    for (const u32 half : halves) {
+      if (word.written_at[half] <= wave.clock[word.writers[half]]) continue;
+      fault("LDS race at ", 4 * i, ": wave ", wave.id, " reads what wave ", int{word.writers[half]},
             " wrote, with no barrier between");
     }
     word.readers |= 1U << wave.id;
@@ -89,7 +96,7 @@ char* Lds::read(const Wave& wave, u32 address, u32 bytes) {
 
 char* Lds::write(const Wave& wave, u32 address, u32 bytes) {
   check_range(address, bytes);
-  const u8 halves = bytes == 2 ? 1 + address % 4 / 2 : 3;
+  const auto halves = halves_of(address, bytes);
   for (u32 i = address / 4; 4 * i < address + bytes; ++i) {
     Word& word = words_[i];
     const auto race = [&](int other, const char* did) {
@@ -98,13 +105,18 @@ char* Lds::write(const Wave& wave, u32 address, u32 bytes) {
     };
     if (word.state == State::in_flight)
       fault("write to LDS with a copy still in flight at ", 4 * i);
-    if (word.written_at > wave.clock[word.writer] && (word.halves & halves) != 0)
-      race(word.writer, " wrote");
+    for (const u32 half : halves) {
+      if (word.written_at[half] > wave.clock[word.writers[half]])
+        race(word.writers[half], " wrote");
+      word.written_at[half] = wave.clock[wave.id];
+      word.writers[half] = wave.id;
+    }
     for (u32 readers = word.readers; readers != 0; readers &= readers - 1) {
       const int reader = std::countr_zero(readers);
       if (read_at_[reader * words_.size() + i] > wave.clock[reader]) race(reader, " read");
     }
-    word = {0, wave.clock[wave.id], static_cast<u8>(wave.id), halves, State::written};
+    word.readers = 0;
+    word.state = State::written;
   }
   return &data_[address];
 }

@@ -32,7 +32,6 @@ using bf16 = u16;
 
 // These are only hints to a compiler or a cache, so they do nothing here.
 inline void dependent_launch_wait() {}
-inline void prefetch_bytes(const void* /*pointer*/, int /*bytes*/) {}
 inline int opt_barrier(int value) { return value; }
 template <class Accumulators>
 void opt_barrier_acc(Accumulators& /*acc*/) {}
@@ -118,6 +117,11 @@ T read_bytes(const void* source) {
 template <class T>
 T global_load(const void* pointer) {
   return read_bytes<T>(simulator::global_read(pointer, sizeof(T)));
+}
+// It takes whole, aligned chunks.
+inline void prefetch_bytes(const void* pointer, int bytes) {
+  simulator::global_read(pointer, 16);
+  simulator::global_read(static_cast<const char*>(pointer) + bytes - 16, 16);
 }
 template <int Bytes>
 u32 global_load_unaligned(const void* pointer) {

@@ -113,7 +113,10 @@ def test_main_loops(name, folder):
     kernels = fast_kernels(library)
     helpers = ["upload_list"] + ["reduce_gemm_f32", "reduce_gemm_i32"] * harness.RUN.full
     if any(each.dtype.is_in_pieces for each in kernels.values()):  # they launch two more
-        helpers += ["split_f32", *filter(re.compile("gemm_f32_rcr_128").match, library.names)]
+        helpers += [
+            "split_f32",
+            *filter(re.compile("gemm_f32_(rcr_128|any.*single$)").match, library.names),
+        ]
     request = planner.Request((name,), only=frozenset([*kernels, *helpers]))
     reports = [each for each in report.inspect(request, folder)[name] if each.name in kernels]
     assert len(reports) == len(kernels) > 0

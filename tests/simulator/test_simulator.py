@@ -20,6 +20,19 @@ IN_FLIGHT = "read of LDS with a copy still in flight"
 FAULTS = {
     "no barrier before reads": (SINGLE, r"barrier\(\);", "", "unwritten LDS|LDS race"),
     "no barrier before writes": (SINGLE, r"(}\s+)barrier\(\);", r"\1", "LDS race"),
+    "no barrier after half a word": (
+        SINGLE,
+        r"dependent_launch_wait\(\);",
+        r"if ((thread_id() | 64) == 64) lds_store<u16>(lds + thread_id() / 32, 1);"
+        r"if (thread_id() == 64) lds_load<u32>(lds); barrier();",
+        "wave 1 reads what wave 0 wrote",
+    ),
+    "prefetch overrun": (
+        SINGLE,
+        r"dependent_launch_wait\(\);",
+        "prefetch_bytes(arguments.problem.operands[kA].data, 48 * 5 * 64 * 2 + 16);",
+        "global read out of bounds",
+    ),
     "global overrun": (SINGLE, "work.rows,", "work.rows + 1,", "global read out of bounds"),
     "LDS overrun": (SINGLE, "allocate_lds<", "allocate_lds<-16 + ", "LDS access out of bounds"),
     "unwritten LDS": (SINGLE, r"a\.store\(a0\);", "", "read of unwritten LDS"),

@@ -12,7 +12,7 @@ from gemmsmith.calls.device import Device
 from gemmsmith_codegen.config import hardware, names
 from gemmsmith_codegen.config.epilogues import Epilogue
 
-_GUARD_BYTES = 256
+_GUARD_BYTES, _PAGE_BYTES = 256, 4096
 Shape = tuple[int, ...]
 
 
@@ -28,12 +28,16 @@ def dtype_on(device: Device, name: str) -> np.dtype[Any]:
 
 
 def guarded(shape: Shape, dtype: Any, order: str = "r", pad: int = 0, offset: int = 0) -> Any:
-    """A matrix or batch with NaN (or a large integer) around it, between its lines and in it."""
+    """A matrix or batch with NaN (or a large integer) around it, between its lines and in it.
+
+    It ends as near to the end of a page as it can, where gfx1250 copies in another way.
+    """
     *batch, lines, length = shape if order == "r" else (*shape[:-2], shape[-1], shape[-2])
     size = np.dtype(dtype).itemsize
     count = math.prod(batch) * lines * (length + pad)
-    raw = np.empty((count + offset) * size + 3 * _GUARD_BYTES, np.uint8)
-    start = -raw.ctypes.data % _GUARD_BYTES + _GUARD_BYTES + offset * size
+    span = math.ceil((count + offset) * size / _GUARD_BYTES) * _GUARD_BYTES
+    raw = np.empty(span + _PAGE_BYTES + 2 * _GUARD_BYTES, np.uint8)
+    start = -(raw.ctypes.data + _GUARD_BYTES + span) % _PAGE_BYTES + _GUARD_BYTES + offset * size
     raw.view(dtype)[...] = np.iinfo(dtype).max if np.dtype(dtype).kind == "i" else np.nan
     array = raw[start : start + count * size].view(dtype).reshape(*batch, lines, length + pad)
     return array[..., :length] if order == "r" else array[..., :length].mT
