@@ -22,16 +22,16 @@ Rows = Iterator[dict[str, Any]]
 GEMMSMITH = (sys.executable, "-m", "gemmsmith")
 DEFAULT_LIBRARIES = ("gfx942", "gfx950", "gfx1100", "gfx1250")
 
-# Composable Kernel (CK) of January 2026, f16 rcr, pipeline v3 or async, one kernel to a file: CPU
-# seconds and MiB of its device-only compile by clang 22 at -O3, measured once on a 2-core machine.
+# CK Tile, of Composable Kernel (CK) a5e0d95ca0: f16 rcr, pipeline CompV3, one kernel to a file. CPU
+# seconds and MiB of its device-only compile by clang 22 at -O3, on the machine of docs/building.md.
 CK = (
-    ("gfx942", "256x256x32", "2x2", "mfma_32x32x8", 16.9, 561),
-    ("gfx942", "224x256x64", "2x2", "mfma_16x16x16", 38.2, 753),
-    ("gfx942", "256x256x64", "2x2", "mfma_32x32x8", 24.9, 769),
-    ("gfx942", "128x128x32", "2x2", "mfma_32x32x8", 13.8, 605),
-    ("gfx950", "256x256x32", "2x2", "mfma_32x32x16", 22.3, 623),
-    ("gfx1100", "128x128x32", "4x2", "wmma_16x16x16", 28.9, 588),
-    ("gfx1201", "128x128x32", "4x2", "wmma_16x16x16", 21.3, 532),
+    ("gfx942", "256x256x32", "2x2", "mfma_32x32x8", 41.2, 751),
+    ("gfx942", "224x256x64", "2x2", "mfma_16x16x16", 45.4, 860),
+    ("gfx942", "256x256x64", "2x2", "mfma_32x32x8", 48.1, 808),
+    ("gfx942", "128x128x32", "2x2", "mfma_32x32x8", 30.5, 642),
+    ("gfx950", "256x256x32", "2x2", "mfma_32x32x16", 32.8, 750),
+    ("gfx1100", "128x128x32", "4x2", "wmma_16x16x16", 28.2, 706),
+    ("gfx1201", "128x128x32", "4x2", "wmma_16x16x16", 21.3, 641),
 )
 
 # The host's part of a call on lists: the checks, the selection and the layout of the workspace.
@@ -72,7 +72,7 @@ def kernels_in(folder: Path) -> list[str]:
 
 
 def beside_ck(folder: Path) -> Rows:
-    """Repeats the very command that the build ran, and takes the lower of two runs, as for CK."""
+    """Repeats the very command that the build ran, and takes the middle of five runs."""
     for arch, tile, waves, instruction, ck_seconds, ck_mebibytes in CK:
         entry = {"dtypes": "f16", "tile": tile, "waves": waves, "instruction": instruction}
         config = write_config(folder / "tile.yaml", [entry])
@@ -80,7 +80,7 @@ def beside_ck(folder: Path) -> Rows:
         code_object = folder / arch / f"{kernels_in(folder)[0]}.hsaco"
         query = ["ninja", "-C", folder / "cmake", "-t", "commands", "-s", code_object]
         command = subprocess.check_output(list(map(str, query)), text=True)
-        ours = min(cost("sh", "-c", command) for _ in range(2))
+        ours = sorted(cost("sh", "-c", command) for _ in range(5))[2]
         yield {
             "kernel": f"{arch} {tile} {instruction}",
             "CPU s": ours.cpu,
