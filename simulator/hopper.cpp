@@ -39,13 +39,13 @@ class Box {
 
   u32 bytes() const { return row_bytes() * shape_.box[1]; }
 
-  // What a load does to a chunk on its way. A NaN that rounding would spoil is made a quiet one.
+  // What a load does to a chunk on its way. It rounds to nearest even, and leaves a NaN alone.
   void convert(char* chunk) const {
     for (int at = 0; at < 16 && shape_.rounds_to_tf32; at += 4) {
       u32 bits = 0;
       std::memcpy(&bits, chunk + at, 4);
-      const bool is_nan = std::isnan(std::bit_cast<float>(bits));
-      bits = (is_nan ? ~0U : bits + 0xfff + (bits >> 13 & 1)) & kTf32Bits;
+      if (std::isnan(std::bit_cast<float>(bits))) continue;
+      bits = (bits + 0xfff + (bits >> 13 & 1)) & kTf32Bits;
       std::memcpy(chunk + at, &bits, 4);
     }
   }

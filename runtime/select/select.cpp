@@ -47,8 +47,8 @@ bool can_pack(const Signature& call, const Kernel& kernel, Operand operand) {
   if (ragged || call.grouping == Grouping::list) return false;
   if (operand == kB && call.weights != Weights::none) return false;
   const PackedInput packed(call, kernel, operand);
-  if (is_in_pieces(kernel.types[operand]) && packed.length >= 1 << 30)
-    return false;                       // an int counts twice that
+  constexpr i64 kMaxPieces = 1 << 30;  // of a row: tiled kernels count twice as many in an int
+  if (is_in_pieces(kernel.types[operand]) && packed.length >= kMaxPieces) return false;
   constexpr double kMaxBytes = 0x1p34;  // the packer counts chunks in 32 bits
   return reaches(kernel, operand, packed.stride) &&
          static_cast<double>(packed.batch * packed.lines) * static_cast<double>(packed.stride) <

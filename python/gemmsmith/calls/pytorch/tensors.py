@@ -17,13 +17,10 @@ class Tensors(Arrays):
 
     @staticmethod
     def precision() -> str:
-        matmul = torch.backends.cuda.matmul  # fp32_precision is from PyTorch 2.9
-        is_new = hasattr(matmul, "fp32_precision")
-        return (
-            "tf32"
-            if (matmul.fp32_precision == "tf32" if is_new else matmul.allow_tf32)
-            else "exact"
-        )
+        matmul = torch.backends.cuda.matmul
+        if hasattr(matmul, "fp32_precision"):  # from PyTorch 2.9
+            return "tf32" if matmul.fp32_precision == "tf32" else "exact"
+        return "tf32" if matmul.allow_tf32 else "exact"
 
     def view(self, array: Array, name: str, written: bool = False) -> View:
         if not isinstance(array, torch.Tensor):
