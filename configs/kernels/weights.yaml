@@ -11,12 +11,14 @@ kernels:
   - {families: *hopper, weights: &bytes [int8, fp8], tile: [16, 16, 1024], pipeline: skinny, k_waves: 8}
   - {families: *hopper, weights: *bytes, ops: *both, tile: [16, 32, 512], pipeline: skinny, k_waves: 4}
   # AMD dequantises a K tile once for all of a block's waves, on its way to LDS.
-  - {families: &amd [cdna1, cdna2, cdna3, cdna4, cdna5, rdna3, rdna4], weights: *all, ops: *both, tile: [32, 64, 128], pipeline: single, stages: 2}
-  - {families: *amd, weights: *all, ops: *both, tile: [64, 128, 64], pipeline: single, stages: 2}
-  - {families: *amd, weights: *all, ops: *both, tile: [128, 128, 64]}
+  - {families: &others [cdna1, cdna2, cdna3, cdna4, cdna5, rdna3], weights: *all, ops: *both, tile: [32, 64, 128], pipeline: single, stages: 2}
+  - {families: [rdna4], weights: *all, ops: *both, tile: [32, 64, 128], pipeline: single, stages: 3}
+  - {families: [cdna1, cdna2, cdna3, cdna4, cdna5, rdna3, rdna4], weights: *all, ops: *both, tile: [64, 128, 64], pipeline: single, stages: 2}
+  - {families: *others, weights: *all, ops: *both, tile: [128, 128, 64]}
+  - {families: [rdna4], weights: *all, ops: *both, tile: [128, 128, 64], waves: [4, 2], pipeline: single}
   - {families: *cdna, weights: *all, tile: [256, 128, 64], waves: [2, 2]}
-  - {families: [rdna4, cdna5], weights: *all, tile: [256, 128, 64], waves: [4, 2]}
-  - {families: [rdna3], weights: *all, tile: [256, 128, 32], waves: [4, 2], pipeline: single}
+  - {families: [cdna5], weights: *all, tile: [256, 128, 64], waves: [4, 2]}
+  - {families: [rdna3, rdna4], weights: *all, tile: [256, 128, 32], waves: [4, 2], pipeline: single}
   # MXFP4 under fp8, where the matrix instruction applies MX scales
   - {families: &mx [cdna4, cdna5], dtypes: [fp8], scales: mx, weights: [mxfp4], ops: *both, tile: [32, 64, 256], pipeline: single, stages: 2}
   - {families: *mx, dtypes: [fp8], scales: mx, weights: [mxfp4], ops: *both, tile: [128, 128, 128], pipeline: single}

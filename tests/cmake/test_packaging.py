@@ -71,8 +71,7 @@ def test_ctest_sweeps_a_build_without_a_gpu(tmp_path):
     assert f" {count} passed in " in builds.run("ctest", "--test-dir", tmp_path, "--verbose")
 
 
-def test_two_builds_give_the_same_bytes(installed, tmp_path, monkeypatch):
-    monkeypatch.setenv("CCACHE_DISABLE", "1")
+def test_two_builds_give_the_same_bytes(installed, tmp_path):
     settings = {"GEMMSMITH_CONFIG": builds.SMALL, "GEMMSMITH_RUNTIME": "OFF"}
     builds.cmake(ROOT, tmp_path, GPU_TARGETS="gfx942", **settings)
     name = "libgemmsmith_gfx942.so"

@@ -167,7 +167,7 @@ GS_DEVICE Vec<float, 2> multiply_add(Vec<float, 2> a, float b, float c) {
   // A packed FMA reads a pair of registers for each. Unless that pair is these two, its other half
   // may be the target of a load, which the FMA then waits for.
   Vec<float, 2> both{b, c};
-#ifdef __GFX9__
+#if defined(__GFX9__) || defined(__gfx1250__)
   asm("" : "+v"(both));
 #endif
   return __builtin_elementwise_fma(a, both.xx, both.yy);
