@@ -34,6 +34,9 @@ def test_problems_are_of_their_suites_kind(benchmarks):
         "int4": lambda w: w.fusion == "int4" and w.m <= 128,
         "int4-large": lambda w: w.fusion == "int4" and w.m > 128,
         "fused": lambda w: w.fusion,
+        "emulated": lambda w: w.dtype == "bf16x3" and min(w.m, w.n, w.k) >= 2048,
+        "tf32": lambda w: w.dtype == "tf32" and min(w.m, w.n, w.k) >= 2048,
+        "f64": lambda w: w.dtype == "f64" and min(w.m, w.n, w.k) >= 2048,
     }
     for workloads in (suites.fixed(), suites.fresh(0, 100)):
         assert {w.suite for w in workloads} == set(belongs)
