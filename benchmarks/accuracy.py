@@ -37,7 +37,7 @@ def main() -> None:
     rows = [
         {"data": name, "K": k} | errors(draw(_SIZE, k), draw(k, _SIZE))
         for name, draw in _DATA.items()
-        for k in (256, 2048, 16384)
+        for k in (512, 2048, 16384)
     ]
     print(tabulate(rows, "keys", "github", floatfmt=".1f"))
 

@@ -81,6 +81,7 @@ class Layer:
         sizes: Sizes,
         operands: list[Operand],
         gate: tuple[int, bool, float, float],
+        scale_block: int,
         max_compute_units: int,
         batch_invariant: bool,
         /,

@@ -23,12 +23,20 @@ gemmsmith_matrix matrix_of(const nb::tuple& fields) {
   return matrix;
 }
 
+// Of scales, with the same fields.
+gemmsmith_array array_of(const nb::tuple& fields) {
+  const auto [address, _, batch, rows, columns] = nb::cast<std::array<int64_t, 5>>(fields);
+  return {pointer(address), GEMMSMITH_F32, rows ? rows : GEMMSMITH_REPEAT,
+          columns ? columns : GEMMSMITH_REPEAT, batch};
+}
+
 class Layer {
  public:
   Layer(const std::array<int64_t, 5>& sizes, const std::vector<nb::tuple>& operands,
-        const std::tuple<int, bool, float, float>& gate, int max_compute_units,
+        const std::tuple<int, bool, float, float>& gate, int scale_block, int max_compute_units,
         bool batch_invariant) {
-    auto next = [&, each = operands.begin()]() mutable { return matrix_of(*each++); };
+    auto each = operands.begin();
+    const auto next = [&] { return matrix_of(*each++); };
     const auto bias = [&] {
       const gemmsmith_matrix rows = next();
       return gemmsmith_vector{rows.data, rows.dtype, 1, rows.ld};
@@ -36,9 +44,12 @@ class Layer {
     layer_.size = sizeof layer_;
     std::tie(layer_.tokens, layer_.top_k, layer_.experts, layer_.hidden, layer_.inner) =
         std::tuple_cat(sizes);
-    for (gemmsmith_matrix* each : {&layer_.x, &layer_.up, &layer_.down}) *each = next();
+    for (gemmsmith_matrix* own : {&layer_.x, &layer_.up, &layer_.down}) *own = next();
     layer_.up_bias = bias();
     layer_.down_bias = bias();
+    layer_.up_scales = array_of(*each++);
+    layer_.down_scales = array_of(*each++);
+    layer_.scale_block = scale_block;
     const gemmsmith_matrix ids = next(), weights = next();
     layer_.ids = ids.data;
     layer_.has_64_bit_ids = ids.dtype != GEMMSMITH_I32;
@@ -51,7 +62,7 @@ class Layer {
     layer_.routing = static_cast<int32_t*>(next().data);
     layer_.preactivation = next().data;
     layer_.out = next();
-    if (operands.size() == 10) return;
+    if (each == operands.end()) return;
     gradients_ = {layer_.out, next(), next(), next(), static_cast<float*>(next().data),
                   next().data};
   }
@@ -85,7 +96,7 @@ class Layer {
 void bind_experts(nb::module_& module) {
   nb::class_<Layer>(module, "Layer")
       .def(nb::init<const std::array<int64_t, 5>&, const std::vector<nb::tuple>&,
-                    const std::tuple<int, bool, float, float>&, int, bool>())
+                    const std::tuple<int, bool, float, float>&, int, int, bool>())
       .def("workspace_size", &Layer::workspace_size)
       .def("kernels", &Layer::kernels)
       .def("run", &Layer::run, nb::call_guard<nb::gil_scoped_release>());

@@ -35,6 +35,11 @@ Rows as_rows(const gemmsmith_matrix& matrix) {
   return {static_cast<char*>(matrix.data), matrix.ld * size_of(type), type};
 }
 
+bool is_e4m3(const gemmsmith_matrix& weights) {
+  return weights.layout != GEMMSMITH_PREPARED &&
+         (weights.dtype == GEMMSMITH_E4M3 || weights.dtype == GEMMSMITH_E4M3_FNUZ);
+}
+
 bool are_aligned(i64 columns, std::initializer_list<Rows> all) {
   return std::ranges::all_of(all, [&](const Rows& rows) {
     return rows.data == nullptr ||
@@ -81,6 +86,10 @@ void ExpertLayer::check() {
     if (dtype > GEMMSMITH_F32 || dtype < GEMMSMITH_F16)
       fail(GEMMSMITH_UNSUPPORTED, name, " must be f16, bf16 or f32");
   }
+  require(x.scale_block == 0 || x.scale_block == kScaleBlock, "scale_block must be 0 or 128");
+  require((x.up_scales.data == nullptr || is_e4m3(x.up)) &&
+              (x.down_scales.data == nullptr || is_e4m3(x.down)),
+          "only plain weights in E4M3 take scales");
   const Type type = type_of(x.weights_dtype, "weights");
   weights_ = {static_cast<char*>(const_cast<void*>(x.weights)), size_of(type), type};
   if (x.tokens * x.top_k == 0) return;
@@ -105,15 +114,50 @@ void ExpertLayer::forward() {
     claim(x.preactivation, x.preactivation ? count * 2 * x.inner * size_of(out.type) : 0,
           "preactivation", true);
   }
+  const auto quantised = in_fp8(up, x.up_scales, tokens, true);
   std::optional<Product> first = planned(up, GEMMSMITH_RAGGED_M, is_fused);
-  route(tokens, as_rows(sorted), first && !gathers_in_loads(*first, tokens));
+  route(tokens, as_rows(sorted), first && !quantised && !gathers_in_loads(*first, tokens));
+  quantise(quantised);
   add(first);
   if (!is_fused) gate(as_rows(up.d), as_rows(hidden), {}, nullptr);
-  multiply(product(count, x.hidden, x.inner, hidden, x.down, sorted, x.down_bias),
-           GEMMSMITH_RAGGED_M);
+  gemmsmith_problem down = product(count, x.hidden, x.inner, hidden, x.down, sorted, x.down_bias);
+  quantise(in_fp8(down, x.down_scales, as_rows(hidden), false));
+  multiply(down, GEMMSMITH_RAGGED_M);
   MixArguments sum = mixing(as_rows(sorted), out, false);
   sum.weights = weights_;
   mix(sum);
+}
+
+// If B is fp8, gives the problem its `scales`, and an A that `quantise` makes from the source.
+std::optional<QuantiseArguments> ExpertLayer::in_fp8(gemmsmith_problem& problem,
+                                                     const gemmsmith_array& scales, Rows source,
+                                                     bool gathers) {
+  if (!is_e4m3(problem.b)) return std::nullopt;
+  // Rows start on cache lines, and the scales of a block are adjacent, as tiles read them.
+  const i64 stride = round_up(problem.k, 128), rows = std::max<i64>(problem.m, 1);
+  problem.a = {temporary(rows * stride), problem.b.dtype, GEMMSMITH_ROW_MAJOR, stride, 0};
+  const bool has_blocks = layer_.scale_block != 0;
+  char* const own = temporary(4 * rows * (has_blocks ? stride / kScaleBlock : 1));
+  if (has_blocks) {
+    problem.blocks_a = {own, GEMMSMITH_F32, 1, rows, 0};
+    problem.blocks_b = scales;
+  } else {
+    problem.scale_a = {own, GEMMSMITH_F32, 1, 0};
+    problem.scale_b = {scales.data, scales.dtype, scales.column_stride, scales.batch_stride};
+  }
+  QuantiseArguments arguments{
+      mixing(source, as_rows(problem.a), gathers), {own, 4, 4 * rows, 0}, has_blocks};
+  arguments.mix.columns = static_cast<int>(problem.k);
+  arguments.mix.aligned = are_aligned(problem.k, {source});
+  return arguments;
+}
+
+void ExpertLayer::quantise(const std::optional<QuantiseArguments>& arguments) {
+  if (!arguments) return;
+  const i64 step = QuantiseArguments::kRun * device_.library.helper(Role::quantise).threads;
+  const i64 parts = arguments->has_blocks ? divide_up(arguments->mix.columns, step) : 1;
+  require(routing_.count * parts < 2 * kMaxCount, "the layer has too many elements");
+  steps_.push_back({Role::quantise, routing_.count * parts, *arguments});
 }
 
 // With `copies`, the tokens' rows are gathered too: by the same launch, if they are few.
@@ -123,7 +167,7 @@ void ExpertLayer::route(Rows tokens, Rows sorted, bool copies) {
                       layer_.tokens * layer_.hidden * size_of(tokens.type) <= kFewBytes;
   RouteArguments route{gather, static_cast<const char*>(layer_.ids), layer_.has_64_bit_ids != 0};
   if (!copies || !is_few) route.mix.target.data = nullptr;
-  steps_.push_back({Role::route, layer_.experts + 1, route, {}});
+  steps_.push_back({Role::route, layer_.experts + 1, route});
   if (copies && !is_few) mix(gather);
 }
 
@@ -143,8 +187,10 @@ bool ExpertLayer::gathers_in_loads(Product& product, Rows tokens) const {
 void ExpertLayer::backward(const gemmsmith_gradients& of) {
   const gemmsmith_layer& x = layer_;
   const i64 count = routing_.count;
-  require(x.up.layout != GEMMSMITH_PREPARED && x.down.layout != GEMMSMITH_PREPARED,
-          "the backward pass needs the weights dequantised, by gemmsmith_restore");
+  for (const gemmsmith_matrix& weights : {x.up, x.down}) {
+    require(weights.layout != GEMMSMITH_PREPARED && !is_e4m3(weights),
+            "the backward pass needs the weights dequantised, as by gemmsmith_restore");
+  }
   require(x.preactivation != nullptr || count * x.inner == 0,
           "the backward pass needs the forward one's preactivation");
   const Rows of_out = rows_of(of.out, x.tokens, x.hidden, "the gradient of out", false);
@@ -223,7 +269,7 @@ void ExpertLayer::mix(const MixArguments& arguments) {
   const i64 bytes = layer_.hidden * (arguments.aligned ? size_of(arguments.target.type) : 16);
   const i64 parts = divide_up(bytes, i64{16} * device_.library.helper(Role::mix).threads);
   const i64 rows = arguments.gathers ? routing_.count : layer_.tokens;
-  steps_.push_back({Role::mix, rows * parts, {arguments, nullptr, false}, {}});
+  steps_.push_back({Role::mix, rows * parts, arguments});
 }
 
 void ExpertLayer::gate(Rows preactivation, Rows hidden, Rows of_preactivation, float* of_weights) {
@@ -241,7 +287,7 @@ void ExpertLayer::gate(Rows preactivation, Rows hidden, Rows of_preactivation, f
       .limit = layer_.limit,
       .interleaved = layer_.interleaved != 0,
       .aligned = are_aligned(layer_.inner, {preactivation, hidden, of_preactivation})};
-  steps_.push_back({Role::gate, routing_.count, {}, arguments});
+  steps_.push_back({Role::gate, routing_.count, arguments});
 }
 
 auto ExpertLayer::planned(const gemmsmith_problem& problem, gemmsmith_grouping grouping,
@@ -260,7 +306,7 @@ auto ExpertLayer::planned(const gemmsmith_problem& problem, gemmsmith_grouping g
 
 void ExpertLayer::add(const std::optional<Product>& product) {
   if (!product) return;
-  steps_.push_back({Role::gemm, std::ssize(products_), {}, {}});
+  steps_.push_back({Role::gemm, std::ssize(products_), {}});
   products_.push_back(*product);
   product_bytes_ = std::max(product_bytes_, WorkspaceLayout(product->call, product->plan).bytes);
 }
@@ -272,9 +318,8 @@ void ExpertLayer::run(void* stream) const {
       const auto& [call, plan] = products_[step.blocks_or_product];
       execute(device_, call, plan, {base_ + used_, static_cast<size_t>(product_bytes_)}, stream);
     } else if (step.blocks_or_product > 0) {
-      const void* const arguments = step.role == Role::gate
-                                        ? static_cast<const void*>(&step.gate)
-                                        : &step.route;  // which begins with `mix`
+      const void* const arguments =
+          std::visit([](const auto& own) -> const void* { return &own; }, step.arguments);
       launch_helper(device_, library.helper(step.role), step.blocks_or_product, arguments, memory_,
                     stream);
     }

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <span>
+#include <variant>
 #include <vector>
 
 #include "api/device.hpp"
@@ -32,8 +33,7 @@ class ExpertLayer {
   struct Step {
     Role role;
     i64 blocks_or_product;
-    RouteArguments route;
-    GateArguments gate;
+    std::variant<MixArguments, RouteArguments, GateArguments, QuantiseArguments> arguments;
   };
 
   void check();
@@ -49,6 +49,9 @@ class ExpertLayer {
   MixArguments mixing(Rows source, Rows target, bool gathers) const;
   void mix(const MixArguments& arguments);
   void gate(Rows preactivation, Rows hidden, Rows of_preactivation, float* of_weights);
+  std::optional<QuantiseArguments> in_fp8(gemmsmith_problem& problem, const gemmsmith_array& scales,
+                                          Rows source, bool gathers);
+  void quantise(const std::optional<QuantiseArguments>& arguments);
   void route(Rows tokens, Rows sorted, bool copies);
   bool gathers_in_loads(Product& product, Rows tokens) const;
   // Nothing, if the product has no output.

@@ -8,9 +8,9 @@
 namespace gemmsmith {
 
 // Raise it with any change to this file or to what it includes.
-constexpr int kTableVersion = 12;
+constexpr int kTableVersion = 13;
 
-enum class Role : u8 { gemm, reduce, pack, split, upload, arrange, route, mix, gate };
+enum class Role : u8 { gemm, reduce, pack, split, upload, arrange, route, mix, gate, quantise };
 enum class Fp8 : u8 { none, ocp, fnuz };
 enum class Family : u8 { tiled, wgmma, skinny, flat };
 enum class Scaling : u8 { none, blocks, mx };  // the scales that the main loop applies

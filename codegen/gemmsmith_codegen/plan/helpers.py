@@ -42,6 +42,8 @@ def helpers_for(kernels: list[Kernel], formulas: tuple[Epilogue, ...]) -> tuple[
         if op == "grouped":
             helpers.add(Helper("upload", "upload_list"))
             helpers.update(EXPERT_HELPERS)
+    if any(each.op == "grouped" and each.dtype.name == "fp8" for each in kernels):
+        helpers.add(Helper("quantise", "quantise_experts", threads=128, lds_bytes=16))
     if any(each.weights for each in kernels):
         helpers.add(Helper("arrange", "arrange_weights"))
     return tuple(sorted(helpers, key=lambda helper: helper.name))

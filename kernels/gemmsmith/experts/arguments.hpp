@@ -8,7 +8,7 @@
 
 namespace gemmsmith {
 
-// Contiguous rows of f16, bf16 or f32.
+// Contiguous rows, of f16, bf16 or f32 unless they are quantised.
 struct Rows {
   char* data;
   i64 stride;  // in bytes
@@ -37,6 +37,15 @@ struct RouteArguments {
   MixArguments mix;  // if it has a target, the same launch gathers the rows
   const char* ids;
   bool has_wide_ids;
+};
+
+// The target of `mix` is fp8, and its rows are padded to whole runs.
+struct QuantiseArguments {
+  static constexpr int kRun = 8;  // the adjacent values that a thread takes
+
+  MixArguments mix;
+  Matrix scales;  // f32
+  bool has_blocks;
 };
 
 enum class Gate : int { swiglu, geglu, geglu_tanh, clamped };

@@ -83,7 +83,7 @@ GS_DEVICE void gate_experts(const GateArguments& given) {
   static_assert(4 * kWaves <= LdsBytes);
   const u32 lds = allocate_lds<LdsBytes>();
   const Routing& routing = given.routing;
-  const int end = routing.experts > 0 ? global_load<int>(routing.ends + routing.experts - 1) : 0;
+  const int end = local_rows(routing);
   const bool is_backward = given.of_preactivation.data != nullptr;
   GS_ROLLED
   for (u32 index = block_id(); index < static_cast<u32>(is_backward ? routing.count : end);
@@ -99,9 +99,7 @@ GS_DEVICE void gate_experts(const GateArguments& given) {
         sum += gate_run<decltype(type)::value, kRun>(given, row, column, weight);
     });
     if (given.of_weights == nullptr) continue;
-    GS_UNROLL
-    for (int step = 1; step < kWaveSize; step *= 2)
-      sum += bit_cast<float>(shuffle(bit_cast<int>(sum), lane_id() ^ step));
+    sum = reduce_lanes<kWaveSize>(sum, [](float a, float b) { return a + b; });
     const int wave = wave_id();
     if (lane_id() == 0) lds_store(lds + 4 * wave, sum);
     barrier();

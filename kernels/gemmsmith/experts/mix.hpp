@@ -44,7 +44,7 @@ GS_DEVICE void add_runs(const MixArguments& mix, int token, int column, int end)
 template <int Threads>
 GS_DEVICE void mix_experts(const MixArguments& mix) {
   const Routing& routing = mix.routing;
-  const int end = routing.experts > 0 ? global_load<int>(routing.ends + routing.experts - 1) : 0;
+  const int end = local_rows(routing);
   with_runs(mix.target.type, mix.aligned, [&](auto type, auto run) {
     constexpr Type kType = decltype(type)::value;
     constexpr int kRun = decltype(run)::value;
@@ -56,8 +56,7 @@ GS_DEVICE void mix_experts(const MixArguments& mix) {
       const int column = static_cast<int>(part % parts * Threads + thread_id()) * kRun;
       if (column >= mix.columns) continue;
       if (mix.gathers) {
-        const int token = global_load<int>(routing.assignments + row) / routing.top_k;
-        copy_run<kType, kRun>(mix, token, row, column);
+        copy_run<kType, kRun>(mix, token_of(routing, row), row, column);
       } else {
         add_runs<kType, kRun>(mix, row, column, end);
       }

@@ -1,10 +1,28 @@
-// Loads and stores runs of a row as f32.
+// What the kernels around an expert layer's products share: rows, and their runs as f32.
 #pragma once
 
 #include "gemmsmith/epilogue/convert.hpp"
 #include "gemmsmith/experts/arguments.hpp"
 
 namespace gemmsmith {
+
+// The rows that have an expert here.
+GS_DEVICE int local_rows(const Routing& routing) {
+  return routing.experts > 0 ? global_load<int>(routing.ends + routing.experts - 1) : 0;
+}
+
+GS_DEVICE int token_of(const Routing& routing, int row) {
+  return global_load<int>(routing.assignments + row) / routing.top_k;
+}
+
+// Combines the values of each `Lanes` adjacent lanes, and gives the result to all of them.
+template <int Lanes, class Combine>
+GS_DEVICE float reduce_lanes(float value, const Combine& combine) {
+  GS_UNROLL
+  for (int step = 1; step < Lanes; step *= 2)
+    value = combine(value, bit_cast<float>(shuffle(bit_cast<int>(value), lane_id() ^ step)));
+  return value;
+}
 
 template <Type Of>
 GS_DEVICE char* element_at(const Rows& rows, int row, int column) {

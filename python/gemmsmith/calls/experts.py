@@ -1,18 +1,21 @@
 """A mixture-of-experts layer: checks its arrays, and hands them to gemmsmith_moe."""
 
+import math
 from typing import Any, NamedTuple
 
 from gemmsmith import _native, calls
-from gemmsmith.calls.arrays import Array, Arrays, dtype_name
+from gemmsmith.calls.arrays import Array, Arrays, View, dtype_name
 from gemmsmith.calls.device import Device
 from gemmsmith.calls.options import Options, place_of
 from gemmsmith.calls.prepared import place, positive
+from gemmsmith.calls.scales import BLOCK, broadcasts
 from gemmsmith.calls.weights.weight import Weight
 from gemmsmith.libraries.cache import Fusion
 from gemmsmith_codegen.config.epilogues import SWIGLU
 
 GATES = ("swiglu", "geglu", "geglu_tanh", "swiglu_clamped")  # as in gemmsmith_gate
 _FLOATS = ("float16", "bfloat16", "float32")
+FP8 = ("float8_e4m3fn", "float8_e4m3fnuz")
 _HELPERS = ("route_experts", "mix_experts", "gate_experts")
 _ABSENT = (0, 0, 0, 0, 1)
 
@@ -34,6 +37,8 @@ class Operands(NamedTuple):
     w_down: Any
     bias_up: Array
     bias_down: Array
+    scale_up: Array
+    scale_down: Array
     topk_ids: Array
     topk_weights: Array
 
@@ -48,6 +53,8 @@ def moe(
     *,
     bias_up: Array = None,
     bias_down: Array = None,
+    scale_up: Array = None,
+    scale_down: Array = None,
     out: Array = None,
     **keywords: Any,
 ) -> Any:
@@ -57,6 +64,9 @@ def moe(
     weights [T, k]. Either of the experts' weights may be a Weight. An id that is no expert is
     skipped. `activation` is swiglu, geglu, geglu_tanh, or gpt-oss's swiglu_clamped.
 
+    Weights in fp8 take scales: [E], [E, N] for rows, or [E, N / 128, K / 128] for blocks. The
+    activations are then rounded to fp8 too.
+
     Keywords: interleaved; alpha and limit, of swiglu_clamped; batch_invariant, max_compute_units,
     arch, device.
     """
@@ -65,8 +75,11 @@ def moe(
             raise TypeError(f"moe takes no {name}")
     if activation not in GATES:
         raise ValueError(f"activation is {activation!r}, but must be one of {GATES}")
-    weights = _plain_or_quantised(w_up, "w_up"), _plain_or_quantised(w_down, "w_down")
-    given = Operands(x, *weights, bias_up, bias_down, topk_ids, topk_weights)
+    w_up, scale_up = _with_scales(w_up, scale_up, "up")
+    w_down, scale_down = _with_scales(w_down, scale_down, "down")
+    given = Operands(
+        x, w_up, w_down, bias_up, bias_down, scale_up, scale_down, topk_ids, topk_weights
+    )
     settings = Settings(activation, **keywords)
     if place_of(x, "x") is None:
         result = forward(given, settings)[0]
@@ -82,15 +95,17 @@ def moe(
 
 def sizes_of(given: Operands) -> tuple[int, int, int, int, int]:
     """Checks the operands. Returns the tokens, top k, experts, and the hidden and inner widths."""
-    x, up, down, bias_up, bias_down, ids, weights = given
-    for name, each, rank in zip(given._fields, given, (2, 3, 3, 2, 2, 2, 2), strict=True):
-        if getattr(each, "ndim", None) != rank and (each is not None or "bias" not in name):
+    x, up, down, bias_up, bias_down, *_, ids, weights = given
+    for name, each, rank in zip(given._fields, given, (2, 3, 3, 2, 2, 3, 3, 2, 2), strict=True):
+        is_optional = name.startswith(("bias", "scale"))
+        if getattr(each, "ndim", None) != rank and not (each is None and is_optional):
             raise ValueError(f"{name} must be an array with {rank} axes")
     (tokens, hidden), top_k, (experts, _, inner) = x.shape, ids.shape[1], down.shape
+    own = dtype_name(down if is_fp8(down) else x)
     for name, each, shape, types in (
         ("x", x, (tokens, hidden), _FLOATS),
-        ("w_down", down, (experts, hidden, inner), (dtype_name(x),)),
-        ("w_up", up, (experts, 2 * inner, hidden), (dtype_name(x),)),
+        ("w_down", down, (experts, hidden, inner), (own,)),
+        ("w_up", up, (experts, 2 * inner, hidden), (own,)),
         ("bias_up", bias_up, (experts, 2 * inner), _FLOATS),
         ("bias_down", bias_down, (experts, hidden), _FLOATS),
         ("topk_ids", ids, (tokens, top_k), ("int32", "int64")),
@@ -101,6 +116,33 @@ def sizes_of(given: Operands) -> tuple[int, int, int, int, int]:
         if not isinstance(each, Weight | None) and dtype_name(each) not in types:
             raise TypeError(f"{name} is {dtype_name(each)}, but must be {' or '.join(types)}")
     return tokens, top_k, experts, hidden, inner
+
+
+def is_fp8(weight: Any) -> bool:
+    return not isinstance(weight, Weight) and dtype_name(weight) in FP8
+
+
+def scale_block(given: Operands) -> int:
+    """Checks the weights' scales. Returns 128 if they are for blocks, and otherwise 0."""
+    fitting = {0, BLOCK}
+    for name in ("up", "down"):
+        weight, scale = getattr(given, f"w_{name}"), getattr(given, f"scale_{name}")
+        if scale is None:
+            continue
+        if not is_fp8(weight) or dtype_name(scale) not in _FLOATS:
+            raise TypeError(f"scale_{name} must be f16, bf16 or f32, and w_{name} plain fp8")
+        experts, n, k = weight.shape
+        forms = {0: (experts, n, 1), BLOCK: (experts, math.ceil(n / BLOCK), math.ceil(k / BLOCK))}
+        own = {block for block, shape in forms.items() if broadcasts(scale.shape, shape)}
+        if not own:
+            raise ValueError(
+                f"scale_{name} is {list(scale.shape)}, but must be {[experts, 1, 1]}, "
+                f"{list(forms[0])} for rows, or {list(forms[BLOCK])} for blocks"
+            )
+        fitting &= own
+    if not fitting:
+        raise ValueError("scale_up and scale_down must both be for rows, or both for blocks")
+    return min(fitting)
 
 
 def forward(given: Operands, settings: Settings, keeps: bool = False) -> tuple[Array, ...]:
@@ -127,16 +169,32 @@ def backward(
     _run(device, arrays, sizes_of(given), given, rest, settings)
 
 
-def _plain_or_quantised(weight: Any, name: str) -> Any:
+def _with_scales(weight: Any, scale: Array, name: str) -> tuple[Any, Array]:
+    """An array or a quantised Weight, and its scales with three axes."""
+    if hasattr(scale, "ndim"):
+        scale = scale[(..., *(None,) * (3 - scale.ndim))]
     if not isinstance(weight, Weight):
-        return weight
-    if weight.scales is not None:
-        raise TypeError(f"{name} has scales, which moe takes only with a format, such as fp8")
+        return weight, scale
     if weight.columns is not None:
-        raise TypeError(f"{name} is in act-order, which moe does not take")
+        raise TypeError(f"w_{name} is in act-order, which moe does not take")
+    if weight.scales is not None:
+        if scale is not None:
+            raise ValueError(f"w_{name} has its own scales, and takes no scale_{name}")
+        scale = weight.scales.mT[(None,) * (3 - weight.scales.ndim)]
     if weight.format is None:
-        return weight.data
-    return weight.mT if weight.is_transposed else weight
+        return weight.data, scale
+    return weight.mT if weight.is_transposed else weight, scale
+
+
+def _scale_fields(arrays: Arrays, view: View) -> "_native.Operand":
+    """In f32, as the scales of a B. An axis of one value repeats."""
+    if view.dtype != "float32":
+        view = arrays.view_of_copy(arrays.convert(view.array, view.dtype, "float32"), view.name)
+    pairs = zip(view.shape, view.strides, strict=True)
+    batch, by_n, by_k = (stride if size > 1 else 0 for size, stride in pairs)
+    if min(batch, by_n, by_k) < 0 or min(by_n, by_k) > 1:
+        return _scale_fields(arrays, arrays.dense(view, view.shape))
+    return view.address, 0, batch, by_k, by_n
 
 
 def _fields(arrays: Arrays, array: Any, name: str, written: bool = False) -> "_native.Operand":
@@ -146,6 +204,8 @@ def _fields(arrays: Arrays, array: Any, name: str, written: bool = False) -> "_n
     if isinstance(array, Weight):
         return arrays.view(array.data, name).address, array.matrix
     view = arrays.view(array, name, written)
+    if name.startswith("scale"):
+        return _scale_fields(arrays, view)
     *_, rows, columns = 1, *view.shape
     batch, row_stride, column_stride = (0, 0, *view.strides)[-3:]
     # The stride of a single row or column means nothing.
@@ -176,11 +236,12 @@ def _run(
     formats = {each.format for each in given[1:3] if isinstance(each, Weight)}
     if len(formats) > 1:
         raise TypeError("w_up and w_down must not be quantised to different formats")
-    gate = GATES.index(settings.activation)
+    gate, block = GATES.index(settings.activation), scale_block(given)
     layer = _native.Layer(
         sizes,
         [_fields(arrays, *each) for each in zip(given, given._fields, strict=True)] + rest,
         (gate, bool(settings.interleaved), float(settings.alpha), float(settings.limit)),
+        block,
         positive(settings.max_compute_units, "max_compute_units"),
         bool(settings.batch_invariant),
     )
@@ -190,10 +251,11 @@ def _run(
         workspace = arrays.view(arrays.workspace(size), "workspace")
         layer.run(device.native, workspace.address, size, arrays.stream())
 
-    device = device.serving(layer.workspace_size, Fusion(SWIGLU, None, next(iter(formats), None)))
+    fusion = Fusion(SWIGLU, "blocks" if block else None, next(iter(formats), None))
+    device = device.serving(layer.workspace_size, fusion)
     try:
         launch()
     except _native.NotBuiltError:
-        device.build_relatives(layer.kernels, _HELPERS)
+        device.build_relatives(layer.kernels, _HELPERS + ("quantise_experts",) * is_fp8(given.w_up))
         launch()
     arrays.finish()

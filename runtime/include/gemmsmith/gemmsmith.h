@@ -311,6 +311,11 @@ typedef struct gemmsmith_layer {
   /* Optional. The forward pass fills them in for the backward one. */
   int32_t* routing;    /* experts + 2 * tokens * top_k values; the first are the groups' ends */
   void* preactivation; /* tokens * top_k x 2 inner, contiguous, of the type of x */
+  /* Optional, in f32, for weights in E4M3. Each product's A is then rounded to E4M3, with a scale
+   * for each row, or each block of it. A `scale_block` of 0 means that these have a value for each
+   * column of their B, and 128 that they are its blocks_b. The backward pass takes neither. */
+  gemmsmith_array up_scales, down_scales;
+  int64_t scale_block;
 } gemmsmith_layer;
 
 /* The gradient of out is read. The others are written, unless they are null. */

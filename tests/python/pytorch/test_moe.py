@@ -96,6 +96,29 @@ def test_gradients_pass_through_quantised_experts():
     assert_matches(ours, tensors | prepared, torch.randint(2, (9, 3), device=PLACE), 0.02, exact)
 
 
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("rows", [128, 1])
+def test_gradients_pass_through_fp8_experts(rows, compiled):
+    """The tolerance is for the activations' own rounding to fp8."""
+    tensors, exact, scales = layer(9, 2, 256, 128, torch.bfloat16), {}, {}
+    for name in ("up", "down"):
+        _, n, k = (weight := tensors[f"w_{name}"].detach()).shape
+        scale = torch.rand(2, n // rows, k // 128 if rows > 1 else 1, device=PLACE) / 64 + 0.002
+        each = scale.repeat_interleave(rows, 1).repeat_interleave(k // scale.shape[2], 2)
+        tensors[f"w_{name}"] = (weight / each).to(torch.float8_e4m3fn)
+        exact[f"w_{name}"], scales[f"scale_{name}"] = tensors[f"w_{name}"].float() * each, scale
+
+    def scaled(**given):
+        return ours(**given, **scales)
+
+    ids = torch.randint(2, (9, 3), device=PLACE)
+    function = torch.compile(scaled, fullgraph=True, backend=BACKEND) if compiled else scaled
+    assert_matches(function, tensors, ids, 0.08, exact)
+    tensors["w_up"].requires_grad_()
+    with pytest.raises(TypeError, match="w_up requires a gradient"):
+        scaled(**tensors, ids=ids)
+
+
 @pytest.mark.skipif(PLACE != "cuda", reason="needs a GPU")
 def test_a_graph_follows_new_ids():
     tensors = {name: x.detach() for name, x in layer(40, 8, 256, 128, torch.bfloat16).items()}

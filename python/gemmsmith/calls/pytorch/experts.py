@@ -15,8 +15,8 @@ from gemmsmith.calls.pytorch import autocast, eager, operators
 from gemmsmith.calls.weights.weight import Weight
 
 _TENSORS = (
-    "Tensor x, Tensor w_up, Tensor w_down, Tensor? bias_up, Tensor? bias_down, Tensor topk_ids, "
-    "Tensor topk_weights"
+    "Tensor x, Tensor w_up, Tensor w_down, Tensor? bias_up, Tensor? bias_down, Tensor? scale_up, "
+    "Tensor? scale_down, Tensor topk_ids, Tensor topk_weights"
 )
 # With the descriptions of quantised weights. A library and an architecture stand for a Device.
 _SETTINGS = (
@@ -35,6 +35,10 @@ def call(given: Operands, settings: Settings) -> Any:
             raise TypeError(f"{name} must be a tensor like x, not {type(each).__name__}")
     present = [each for each in tensors if each is not None]
     keeps = torch.is_grad_enabled() and any(each.requires_grad for each in present)
+    for name in ("w_up", "w_down", "scale_up", "scale_down") if keeps else ():
+        each = getattr(given, name)
+        if getattr(each, "requires_grad", False) and ("scale" in name or experts.is_fp8(each)):
+            raise TypeError(f"{name} requires a gradient, which fp8 weights and their scales lack")
     if not is_dynamo_compiling() and torch.autograd.forward_ad._current_level >= 0:
         raise TypeError("moe has no forward-mode derivatives")
     if not (keeps or is_dynamo_compiling() or eager.is_seen(present)):
@@ -89,14 +93,30 @@ def _like(weight: Tensor) -> Tensor:
     return weight.new_empty(weight.mT.shape).mT if by_columns else weight.new_empty(weight.shape)
 
 
+def _dequantised(weight: Any, scale: Tensor | None, given: Operands, settings: Settings) -> Any:
+    if isinstance(weight, Weight):
+        return weight.dequantize(given.x.dtype, arch=settings.arch, device=settings.device)
+    if scale is None:
+        return weight.to(given.x.dtype)
+    block = experts.scale_block(given) or 1
+    for axis in (1, 2):
+        if scale.shape[axis] > 1:
+            scale = scale.repeat_interleave(block, axis).narrow(axis, 0, weight.shape[axis])
+    return weight.float().mul_(scale).to(given.x.dtype)
+
+
 def _backward(*arguments: Any) -> list[Tensor]:
     given, settings = _unpacked(arguments)
     *kept, of_out, wanted = arguments[-4:]
-    where = {"arch": settings.arch, "device": settings.device}
-    dense = (x.dequantize(given.x.dtype, **where) if isinstance(x, Weight) else x for x in given)
+    dense = given._replace(
+        w_up=_dequantised(given.w_up, given.scale_up, given, settings),
+        w_down=_dequantised(given.w_down, given.scale_down, given, settings),
+        scale_up=None,
+        scale_down=None,
+    )
     gradients = _new_gradients(*arguments)
     written = (x if is_wanted else None for x, is_wanted in zip(gradients, wanted, strict=True))
-    experts.backward(Operands(*dense), settings, tuple(kept), (of_out, *written))
+    experts.backward(dense, settings, tuple(kept), (of_out, *written))
     return gradients
 
 
@@ -134,7 +154,7 @@ def _gradients(ctx: Any, of_out: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
             by_expert = of_out.float() @ given.bias_down.float().T
             of_weights = of_weights + torch.where(chosen, by_expert[:, None], 0).sum(-1)
     rest = (None,) * (len(ctx.needs_input_grad) - _COUNT)
-    return of_x, of_up, of_down, of_up_bias, of_down_bias, None, of_weights, *rest
+    return of_x, of_up, of_down, of_up_bias, of_down_bias, None, None, None, of_weights, *rest
 
 
 def _define(name: str, signature: str, run: Any, fake: Any) -> None:
