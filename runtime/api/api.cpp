@@ -103,20 +103,21 @@ gemmsmith_choice describe(const Library& library, const Call& call, const Plan& 
   const auto extent = [&](Operand input) {
     return plan.kernel ? tile_extent(*plan.kernel, input, plan.width) : 0;
   };
-  return {.kernel = name(plan.kernel ? plan.kernel : helpers.reducer),
-          .last_wave_kernel = nullptr,
-          .helpers = {name(helpers.uploader), name(helpers.packer),
-                      name(plan.kernel && helpers.reducer ? helpers.reducer : helpers.fallback)},
-          .split_k = plan.splits,
-          .packs_a = plan.packs[kA],
-          .packs_b = plan.packs[kB],
-          .workspace_bytes = static_cast<size_t>(WorkspaceLayout(call, plan).bytes),
-          .modelled_microseconds = plan.cycles / library.table().gigahertz / 1000,
-          .width = plan.width,
-          .stream_k = plan.stream_k,
-          .tile = {extent(call.is_transposed ? kB : kA), extent(call.is_transposed ? kA : kB),
-                   plan.kernel ? plan.kernel->tile[2] : 0},
-          .reserved = 0};
+  return {
+      .kernel = name(plan.kernel ? plan.kernel : helpers.reducer),
+      .last_wave_kernel = nullptr,
+      .helpers = {name(helpers.uploader), name(helpers.packer),
+                  name(plan.kernel && helpers.reducer ? helpers.reducer : helpers.fallback.kernel)},
+      .split_k = plan.splits,
+      .packs_a = plan.packs[kA],
+      .packs_b = plan.packs[kB],
+      .workspace_bytes = static_cast<size_t>(WorkspaceLayout(call, plan).bytes),
+      .modelled_microseconds = plan.cycles / library.table().gigahertz / 1000,
+      .width = plan.width,
+      .stream_k = plan.stream_k,
+      .tile = {extent(call.is_transposed ? kB : kA), extent(call.is_transposed ? kA : kB),
+               plan.kernel ? plan.kernel->tile[2] : 0},
+      .reserved = 0};
 }
 
 }  // namespace

@@ -108,14 +108,15 @@ void ExpertLayer::forward() {
   const gemmsmith_matrix sorted = sorted_rows(x.hidden), hidden = sorted_rows(x.inner);
 
   gemmsmith_problem up = product(count, 2 * x.inner, x.hidden, sorted, x.up, hidden, x.up_bias);
-  const bool is_fused = x.gate == GEMMSMITH_GATE_SWIGLU && !x.interleaved;
+  const char* const epilogue = gate_epilogue();
+  const bool is_fused = epilogue != nullptr;
   if (x.preactivation != nullptr || !is_fused) {
     (is_fused ? up.preactivation : up.d) = sorted_rows(2 * x.inner, x.preactivation);
     claim(x.preactivation, x.preactivation ? count * 2 * x.inner * size_of(out.type) : 0,
           "preactivation", true);
   }
   const auto quantised = in_fp8(up, x.up_scales, tokens, true);
-  std::optional<Product> first = planned(up, GEMMSMITH_RAGGED_M, is_fused);
+  std::optional<Product> first = planned(up, GEMMSMITH_RAGGED_M, epilogue);
   route(tokens, as_rows(sorted), first && !quantised && !gathers_in_loads(*first, tokens));
   quantise(quantised);
   add(first);
@@ -128,11 +129,21 @@ void ExpertLayer::forward() {
   mix(sum);
 }
 
+// The custom epilogue that applies the gate, or null if it needs a launch of its own.
+const char* ExpertLayer::gate_epilogue() const {
+  constexpr const char* kDefinitions[] = {"swiglu", "geglu() = gelu(gate) * up",
+                                          "geglu_tanh() = gelu_tanh(gate) * up"};
+  if (layer_.interleaved || layer_.gate == GEMMSMITH_GATE_CLAMPED) return nullptr;
+  const char* const definition = kDefinitions[layer_.gate];
+  return device_.library.find_epilogue(definition) ? definition : nullptr;
+}
+
 // If B is fp8, gives the problem its `scales`, and an A that `quantise` makes from the source.
 std::optional<QuantiseArguments> ExpertLayer::in_fp8(gemmsmith_problem& problem,
                                                      const gemmsmith_array& scales, Rows source,
                                                      bool gathers) {
   if (!is_e4m3(problem.b)) return std::nullopt;
+  require_hardware(problem.b.dtype, gathers ? "up" : "down", device_.library.table());
   // Rows start on cache lines, and the scales of a block are adjacent, as tiles read them.
   const i64 stride = round_up(problem.k, 128), rows = std::max<i64>(problem.m, 1);
   problem.a = {temporary(rows * stride), problem.b.dtype, GEMMSMITH_ROW_MAJOR, stride, 0};
@@ -195,7 +206,9 @@ void ExpertLayer::backward(const gemmsmith_gradients& of) {
           "the backward pass needs the forward one's preactivation");
   const Rows of_out = rows_of(of.out, x.tokens, x.hidden, "the gradient of out", false);
   const i64 bytes = count * 2 * x.inner * size_of(of_out.type);
-  claim(x.preactivation, bytes, "preactivation", false);
+  // A thread reads its elements of the preactivation before it writes the same ones of the
+  // gradient.
+  if (of.preactivation != x.preactivation) claim(x.preactivation, bytes, "preactivation", false);
   claim(of.preactivation, of.preactivation ? bytes : 0, "the gradient of preactivation", true);
   claim(of.weights, of.weights ? 4 * count : 0, "the gradient of weights", true);
   const gemmsmith_matrix sorted = sorted_rows(x.hidden), hidden = sorted_rows(x.inner);
@@ -291,12 +304,12 @@ void ExpertLayer::gate(Rows preactivation, Rows hidden, Rows of_preactivation, f
 }
 
 auto ExpertLayer::planned(const gemmsmith_problem& problem, gemmsmith_grouping grouping,
-                          bool gates) const -> std::optional<Product> {
+                          const char* epilogue) const -> std::optional<Product> {
   gemmsmith_call given = gemmsmith_default_call(&problem);
   given.grouping = grouping;
   given.count = layer_.experts;
   given.offsets = routing_.ends;
-  given.activation = gates ? GEMMSMITH_SWIGLU : GEMMSMITH_IDENTITY;
+  given.epilogue = epilogue;
   given.max_compute_units = layer_.max_compute_units;
   given.batch_invariant = layer_.batch_invariant;
   const Call call(given, device_.library, device_.compute_units);

@@ -38,6 +38,7 @@ class ExpertLayer {
 
   void check();
   void forward();
+  const char* gate_epilogue() const;
   void backward(const gemmsmith_gradients& gradients);
 
   char* temporary(i64 bytes);
@@ -56,10 +57,10 @@ class ExpertLayer {
   bool gathers_in_loads(Product& product, Rows tokens) const;
   // Nothing, if the product has no output.
   std::optional<Product> planned(const gemmsmith_problem& problem, gemmsmith_grouping grouping,
-                                 bool gates) const;
+                                 const char* epilogue = nullptr) const;
   void add(const std::optional<Product>& product);
   void multiply(const gemmsmith_problem& problem, gemmsmith_grouping grouping) {
-    add(planned(problem, grouping, false));
+    add(planned(problem, grouping));
   }
 
   gemmsmith_device& device_;

@@ -34,7 +34,7 @@ class Execution {
     require(std::ssize(workspace) >= layout_.bytes, "the workspace has ", workspace.size(),
             " bytes, but this call needs ", layout_.bytes, "; see gemmsmith_workspace_size");
     for (const Kernel* kernel :
-         {plan.kernel, helpers_.uploader, helpers_.packer, helpers_.reducer, helpers_.fallback}) {
+         {plan.kernel, helpers_.uploader, helpers_.packer, helpers_.reducer, fallback().kernel}) {
       if (kernel != nullptr) device.library.require_built(*kernel);
     }
     arguments_ = {.xcds = device.xcds,
@@ -61,6 +61,7 @@ class Execution {
   }
 
   u64* flag() const { return arguments_.guard.flag; }
+  const Plan& fallback() const { return helpers_.fallback; }
 
   void run() {
     if (plan_.kernel && plan_.kernel->family == Family::flat) return multiply_slabs(*plan_.kernel);
@@ -272,7 +273,7 @@ Helpers::Helpers(const Library& library, const Call& call, const Plan& plan)
       reducer(plan.reduces() ? &library.reducer(call.grouping != Grouping::batch,
                                                 call.accumulator(), call.custom)
                              : nullptr),
-      fallback(plan.is_emulated() ? best_plan(library, fallback_of(call)).kernel : nullptr) {}
+      fallback(plan.is_emulated() ? best_plan(library, fallback_of(call)) : Plan{}) {}
 
 void launch_helper(gemmsmith_device& device, const Kernel& kernel, i64 blocks,
                    const void* arguments, std::span<const Region> memory, void* stream) {
@@ -289,8 +290,7 @@ void execute(gemmsmith_device& device, const Call& call, const Plan& plan,
   execution.run();
   if (!plan.is_emulated()) return;
   const Call native = fallback_of(call);
-  const Plan native_plan = best_plan(device.library, native);
-  Execution(device, native, native_plan, workspace, stream, {execution.flag(), 1}).run();
+  Execution(device, native, execution.fallback(), workspace, stream, {execution.flag(), 1}).run();
 }
 
 }  // namespace gemmsmith

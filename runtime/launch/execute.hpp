@@ -12,7 +12,7 @@ struct Helpers {
   const Kernel* uploader;
   const Kernel* packer;
   const Kernel* reducer;
-  const Kernel* fallback;  // see Guard
+  Plan fallback;  // the native launch of an emulated call; see Guard
 };
 
 // Launches up to `blocks` of a kernel that belongs to no product, and touches only `memory`.

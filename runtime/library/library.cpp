@@ -155,11 +155,16 @@ void Library::require_built(const Kernel& kernel) const {
   fail(GEMMSMITH_NOT_BUILT, kernel.name, " was not built. Run: ", build_command_);
 }
 
-const CustomEpilogue& Library::epilogue(std::string_view name) const {
+const CustomEpilogue* Library::find_epilogue(std::string_view name) const {
   for (const Kernel* kernel : helpers_) {
     const CustomEpilogue* found = kernel->epilogue;
-    if (found != nullptr && (found->name == name || found->definition == name)) return *found;
+    if (found != nullptr && (found->name == name || found->definition == name)) return found;
   }
+  return nullptr;
+}
+
+const CustomEpilogue& Library::epilogue(std::string_view name) const {
+  if (const CustomEpilogue* found = find_epilogue(name)) return *found;
   fail(GEMMSMITH_NOT_BUILT, "this library has no epilogue ", name, ". Run: ", build_command_,
        " --config FILE, with the file that defines it");
 }

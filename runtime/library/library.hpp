@@ -28,7 +28,8 @@ class Library {
   const Kernel& helper(Role role) const;
   // Throws for a kernel that the table only lists.
   void require_built(const Kernel& kernel) const;
-  // Finds a custom epilogue by its name or by its whole definition.
+  // Finds a custom epilogue by its name or by its whole definition. The second throws for none.
+  const CustomEpilogue* find_epilogue(std::string_view name) const;
   const CustomEpilogue& epilogue(std::string_view name) const;
 
   // Null if there is no GEMM kernel of this name.

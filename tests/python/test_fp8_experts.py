@@ -131,6 +131,7 @@ def test_an_empty_axis(empty):
     [
         (lambda x: {"scale_up": np.ones((2, 3, 3), "f")}, r"or \[2, 4, 2\] for blocks"),
         (lambda x: {"scale_up": np.ones((2, 512), "f")}, "both be for rows, or both for blocks"),
+        (lambda x: {"arch": "gfx950"}, "up is fp8 in the fnuz encoding, but gfx950 reads OCP"),
         (lambda x: {"scale_up": 2.0}, "scale_up must be an array"),
         (lambda x: {"w_up": x["w_up"].astype("e")}, "w_up is float16, but must be float8"),
         (lambda x: {w: x[w].astype("e") for w in ("w_up", "w_down")}, "w_up plain fp8"),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gemmsmith/flat/slabs.hpp"
+#include "gemmsmith/mma/fragment.hpp"
 
 namespace gemmsmith {
 
@@ -15,16 +16,12 @@ struct Corner {
 template <class Mma, class Lanes, class Element, bool KMajor, int Height, int Count>
 class SlabReader {
   static constexpr int kSize = sizeof(Element), kVector = kChunkBytes / kSize;
-  static constexpr int kReads = max(sizeof(typename Lanes::Operand) / kChunkBytes, 1);
+  static constexpr int kReads = Fragment<Lanes>::kReads;
   static constexpr bool kTransposes = !KMajor && requires { Mma::load_transposed(0U); };
 
  public:
-  static constexpr int kParts = max(kChunkBytes / sizeof(typename Lanes::Operand), 1);
+  static constexpr int kParts = Fragment<Lanes>::kParts;
   static constexpr int kStep = kReads * Mma::kLaneGroups * kVector;  // the depth of a fragment
-
-  struct Fragment {
-    typename Lanes::Operand parts[kParts];
-  };
 
   // The zeros are the first chunk of `lds`.
   GS_DEVICE SlabReader(const FlatInput& input, u32 lds, int matrix, int first, int rows)
@@ -42,7 +39,7 @@ class SlabReader {
 
   // `depth` matters only to the last step, which is a `Tail`.
   template <bool Tail>
-  GS_DEVICE void read(Fragment (&fragments)[Count], int k, int depth) const {
+  GS_DEVICE void read(Fragment<Lanes> (&fragments)[Count], int k, int depth) const {
     GS_UNROLL
     for (int i = 0; i < Count; ++i) {
       Chunk chunks[kReads];
@@ -63,7 +60,7 @@ class SlabReader {
           chunks[read] = bit_cast<Chunk>(elements);
         }
       }
-      fragments[i] = bit_cast<Fragment>(chunks);
+      fragments[i] = bit_cast<Fragment<Lanes>>(chunks);
     }
   }
 
@@ -83,8 +80,8 @@ GS_DEVICE void multiply_tile(typename Mma::Accumulators (&acc)[Rows][Columns],
   const B b(arguments.inputs[kB], lds, corner.matrix, corner.column, arguments.n);
   const int depth = arguments.k;
   const auto step = [&](auto tail, int k) {
-    typename A::Fragment rows[Rows];
-    typename B::Fragment columns[Columns];
+    Fragment<typename Mma::A> rows[Rows];
+    Fragment<typename Mma::B> columns[Columns];
     a.template read<decltype(tail)::value>(rows, k, depth);
     b.template read<decltype(tail)::value>(columns, k, depth);
     GS_UNROLL

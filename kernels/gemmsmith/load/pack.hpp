@@ -5,6 +5,10 @@
 
 namespace gemmsmith {
 
+GS_DEVICE char* in_batch(const Matrix& matrix, u32 batch, u32 row, u32 column) {
+  return address(matrix, row, column) + batch * matrix.batch_stride;
+}
+
 // A thread moves the same chunk of kPackRows rows, so that it has that many loads in flight.
 template <class Element>
 class Packer {
@@ -32,17 +36,13 @@ class Packer {
  private:
   GS_DEVICE bool contiguous() const { return job_.source.column_stride == kSize; }
 
-  GS_DEVICE static char* at(const Matrix& matrix, u32 batch, u32 row, u32 column) {
-    return address(matrix, row, column) + batch * matrix.batch_stride;
-  }
-
   // The chunk that ends a row is filled up with zeros.
   GS_DEVICE void copy(u32 batch, int row, u32 column) const {
     const int rows = min(kPackRows, job_.rows - row);
     const int count = static_cast<int>(job_.columns - column);
-    const char* const first = at(job_.source, batch, row, column);
+    const char* const first = in_batch(job_.source, batch, row, column);
     const auto source = [&](int i) { return first + min(i, rows - 1) * job_.source.row_stride; };
-    const char* const end = at(job_.source, job_.batch - 1, job_.rows - 1, job_.columns);
+    const char* const end = in_batch(job_.source, job_.batch - 1, job_.rows - 1, job_.columns);
     Chunk chunks[kPackRows];
     if (contiguous() && first >= job_.source.data + 4 && source(kPackRows) + 20 <= end) {
       GS_UNROLL
@@ -58,7 +58,7 @@ class Packer {
     GS_UNROLL
     for (int i = 0; i < kPackRows; ++i) {
       const Chunk chunk = truncated(chunks[i], min(count, kVector) * kSize);
-      if (i < rows) global_store(at(job_.target, batch, row + i, column), chunk);
+      if (i < rows) global_store(in_batch(job_.target, batch, row + i, column), chunk);
     }
   }
 

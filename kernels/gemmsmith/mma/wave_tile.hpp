@@ -6,19 +6,13 @@
 
 #include "gemmsmith/layout/lds_tile.hpp"
 #include "gemmsmith/load/k_tiles.hpp"
+#include "gemmsmith/mma/fragment.hpp"
 
 namespace gemmsmith {
 
 // In a gated kernel, a wave takes the same columns from `TileB` and from the tile that follows it.
 template <class Mma, class TileA, class TileB, int WavesM, int WavesN, int GatedParts = 1>
 class WaveTile {
-  // What one lane holds of A or B for a step: whole chunks, which feed whole instructions.
-  template <class Input>
-  struct Fragment {
-    static constexpr int kReads = max(sizeof(typename Input::Operand) / kChunkBytes, 1);
-    static constexpr int kParts = max(kChunkBytes / sizeof(typename Input::Operand), 1);
-    typename Input::Operand parts[kParts];
-  };
   using FragmentA = Fragment<typename Mma::A>;
   using FragmentB = Fragment<typename Mma::B>;
   static constexpr int kParts = FragmentA::kParts;

@@ -5,8 +5,6 @@
 
 namespace gemmsmith {
 
-constexpr int kPieceProducts = 6;
-
 // A loader whose K tiles are the pieces of A or of B that each product needs.
 template <class Loader, Operand Which>
 class PieceLoader : public Loader {
@@ -66,8 +64,7 @@ class PromotedAccumulators {
       add_wait_state(products_[i][j]);
       GS_UNROLL
       for (int n = 0; n < kElements; ++n) {
-        totals_[i][j][n] = multiply_add(float{products_[i][j][n]}, 1 / (kPieceScale * kPieceScale),
-                                        totals_[i][j][n]);
+        totals_[i][j][n] = multiply_add(float{products_[i][j][n]}, kProductScale, totals_[i][j][n]);
       }
       opt_barrier_vgpr(totals_[i][j]);
       return typename Mma::Accumulators{};

@@ -36,7 +36,8 @@ class Splitter {
       if (own >= static_cast<u32>(job_.rows)) continue;
       const Values values = load(batch, own, tile * kPieceDepth + chunk * kValues);
       is_in_range &= are_in_range(values);
-      store(values, at(job_.target, batch, own, tile * kPieces * kPieceDepth + chunk * kValues));
+      store(values,
+            in_batch(job_.target, batch, own, tile * kPieces * kPieceDepth + chunk * kValues));
     }
     return is_in_range;
   }
@@ -44,13 +45,9 @@ class Splitter {
  private:
   GS_DEVICE bool is_k_major() const { return job_.source.column_stride == sizeof(float); }
 
-  GS_DEVICE static char* at(const Matrix& matrix, u32 batch, u32 row, u32 column) {
-    return address(matrix, row, column) + batch * matrix.batch_stride;
-  }
-
   // Past the end of a row they are zeros.
   GS_DEVICE Values load(u32 batch, u32 row, u32 k) const {
-    const char* const first = at(job_.source, batch, row, k);
+    const char* const first = in_batch(job_.source, batch, row, k);
     const int count = job_.columns - static_cast<int>(k);
     if (is_k_major() && count >= kValues && reinterpret_cast<u64>(first) % kChunkBytes == 0) {
       const Chunk chunks[] = {global_load<Chunk>(first), global_load<Chunk>(first + kChunkBytes)};

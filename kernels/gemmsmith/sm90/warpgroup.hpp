@@ -177,7 +177,7 @@ class Warpgroup {
       ring.release(stages[kLow]);
       GS_UNROLL
       for (int n = 0; n < Width / 2; ++n) {
-        acc[0][n / 4][n % 4] += part[n / 4][n % 4] * (1 / (kPieceScale * kPieceScale));
+        acc[0][n / 4][n % 4] += part[n / 4][n % 4] * kProductScale;
       }
     }
     ping_pong_.pass(Handoff::tile);

@@ -11,9 +11,14 @@ from gemmsmith.calls.prepared import place, positive
 from gemmsmith.calls.scales import BLOCK, broadcasts
 from gemmsmith.calls.weights.weight import Weight
 from gemmsmith.libraries.cache import Fusion
-from gemmsmith_codegen.config.epilogues import SWIGLU
+from gemmsmith_codegen.config.epilogues import SWIGLU, Epilogue
 
 GATES = ("swiglu", "geglu", "geglu_tanh", "swiglu_clamped")  # as in gemmsmith_gate
+# The gates that the first product can apply, as layer.cpp looks for them.
+_EPILOGUES = {
+    "geglu": Epilogue("geglu", "gelu(gate) * up"),
+    "geglu_tanh": Epilogue("geglu_tanh", "gelu_tanh(gate) * up"),
+}
 _FLOATS = ("float16", "bfloat16", "float32")
 FP8 = ("float8_e4m3fn", "float8_e4m3fnuz")
 _HELPERS = ("route_experts", "mix_experts", "gate_experts")
@@ -148,7 +153,8 @@ def scale_block(given: Operands) -> int:
 def forward(given: Operands, settings: Settings, keeps: bool = False) -> tuple[Array, ...]:
     """Returns the result and, if it `keeps` them, the routing and preactivation."""
     tokens, top_k, experts, _, inner = sizes = sizes_of(given)
-    device, arrays = place(given.x, Options(arch=settings.arch, device=settings.device))
+    factor = given.w_up if is_fp8(given.w_up) else given.x  # its type picks the default simulator
+    device, arrays = place(factor, Options(arch=settings.arch, device=settings.device))
     dtype, kept = dtype_name(given.x), (None, None)
     if keeps:
         routing = arrays.empty((experts + 2 * tokens * top_k,), "int32")
@@ -251,7 +257,8 @@ def _run(
         workspace = arrays.view(arrays.workspace(size), "workspace")
         layer.run(device.native, workspace.address, size, arrays.stream())
 
-    fusion = Fusion(SWIGLU, "blocks" if block else None, next(iter(formats), None))
+    epilogue = SWIGLU if settings.interleaved else _EPILOGUES.get(settings.activation, SWIGLU)
+    fusion = Fusion(epilogue, "blocks" if block else None, next(iter(formats), None))
     device = device.serving(layer.workspace_size, fusion)
     try:
         launch()

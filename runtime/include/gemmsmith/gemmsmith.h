@@ -321,8 +321,10 @@ typedef struct gemmsmith_layer {
 /* The gradient of out is read. The others are written, unless they are null. */
 typedef struct gemmsmith_gradients {
   gemmsmith_matrix out, x, up, down;
-  float* weights;      /* without the share of down_bias */
-  void* preactivation; /* whose sum over each group's rows is the gradient of up_bias */
+  float* weights; /* without the share of down_bias */
+  /* Its sum over each group's rows is the gradient of up_bias. It may be the layer's own, which it
+   * then replaces, so that the workspace need not hold it. */
+  void* preactivation;
 } gemmsmith_gradients;
 
 /* Without `gradients` these are of the forward pass, and with them of the backward one. */

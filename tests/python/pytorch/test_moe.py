@@ -82,6 +82,18 @@ def test_gradients_with_uneven_routing(arch, tokens, experts, used):
     assert_matches(lambda **given: ours(**given, arch=arch), tensors, ids, 0.02)
 
 
+def test_only_the_last_backward_pass_overwrites_what_was_saved():
+    tensors = layer(9, 4, 32, 16, torch.bfloat16, biases=True)
+    out = ours(**tensors, ids=torch.randint(-1, 4, (9, 3), device=PLACE))
+    saved = out.grad_fn.saved_tensors[-1]
+    before, gradient = saved.clone(), torch.randn_like(out)
+    first = torch.autograd.grad(out, [*tensors.values()], gradient, retain_graph=True)
+    assert torch.equal(saved, before)
+    last = torch.autograd.grad(out, [*tensors.values()], gradient)
+    assert not torch.equal(saved, before)
+    assert all(map(torch.equal, first, last))
+
+
 def test_compiled_with_transposed_weights():
     tensors = layer(9, 4, 32, 16, torch.bfloat16, biases=True)
     tensors["w_up"] = tensors["w_up"].detach().mT.contiguous().mT.requires_grad_()

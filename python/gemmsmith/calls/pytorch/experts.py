@@ -105,7 +105,8 @@ def _dequantised(weight: Any, scale: Tensor | None, given: Operands, settings: S
     return weight.float().mul_(scale).to(given.x.dtype)
 
 
-def _backward(*arguments: Any) -> list[Tensor]:
+def _backward(*arguments: Any, in_place: bool = False) -> list[Tensor]:
+    """`in_place` writes the preactivation's gradient over it, which spares as much memory."""
     given, settings = _unpacked(arguments)
     *kept, of_out, wanted = arguments[-4:]
     dense = given._replace(
@@ -114,7 +115,10 @@ def _backward(*arguments: Any) -> list[Tensor]:
         scale_up=None,
         scale_down=None,
     )
-    gradients = _new_gradients(*arguments)
+    wanted = [*wanted[:-1], wanted[-1] and not in_place]
+    gradients = _new_gradients(*arguments[:-1], wanted)
+    if in_place:
+        gradients[-1], wanted[-1] = kept[-1], True
     written = (x if is_wanted else None for x, is_wanted in zip(gradients, wanted, strict=True))
     experts.backward(dense, settings, tuple(kept), (of_out, *written))
     return gradients
@@ -127,15 +131,25 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None
     ctx.settings = inputs[_COUNT:-1]
 
 
+def _may_overwrite(arguments: tuple[Any, ...]) -> bool:
+    """Whether this pass is the saved tensors' last use, and nothing must see it as an operator."""
+    if is_dynamo_compiling() or eager.is_seen([x for x in arguments if isinstance(x, Tensor)]):
+        return False
+    autograd = torch._C._autograd
+    return not (autograd._get_current_graph_task_keep_graph() or autograd._profiler_enabled())
+
+
 @once_differentiable  # type: ignore[untyped-decorator]
 def _gradients(ctx: Any, of_out: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
     *tensors, routing, preactivation = ctx.saved_tensors
     given, settings = _unpacked((*tensors, *ctx.settings))
     needs = Operands(*ctx.needs_input_grad[:_COUNT])
     wanted = [needs.x, needs.w_up, needs.w_down, needs.topk_weights, needs.bias_up]
-    found = torch.ops.gemmsmith.moe_backward(
-        *tensors, *ctx.settings, routing, preactivation, of_out, wanted
-    )
+    arguments = *tensors, *ctx.settings, routing, preactivation, of_out, wanted
+    if _may_overwrite(arguments):
+        found = _backward(*arguments, in_place=True)
+    else:
+        found = torch.ops.gemmsmith.moe_backward(*arguments)
     of_x, of_up, of_down, of_weights, of_preactivation = (
         x if is_wanted else None for x, is_wanted in zip(found, wanted, strict=True)
     )
