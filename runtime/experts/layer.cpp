@@ -326,6 +326,12 @@ void ExpertLayer::add(const std::optional<Product>& product) {
 
 void ExpertLayer::run(void* stream) const {
   const Library& library = device_.library;
+  // A call that finds a kernel missing is repeated, so it must not have overwritten its input.
+  for (const auto& [call, plan] : products_)
+    Helpers(library, call, plan).require_built(library, plan);
+  for (const Step& step : steps_) {
+    if (step.role != Role::gemm) library.require_built(library.helper(step.role));
+  }
   for (const Step& step : steps_) {
     if (step.role == Role::gemm) {
       const auto& [call, plan] = products_[step.blocks_or_product];

@@ -33,10 +33,7 @@ class Execution {
               (-std::bit_cast<u64>(workspace.data()) % WorkspaceLayout::kAlignment)) {
     require(std::ssize(workspace) >= layout_.bytes, "the workspace has ", workspace.size(),
             " bytes, but this call needs ", layout_.bytes, "; see gemmsmith_workspace_size");
-    for (const Kernel* kernel :
-         {plan.kernel, helpers_.uploader, helpers_.packer, helpers_.reducer, fallback().kernel}) {
-      if (kernel != nullptr) device.library.require_built(*kernel);
-    }
+    helpers_.require_built(device.library, plan);
     arguments_ = {.xcds = device.xcds,
                   .tiles = {},
                   .problem = call.problems()[0],
@@ -274,6 +271,12 @@ Helpers::Helpers(const Library& library, const Call& call, const Plan& plan)
                                                 call.accumulator(), call.custom)
                              : nullptr),
       fallback(plan.is_emulated() ? best_plan(library, fallback_of(call)) : Plan{}) {}
+
+void Helpers::require_built(const Library& library, const Plan& plan) const {
+  for (const Kernel* kernel : {plan.kernel, uploader, packer, reducer, fallback.kernel}) {
+    if (kernel != nullptr) library.require_built(*kernel);
+  }
+}
 
 void launch_helper(gemmsmith_device& device, const Kernel& kernel, i64 blocks,
                    const void* arguments, std::span<const Region> memory, void* stream) {

@@ -9,6 +9,8 @@ namespace gemmsmith {
 // The kernels that a plan launches beside its own; null where it needs none.
 struct Helpers {
   Helpers(const Library& library, const Call& call, const Plan& plan);
+  void require_built(const Library& library, const Plan& plan) const;  // with its own kernel
+
   const Kernel* uploader;
   const Kernel* packer;
   const Kernel* reducer;

@@ -107,7 +107,7 @@ def test_gates_and_biases(device, activation, interleaved):
 @harness.needs("gfx942")
 @pytest.mark.parametrize("activation", ["swiglu", "geglu", "geglu_tanh"])
 def test_the_first_product_applies_the_gate(activation, tmp_path, monkeypatch):
-    """The simulator's report of bank conflicts names each launch."""
+    """The simulator's report of bank conflicts names each launch. None comes before a build."""
     monkeypatch.setenv("GEMMSMITH_BANK_REPORT", str(report := tmp_path / "launches"))
     gemmsmith.moe(**layer(10, 2, 3, 32, 24), activation=activation)
     launches = report.read_text().split()[::2]
