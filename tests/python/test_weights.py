@@ -50,6 +50,7 @@ def test_special_values(device):
     np.testing.assert_array_equal(dequantized(values, "mxfp4", scales), expected)
 
 
+@harness.needs("gfx942")
 def test_signed_values_and_the_default_zero():
     q = np.random.default_rng(0).integers(-8, 8, (3, 64), np.int8)
     scales = np.array([1, 2, 4], np.float16)
@@ -62,6 +63,7 @@ def test_signed_values_and_the_default_zero():
         np.testing.assert_array_equal(weight.dequantize(np.float16), q * scales[:, None])
 
 
+@harness.needs("gfx942")
 def test_fp8_takes_scales_for_blocks_of_rows():
     values, scales = activations(130, 256, dtype=FP8), np.array([[1, 2], [4, 8]], np.float32)
     expected = values.astype(float) * scales.repeat(128, 0)[:130].repeat(128, 1)
@@ -105,6 +107,7 @@ def test_batch_invariance(device):
         np.testing.assert_array_equal(gemmsmith.linear(x[rows], weight, **how), whole[rows])
 
 
+@harness.needs("gfx942")
 @pytest.mark.parametrize("format", names.WEIGHTS)
 def test_a_weight_pickles_as_plain_values(format):
     for shape, group_size in (((2, 20, 512), 256), ((20, 70), 70)):
@@ -115,11 +118,13 @@ def test_a_weight_pickles_as_plain_values(format):
         np.testing.assert_array_equal(pickle.loads(pickled).dequantize(), weight.dequantize())
 
 
+@harness.needs("gfx942")
 def test_int4_takes_four_and_a_quarter_bits():
     values, scales, zeros, _ = plain("int4", (64, 1024), 128)
     assert prepare(values, "int4", scales, zeros).nbytes * 8 == values.size * 4.25
 
 
+@harness.needs("gfx942")
 @pytest.mark.parametrize(
     ("format", "error"), [("int4", 0.12), ("int8", 0.01), ("fp8", 0.04), ("mxfp4", 0.13)]
 )
@@ -132,6 +137,7 @@ def test_rounding_is_near_and_final(format, error):
     np.testing.assert_allclose(again, rounded.astype(float), rtol=2**-6)
 
 
+@harness.needs("gfx942")
 def test_plain_weights_keep_their_values_and_scales():
     w, x = activations(24, 100), activations(5, 100)
     weight = pickle.loads(pickle.dumps(prepare(w)))
@@ -156,6 +162,7 @@ def checkpoint(format="int4"):
     return values, scales, zeros, weights.as_multiplied(values, scales, zeros, 64, np.float16)
 
 
+@harness.needs("gfx942")
 @pytest.mark.parametrize("width", [4, 8])
 @pytest.mark.parametrize("order", ["none", "plain", "activations"])
 def test_gptq(order, width):
@@ -174,6 +181,7 @@ def test_gptq(order, width):
     assert not reference.wrong_elements(result, *reference.expected(x, expected.T)).any()
 
 
+@harness.needs("gfx942")
 def test_awq():
     values, scales, zeros, expected = checkpoint()
     qweight, qzeros = (pack(x.T, order=[0, 2, 4, 6, 1, 3, 5, 7]) for x in (values, zeros))
@@ -181,6 +189,7 @@ def test_awq():
     np.testing.assert_array_equal(weight.dequantize(np.float16), expected)
 
 
+@harness.needs("gfx942")
 @pytest.mark.parametrize("width", [4, 8])
 def test_compressed_tensors(width):
     values, scales, zeros, expected = checkpoint(f"int{width}")
@@ -193,6 +202,7 @@ def test_compressed_tensors(width):
     np.testing.assert_array_equal(weight.dequantize(np.float16), expected)
 
 
+@harness.needs("gfx942")
 def test_mxfp4_as_gpt_oss_stores_it():
     values, scales, _, _ = plain("mxfp4", (2, 16, 96), 32)
     codes = values.view(np.uint8).reshape(2, 16, 3, 32)
@@ -205,6 +215,7 @@ Q, S = np.ones((16, 256), np.uint8), np.ones((16, 2), np.float32)
 WORDS = np.zeros((32, 16), np.int32)
 
 
+@harness.needs("gfx942")
 @pytest.mark.parametrize(
     ("call", "message"),
     [
