@@ -74,7 +74,7 @@ Tiling::Tiling(const Workload& workload, const Kernel& tiled, const EpilogueCost
   depth = work.k / kernel.tile[2];
   depth = call.grouping == Grouping::ragged_k ? depth + 0.5 : fast_ceil(depth);
   if (is_in_pieces(kernel.types[kA]) && kernel.family == Family::tiled)
-    depth *= kPieceProducts / kPieces;  // see PieceLoader
+    depth *= 1.0 * kPieceProducts / int{kPieces};  // see PieceLoader
 
   dequantised = call.weights == Weights::none ? 0 : kernel.tile[1] * kernel.tile[2] / 1024.0;
 
