@@ -6,7 +6,7 @@ kernels:
   - {families: [hopper], dtypes: [f16], tile: [128, 128, 64], cluster: [2, 1]}
   - {families: [cdna5], dtypes: [f16], layouts: [crr], tile: [64, 64, 64], pipeline: ring}
   - {families: [hopper], dtypes: [f32], layouts: [rrr], tile: [32, 64, 8], instruction: outer}
-  - {families: [cdna3], dtypes: [fp8], tile: [64, 64, 128], pipeline: single, scales: blocks, epilogue: swiglu}
+  - {families: [cdna3], dtypes: [fp8], ops: [grouped], tile: [64, 64, 128], pipeline: single, scales: blocks, epilogue: swiglu}
   - {families: [cdna5], dtypes: [fp4], tile: [64, 64, 128], pipeline: ring}
   - {families: [cdna3], dtypes: [f16], tile: [16, 16, 512], pipeline: skinny, k_waves: 4}
   - {families: [hopper], dtypes: [fp8], tile: [64, 64, 128], waves: [1, 4], pipeline: wgmma}
