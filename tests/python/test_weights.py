@@ -148,6 +148,17 @@ def test_plain_weights_keep_their_values_and_scales():
     np.testing.assert_array_equal(result, x.astype(float) @ w.T * scales)
 
 
+@pytest.mark.parametrize("format", [None, "int8"])
+def test_a_scale_for_each_expert(format):
+    """There are as many experts as blocks of 128 rows, and the one must not pass for the other."""
+    w, x = activations(2, 256, 32, dtype=np.int8), activations(2, 3, 32)
+    scales = np.float32([1, 4])
+    result = gemmsmith.gemm(x if format else x.astype(np.int8), prepare(w, format, scales))
+    np.testing.assert_array_equal(result, x.astype(float) @ w.mT * scales[:, None, None])
+    with pytest.raises(ValueError, match=r"ambiguous.*\[2, 1, 1\] for experts"):
+        prepare(w[:, :2], format, scales)
+
+
 def pack(values, width=4, order=None):
     """Into int32 along the last axis, from the lowest bits, in an `order` within each word."""
     count = 32 // width

@@ -79,8 +79,7 @@ GS_DEVICE float gate_run(const GateArguments& given, int row, int column, float 
 // A block takes a row at a time.
 template <int Threads, int LdsBytes>
 GS_DEVICE void gate_experts(const GateArguments& given) {
-  constexpr int kWaves = Threads / kWaveSize;
-  static_assert(4 * kWaves <= LdsBytes);
+  static_assert(4 * Threads / kWaveSize <= LdsBytes);
   const u32 lds = allocate_lds<LdsBytes>();
   const Routing& routing = given.routing;
   const int end = local_rows(routing);
@@ -99,14 +98,8 @@ GS_DEVICE void gate_experts(const GateArguments& given) {
         sum += gate_run<decltype(type)::value, kRun>(given, row, column, weight);
     });
     if (given.of_weights == nullptr) continue;
-    sum = reduce_lanes<kWaveSize>(sum, [](float a, float b) { return a + b; });
-    const int wave = wave_id();
-    if (lane_id() == 0) lds_store(lds + 4 * wave, sum);
-    barrier();
-    GS_UNROLL
-    for (int other = 1; other < kWaves; ++other) sum += lds_load<float>(lds + 4 * other);
+    sum = reduce_block<Threads>(sum, lds, [](float a, float b) { return a + b; });
     if (thread_id() == 0) global_store(given.of_weights + assignment, sum);
-    barrier();
   }
 }
 

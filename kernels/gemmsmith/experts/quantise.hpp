@@ -9,12 +9,11 @@ namespace gemmsmith {
 template <int Threads>
 class Quantiser {
   static constexpr int kRun = QuantiseArguments::kRun, kStep = Threads * kRun;
-  static constexpr int kWaves = Threads / kWaveSize;
   static constexpr float kLargestFp8 = GS_FP8_FNUZ ? 240 : 448;
   static constexpr float kLeastMaximum = 0x1p-100F;  // keeps the scale of zeros finite
 
  public:
-  static constexpr int kLdsBytes = 4 * kWaves;
+  static constexpr int kLdsBytes = 4 * Threads / kWaveSize;
 
   GS_DEVICE Quantiser(const QuantiseArguments& arguments, u32 lds, int row)
       : given_(arguments),
@@ -26,7 +25,7 @@ class Quantiser {
   GS_DEVICE void blocks(int part) const {
     const int column = part * kStep + thread_id() * kRun;
     const Vec<float, kRun> values = load(column);
-    store(column, values, across_lanes<kScaleBlock / kRun>(maximum(values)), kScaleBlock);
+    store(column, values, reduce_lanes<kScaleBlock / kRun>(maximum(values), Max{}), kScaleBlock);
   }
 
   // The row is read twice, the second time from the cache.
@@ -34,19 +33,16 @@ class Quantiser {
     float largest = 0;
     for (int column = thread_id() * kRun; column < mix_.columns; column += kStep)
       largest = functions::max(largest, maximum(load(column)));
-    largest = across_lanes<kWaveSize>(largest);
-    const int wave = wave_id();
-    if (lane_id() == 0) lds_store(lds_ + 4 * wave, largest);
-    barrier();
-    GS_UNROLL
-    for (int other = 0; other < kWaves; ++other)
-      largest = functions::max(largest, lds_load<float>(lds_ + 4 * other));
-    barrier();
+    largest = reduce_block<Threads>(largest, lds_, Max{});
     for (int column = thread_id() * kRun; column < mix_.columns; column += kStep)
       store(column, load(column), largest, mix_.columns);
   }
 
  private:
+  struct Max {
+    GS_DEVICE float operator()(float a, float b) const { return functions::max(a, b); }
+  };
+
   // Zeros past the row's end.
   GS_DEVICE Vec<float, kRun> load(int column) const {
     Vec<float, kRun> values{};
@@ -70,11 +66,6 @@ class Quantiser {
     GS_UNROLL
     for (int i = 0; i < kRun; ++i) largest = functions::max(largest, functions::abs(values[i]));
     return largest;
-  }
-
-  template <int Lanes>
-  GS_DEVICE static float across_lanes(float value) {
-    return reduce_lanes<Lanes>(value, [](float a, float b) { return functions::max(a, b); });
   }
 
   // `block` columns share the scale.

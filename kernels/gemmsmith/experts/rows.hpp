@@ -24,6 +24,21 @@ GS_DEVICE float reduce_lanes(float value, const Combine& combine) {
   return value;
 }
 
+// Likewise for a block, through a word of LDS for each wave.
+template <int Threads, class Combine>
+GS_DEVICE float reduce_block(float value, u32 lds, const Combine& combine) {
+  value = reduce_lanes<kWaveSize>(value, combine);
+  const int wave = wave_id();
+  if (lane_id() == 0) lds_store(lds + 4 * wave, value);
+  barrier();
+  value = lds_load<float>(lds);
+  GS_UNROLL
+  for (int other = 1; other < Threads / kWaveSize; ++other)
+    value = combine(value, lds_load<float>(lds + 4 * other));
+  barrier();
+  return value;
+}
+
 template <Type Of>
 GS_DEVICE char* element_at(const Rows& rows, int row, int column) {
   return rows.data + row * rows.stride + i64{column} * size_of(Of);

@@ -13,6 +13,7 @@ from gemmsmith_codegen.config.types import TYPES
 Array = Any  # a NumPy array or a PyTorch tensor
 Shape = tuple[int, ...]
 
+E4M3 = ("float8_e4m3fn", "float8_e4m3fnuz")
 FP4_PAIRS, E8M0 = TYPES["fp4"].ocp_name, TYPES["e8m0"].ocp_name
 
 

@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from gemmsmith import _native, calls
-from gemmsmith.calls.arrays import Array, Arrays, View, dtype_name
+from gemmsmith.calls.arrays import E4M3, Array, Arrays, View, dtype_name
 from gemmsmith.calls.device import Device
 from gemmsmith.calls.options import Options, place_of
 from gemmsmith.calls.prepared import place, positive
@@ -20,7 +20,6 @@ _EPILOGUES = {
     "geglu_tanh": Epilogue("geglu_tanh", "gelu_tanh(gate) * up"),
 }
 _FLOATS = ("float16", "bfloat16", "float32")
-FP8 = ("float8_e4m3fn", "float8_e4m3fnuz")
 _HELPERS = ("route_experts", "mix_experts", "gate_experts")
 _ABSENT = (0, 0, 0, 0, 1)
 
@@ -124,7 +123,7 @@ def sizes_of(given: Operands) -> tuple[int, int, int, int, int]:
 
 
 def is_fp8(weight: Any) -> bool:
-    return not isinstance(weight, Weight) and dtype_name(weight) in FP8
+    return not isinstance(weight, Weight) and dtype_name(weight) in E4M3
 
 
 def scale_block(given: Operands) -> int:
@@ -186,7 +185,7 @@ def _with_scales(weight: Any, scale: Array, name: str) -> tuple[Any, Array]:
     if weight.scales is not None:
         if scale is not None:
             raise ValueError(f"w_{name} has its own scales, and takes no scale_{name}")
-        scale = weight.scales.mT[(None,) * (3 - weight.scales.ndim)]
+        scale = weight.scales.mT
     if weight.format is None:
         return weight.data, scale
     return weight.mT if weight.is_transposed else weight, scale

@@ -73,7 +73,7 @@ def _kept(arguments: tuple[Any, ...]) -> tuple[Tensor, Tensor]:
     return routing, given.x.new_empty(keeps * tokens * top_k, 2 * inner)
 
 
-def _new_gradients(*arguments: Any) -> list[Tensor]:
+def _new_gradients(*arguments: Any, scratch: Tensor | None = None) -> list[Tensor]:
     """Of x, both weights, the routing weights and the preactivation. Unwanted ones are empty."""
     x, w_up, w_down, *_, weights = arguments[:_COUNT]
     _, preactivation, _, wanted = arguments[-4:]
@@ -82,7 +82,7 @@ def _new_gradients(*arguments: Any) -> list[Tensor]:
         lambda: _like(w_up),
         lambda: _like(w_down),
         lambda: x.new_empty(weights.shape, dtype=torch.float32),
-        lambda: x.new_empty(preactivation.shape),
+        lambda: x.new_empty(preactivation.shape) if scratch is None else scratch,
     ]
     return [new() if each else x.new_empty(0) for new, each in zip(gradients, wanted, strict=True)]
 
@@ -105,8 +105,8 @@ def _dequantised(weight: Any, scale: Tensor | None, given: Operands, settings: S
     return weight.float().mul_(scale).to(given.x.dtype)
 
 
-def _backward(*arguments: Any, in_place: bool = False) -> list[Tensor]:
-    """`in_place` writes the preactivation's gradient over it, which spares as much memory."""
+def _backward(*arguments: Any, scratch: Tensor | None = None) -> list[Tensor]:
+    """The preactivation's gradient goes to `scratch`, if there is one, and not to new memory."""
     given, settings = _unpacked(arguments)
     *kept, of_out, wanted = arguments[-4:]
     dense = given._replace(
@@ -115,11 +115,9 @@ def _backward(*arguments: Any, in_place: bool = False) -> list[Tensor]:
         scale_up=None,
         scale_down=None,
     )
-    wanted = [*wanted[:-1], wanted[-1] and not in_place]
-    gradients = _new_gradients(*arguments[:-1], wanted)
-    if in_place:
-        gradients[-1], wanted[-1] = kept[-1], True
-    written = (x if is_wanted else None for x, is_wanted in zip(gradients, wanted, strict=True))
+    gradients = _new_gradients(*arguments, scratch=scratch)
+    *written, last = (x if each else None for x, each in zip(gradients, wanted, strict=True))
+    written.append(last if scratch is None else scratch)
     experts.backward(dense, settings, tuple(kept), (of_out, *written))
     return gradients
 
@@ -147,7 +145,7 @@ def _gradients(ctx: Any, of_out: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
     wanted = [needs.x, needs.w_up, needs.w_down, needs.topk_weights, needs.bias_up]
     arguments = *tensors, *ctx.settings, routing, preactivation, of_out, wanted
     if _may_overwrite(arguments):
-        found = _backward(*arguments, in_place=True)
+        found = _backward(*arguments, scratch=preactivation)
     else:
         found = torch.ops.gemmsmith.moe_backward(*arguments)
     of_x, of_up, of_down, of_weights, of_preactivation = (

@@ -6,7 +6,16 @@ from dataclasses import replace
 from typing import Any
 
 from gemmsmith import _native
-from gemmsmith.calls.arrays import E8M0, FP4_PAIRS, Array, Shape, dtype_in, dtype_name, library_of
+from gemmsmith.calls.arrays import (
+    E4M3,
+    E8M0,
+    FP4_PAIRS,
+    Array,
+    Shape,
+    dtype_in,
+    dtype_name,
+    library_of,
+)
 from gemmsmith.calls.device import ELEMENTS
 from gemmsmith.calls.options import Options, output_name, place_of
 from gemmsmith.calls.prepared import place
@@ -20,7 +29,7 @@ _CACHE_LINE = 128
 _VALUES = {
     "int4": ("uint8", "int8"),
     "int8": ("int8", "uint8"),
-    "fp8": ("float8_e4m3fn", "float8_e4m3fnuz"),
+    "fp8": E4M3,
     "mxfp4": ("float4_e2m1fn", FP4_PAIRS, "uint8"),
 }
 
@@ -125,9 +134,24 @@ def _plain(weight: Array, scales: Array) -> Weight:
     data[...] = weight
     if scales is not None:
         scales = xp.asarray(scales, device=weight.device, copy=True)
-        is_by_rows = scales.ndim < weight.ndim
-        scales = scales.reshape(*scales.shape or (1,), 1).mT if is_by_rows else scales.mT
+        scales = _with_all_axes(scales, "scales", weight).mT
     return Weight(data, n, k * (1 + (dtype_name(weight) == FP4_PAIRS)), scales=scales)
+
+
+def _with_all_axes(given: Array, name: str, weight: Array) -> Array:
+    """An array of fewer axes than the weights has a value for each row, or for each expert."""
+    if given.ndim >= weight.ndim:
+        return given
+    *experts, n, _ = weight.shape
+    shape = tuple(given.shape) or (1,)
+    if shape == tuple(experts) != (1,):
+        if shape == (n,):
+            raise ValueError(
+                f"{name} is {[n]}, which is ambiguous at these sizes: reshape it to {[n, 1, 1]} "
+                f"for experts, or to {[1, n, 1]} for rows"
+            )
+        shape = (*shape, 1)
+    return given.reshape(*(1,) * (weight.ndim - 1 - len(shape)), *shape, 1)
 
 
 def _by_groups(given: Any, name: str, weight: Array) -> Array:
@@ -138,7 +162,7 @@ def _by_groups(given: Any, name: str, weight: Array) -> Array:
     if library_of(given) is not xp or not hasattr(given, "shape"):
         raise TypeError(f"{name} must be of the same kind as weight, not {type(given).__name__}")
     shape = tuple(given.shape)
-    array = given.reshape(*shape or (1,), 1) if len(shape) < weight.ndim else given
+    array = _with_all_axes(given, name, weight)
     if array.shape[-2] == math.ceil(rows[-1] / BLOCK) > 1:
         array = array[..., xp.arange(rows[-1], device=weight.device) // BLOCK, :]
     if not broadcasts(tuple(array.shape[:-1]), rows):
