@@ -68,6 +68,7 @@ struct Sharing {
 struct RowIndices {
   const int* indices;  // null if A has the rows themselves
   Reciprocal divisor;
+  int last;  // an index is clamped to this, and to 0
 };
 
 // What a kernel needs first comes first, since each cache line of arguments is a miss.
@@ -129,6 +130,7 @@ struct Coordinates {
 struct PackJob {
   Matrix source, target;
   int batch, rows, columns;
+  RowIndices gather;
 };
 
 constexpr int kPackRows = 4;    // rows that one thread copies together

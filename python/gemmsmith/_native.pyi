@@ -33,6 +33,8 @@ class Call:
         grouping: int,
         count: int,
         offsets: int,
+        rows: int,
+        source_rows: int,
         alpha: float,
         beta: float,
         activation: int,

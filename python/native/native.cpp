@@ -23,16 +23,18 @@ bool set_operand(gemmsmith_problem& problem, const Role& role, Address address, 
 }
 
 void construct(Call* memory, std::vector<gemmsmith_problem> problems, int grouping, int64_t count,
-               Address offsets, double alpha, double beta, int activation, int split_k, bool atomic,
-               int max_compute_units, std::optional<std::string> kernel,
-               std::optional<std::string> epilogue, int block_m, int block_n, bool batch_invariant,
-               int precision) {
+               Address offsets, Address rows, int64_t source_rows, double alpha, double beta,
+               int activation, int split_k, bool atomic, int max_compute_units,
+               std::optional<std::string> kernel, std::optional<std::string> epilogue, int block_m,
+               int block_n, bool batch_invariant, int precision) {
   Call& call = *new (memory) Call;
   call.storage = std::move(problems);
   call.problems = call.storage.data();
   call.grouping = static_cast<gemmsmith_grouping>(grouping);
   call.count = count;
   call.offsets = static_cast<const int32_t*>(pointer(offsets));
+  call.rows = static_cast<const int32_t*>(pointer(rows));
+  call.source_rows = source_rows;
   call.alpha = alpha;
   call.beta = beta;
   call.activation = static_cast<gemmsmith_activation>(activation);

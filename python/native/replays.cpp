@@ -62,12 +62,12 @@ struct Arguments {
   // Views a or b as a matrix, whose rows are all axes but the last, at no cost in PyTorch.
   void view_as_matrix(int index, bool transposes) {
     Tensor& tensor = tensors[index];
-    Axis rows;
+    Axis lines;
     for (int axis = tensor.ndim - 2; axis >= 0; --axis) {
-      is_plain &= rows.merge({tensor.shape[axis], tensor.strides[axis]});
+      is_plain &= lines.merge({tensor.shape[axis], tensor.strides[axis]});
     }
     const Axis columns{tensor.size(1), tensor.strides[tensor.ndim - 1]};
-    const auto [first, second] = transposes ? std::pair(columns, rows) : std::pair(rows, columns);
+    const auto [first, second] = transposes ? std::pair(columns, lines) : std::pair(lines, columns);
     views[index] = {first.size, second.size, first.stride, second.stride};
     std::tie(tensor.ndim, tensor.shape) = std::pair(2, views[index].data());
     tensor.strides = tensor.shape + 2;
@@ -76,7 +76,7 @@ struct Arguments {
   // Finds the problem's sizes, and adds to the key which of them each axis equals.
   void measure() {
     const Tensor &a = tensors[0], &b = tensors[1];
-    std::tie(m, n, k) = std::tuple(a.size(2), b.size(1), a.size(1));
+    std::tie(m, n, k) = std::tuple(rows ? rows->size(1) : a.size(2), b.size(1), a.size(1));
     for (int axis = std::max(a.ndim, b.ndim); axis > 2 && !offsets; --axis) {
       axes[batch_axes++] = a.size(axis) == 1 ? b.size(axis) : a.size(axis);
     }
@@ -105,7 +105,7 @@ struct Arguments {
   Tensor tensors[kMaxTensors];
   size_t length = 0, count = 0, batch_axes = 0;
   int64_t m = 0, n = 0, k = 0, axes[kMaxAxes] = {};
-  const Tensor* offsets = nullptr;
+  const Tensor *offsets = nullptr, *rows = nullptr;
   std::array<int64_t, 4> views[2];
   nb::handle out, last;  // the last tensor
   bool is_plain = true;  // nothing is lazily negated or of a subclass
@@ -206,13 +206,14 @@ class Replays {
     gemmsmith_call call = static_cast<const gemmsmith_call&>(*form.call);
     const Sizes batch = given.batch();
     call.problems = &problem;
+    call.source_rows = given.rows ? given.tensors[0].size(2) : 0;
     call.count = std::reduce(batch.begin(), batch.end(), int64_t{1}, std::multiplies());
     auto take = [&, role = form.roles.begin()](const Tensor& x) mutable {
-      if (&x != given.offsets) {
+      if (&x != given.offsets && &x != given.rows) {
         return point_at(problem, *role++, x.address(), x.sizes(), {x.strides, x.sizes().size()},
                         batch);
       }
-      call.offsets = static_cast<const int32_t*>(x.address());
+      (&x == given.rows ? call.rows : call.offsets) = static_cast<const int32_t*>(x.address());
       return x.strides[0] == 1;
     };
     if (!std::ranges::all_of(std::span(given.tensors, given.count), std::ref(take)))
@@ -258,7 +259,10 @@ class Replays {
     for (const auto [name, value] : options) {
       add(arguments, name);
       add(arguments, value);
-      if (is_tensor(value) && name.equal(out_)) arguments.out = value;
+      if (!is_tensor(value) || !arguments.is_plain) continue;
+      if (name.equal(out_)) arguments.out = value;
+      if (arguments.offsets && name.equal(rows_))
+        arguments.rows = &arguments.tensors[arguments.count - 1];
     }
     if (arguments.is_plain && arguments.tensors[0].dtype == nb::dtype<float>())
       add(arguments, precision_());
@@ -341,7 +345,7 @@ class Replays {
       raw_stream_, precision_;
   nb::tuple watchers_;
   const Exchange& exchange_;
-  nb::object out_ = nb::str("out"),
+  nb::object out_ = nb::str("out"), rows_ = nb::str("rows"),
              level_ = nb::steal(PyUnicode_InternFromString("_current_level"));
   std::unordered_map<std::string, std::shared_ptr<const Form>, Hash, std::equal_to<>> forms_;
 };

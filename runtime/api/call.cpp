@@ -32,7 +32,7 @@ bool has_rows_of_b(Operand operand) {
 
 }  // namespace
 
-Call::Call(const gemmsmith_call& call, const Library& library, int device_units)
+Call::Call(const gemmsmith_call& call, const Library& library, int device_units, int index_divisor)
     : Signature(), offsets(call.offsets), alpha(call.alpha), beta(call.beta) {
   grouping = static_cast<Grouping>(call.grouping);
   groups = static_cast<int>(call.count);
@@ -51,6 +51,7 @@ Call::Call(const gemmsmith_call& call, const Library& library, int device_units)
   if (grouping == Grouping::list && groups == 0) return;
   require(call.problems != nullptr, "problems is null");
   if (is_ragged() && groups > 0) check_pointer(offsets, sizeof(int), 0, 0, "offsets");
+  if (call.rows != nullptr) read_rows(call, index_divisor);
 
   const Table& table = library.table();
   gemmsmith_problem given = read_problem(call, 0);
@@ -97,6 +98,16 @@ Call::Call(const gemmsmith_call& call, const Library& library, int device_units)
   if (grouping == Grouping::list) check_overlaps_between_problems(*this);
   if (call.kernel != nullptr && *call.kernel != 0) read_kernel(call.kernel, library);
   read_precision(call.precision);
+}
+
+void Call::read_rows(const gemmsmith_call& call, int divisor) {
+  require(grouping == Grouping::ragged_m, "rows are only for groups along M");
+  check_pointer(call.rows, sizeof(int), 0, 0, "rows");
+  require(call.source_rows > 0 && call.source_rows <= kMaxExtent / divisor, "source_rows is ",
+          call.source_rows, ", outside 1 to ", kMaxExtent);
+  is_indexed = true;
+  source_rows_ = call.source_rows;
+  gather = {call.rows, Reciprocal(divisor), static_cast<int>(source_rows_ * divisor - 1)};
 }
 
 void Call::read_precision(gemmsmith_precision precision) {
@@ -305,12 +316,6 @@ void Call::fold_batch() {
   single_ = folded;
 }
 
-void Call::gather_from(const Matrix& source, i64 count, RowIndices indices) {
-  single_.operands[kA] = source;
-  source_rows_ = count;
-  gather = indices;
-}
-
 // D' = B' A'. A and B are both viewed as [rows, K], so they are only swapped.
 void Call::transpose(std::span<Problem> problems) {
   is_transposed = true;
@@ -333,7 +338,9 @@ std::pair<i64, i64> Call::extents(const Problem& problem, Operand operand) const
     return {problem.m, shape_of(operand) == Shape::out ? problem.n / gated_parts() : problem.n};
   }
   const Input& input = inputs[has_rows_of_b(operand)];
-  const i64 rows = has_rows_of_b(operand) ? problem.n : gather.indices ? source_rows_ : problem.m;
+  const i64 rows = has_rows_of_b(operand)        ? problem.n
+                   : is_indexed && operand == kA ? source_rows_
+                                                 : problem.m;
   if (kOperandRows[operand].use == kFactor) return {rows, problem.k};
   const int block = scaling == Scaling::mx ? kMxBlock / row_of(input.type).values : kScaleBlock;
   return {divide_up(rows, 1 << input.block_shift), divide_up(problem.k, block)};
@@ -370,8 +377,12 @@ void Call::check_overlaps(const Problem& problem) const {
       require(!bytes.overlaps(footprint(problem, operand)), output, " overlaps ", name);
     }
     if (!is_ragged()) continue;
-    const Matrix ends{const_cast<char*>(reinterpret_cast<const char*>(offsets)), 0, sizeof(int), 0};
-    require(!bytes.overlaps({ends, 1, groups, 1, sizeof(int)}), output, " overlaps offsets");
+    const auto overlaps = [&](const int* values, i64 count) {
+      const Matrix row{const_cast<char*>(reinterpret_cast<const char*>(values)), 0, sizeof(int), 0};
+      return bytes.overlaps({row, 1, count, 1, sizeof(int)});
+    };
+    require(!overlaps(offsets, groups), output, " overlaps offsets");
+    require(!is_indexed || !overlaps(gather.indices, problem.m), output, " overlaps rows");
   }
 }
 
@@ -424,6 +435,7 @@ void Call::survey(const Problem& problem) {
     input.widest_stride = std::max({input.widest_stride, matrix.row_stride, matrix.column_stride});
     input.batch_stride = std::max(input.batch_stride, matrix.batch_stride);
   }
+  is_far = is_indexed && inputs[kA].widest_stride >= (i64{1} << 31) / (source_rows_ + 1);
   inputs[kB].whole_chunks[true] |= weights != Weights::none;  // they are padded
 }
 

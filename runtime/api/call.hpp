@@ -13,16 +13,14 @@ namespace gemmsmith {
 
 class Call : public Signature {
  public:
-  // Throws if the call is invalid, or has a type that the table's architecture lacks.
-  Call(const gemmsmith_call& call, const Library& library, int device_units);
+  // Throws if the call is invalid, or has a type that the table's architecture lacks. Each
+  // `index_divisor` consecutive values of an index name the same row of A.
+  Call(const gemmsmith_call& call, const Library& library, int device_units, int index_divisor = 1);
 
   std::span<const Problem> problems() const {
     return grouping == Grouping::list ? std::span(list_) : std::span(&single_, 1);
   }
   Footprint footprint(const Problem& problem, Operand operand) const;
-  // Takes the rows of a ragged A by index, from the `count` rows of an aligned `source`. That
-  // changes no plan, but needs a kernel that gathers rows.
-  void gather_from(const Matrix& source, i64 count, RowIndices indices);
 
   const int* offsets;
   RowIndices gather{};
@@ -32,6 +30,7 @@ class Call : public Signature {
 
  private:
   void read_epilogue(const gemmsmith_call& call, const Library& library);
+  void read_rows(const gemmsmith_call& call, int divisor);
   void read_precision(gemmsmith_precision precision);
   void read_kernel(std::string_view name, const Library& library);
   Problem convert(const gemmsmith_problem& given, const Table& table);

@@ -46,6 +46,8 @@ struct Signature {
   Scaling scaling = Scaling::none;
   Weights weights = Weights::none;  // if B is quantised, its type is that of A
   bool multiplies = false;
+  bool is_indexed = false;      // the rows of A are given by index
+  bool is_far = false;          // and lie further apart than the 32-bit offsets of loads reach
   bool is_bare = false;         // a batch whose D is a multiple of A B, with no gaps
   bool adjacent_scales = true;  // the MX scales of each row are contiguous
 

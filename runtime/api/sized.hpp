@@ -10,7 +10,7 @@
 namespace gemmsmith {
 
 // A field added in padding would be read from bytes that an older program never set.
-static_assert(sizeof(gemmsmith_call) == offsetof(gemmsmith_call, precision) + sizeof(int));
+static_assert(sizeof(gemmsmith_call) == offsetof(gemmsmith_call, source_rows) + sizeof(int64_t));
 static_assert(sizeof(gemmsmith_problem) ==
               offsetof(gemmsmith_problem, sums_b) + sizeof(gemmsmith_vector));
 static_assert(sizeof(gemmsmith_layer) == offsetof(gemmsmith_layer, scale_block) + sizeof(int64_t));

@@ -12,7 +12,6 @@ namespace gemmsmith {
 namespace {
 
 constexpr i64 kMaxCount = i64{1} << 30;
-constexpr i64 kGatheredBytes = i64{1} << 31;  // of tokens, since loads have 32-bit offsets
 constexpr i64 kFewBytes = 128 << 10;  // of tokens, which one block of the router may have to copy
 
 gemmsmith_matrix transposed(gemmsmith_matrix matrix) {
@@ -117,7 +116,7 @@ void ExpertLayer::forward() {
   }
   const auto quantised = in_fp8(up, x.up_scales, tokens, true);
   std::optional<Product> first = planned(up, GEMMSMITH_RAGGED_M, epilogue);
-  route(tokens, as_rows(sorted), first && !quantised && !gathers_in_loads(*first, tokens));
+  route(tokens, as_rows(sorted), first && !quantised && !gathers_in_loads(*first, up, epilogue));
   quantise(quantised);
   add(first);
   if (!is_fused) gate(as_rows(up.d), as_rows(hidden), {}, nullptr);
@@ -183,15 +182,16 @@ void ExpertLayer::route(Rows tokens, Rows sorted, bool copies) {
 }
 
 // Makes the product read the tokens themselves, if its kernel can.
-bool ExpertLayer::gathers_in_loads(Product& product, Rows tokens) const {
-  const Kernel* const kernel = product.plan.kernel;
-  if (kernel == nullptr || kernel->family != Family::tiled || !kernel->tiled.gathers_rows ||
-      product.plan.packs[kA] || !are_aligned(layer_.hidden, {tokens}) ||
-      tokens.stride >= kGatheredBytes / layer_.tokens) {
-    return false;
-  }
-  product.call.gather_from({tokens.data, tokens.stride, size_of(tokens.type), 0}, layer_.tokens,
-                           {routing_.assignments, Reciprocal(routing_.top_k)});
+bool ExpertLayer::gathers_in_loads(Product& product, gemmsmith_problem problem,
+                                   const char* epilogue) const {
+  if (product.plan.kernel == nullptr || product.plan.packs[kA]) return false;
+  problem.a = layer_.x;
+  gemmsmith_call given = call_of(problem, GEMMSMITH_RAGGED_M, epilogue);
+  given.rows = routing_.assignments;
+  given.source_rows = layer_.tokens;
+  const Call indexed(given, device_.library, device_.compute_units, routing_.top_k);
+  if (!loads_in_place(indexed, *product.plan.kernel, kA)) return false;
+  product.call = indexed;
   return true;
 }
 
@@ -303,8 +303,8 @@ void ExpertLayer::gate(Rows preactivation, Rows hidden, Rows of_preactivation, f
   steps_.push_back({Role::gate, routing_.count, arguments});
 }
 
-auto ExpertLayer::planned(const gemmsmith_problem& problem, gemmsmith_grouping grouping,
-                          const char* epilogue) const -> std::optional<Product> {
+gemmsmith_call ExpertLayer::call_of(const gemmsmith_problem& problem, gemmsmith_grouping grouping,
+                                    const char* epilogue) const {
   gemmsmith_call given = gemmsmith_default_call(&problem);
   given.grouping = grouping;
   given.count = layer_.experts;
@@ -312,7 +312,12 @@ auto ExpertLayer::planned(const gemmsmith_problem& problem, gemmsmith_grouping g
   given.epilogue = epilogue;
   given.max_compute_units = layer_.max_compute_units;
   given.batch_invariant = layer_.batch_invariant;
-  const Call call(given, device_.library, device_.compute_units);
+  return given;
+}
+
+auto ExpertLayer::planned(const gemmsmith_problem& problem, gemmsmith_grouping grouping,
+                          const char* epilogue) const -> std::optional<Product> {
+  const Call call(call_of(problem, grouping, epilogue), device_.library, device_.compute_units);
   if (!call.writes) return std::nullopt;
   return Product{call, best_plan(device_.library, call)};
 }

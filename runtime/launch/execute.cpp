@@ -191,9 +191,12 @@ class Execution {
       const Matrix target{base_ + layout_.packed[operand], packed.stride,
                           size_of(kernel.types[operand]),
                           packed.batch > 1 ? packed.lines * packed.stride : 0};
-      pack.jobs[operand] = {oriented(matrix), target, static_cast<int>(packed.batch),
+      pack.jobs[operand] = {oriented(matrix),
+                            target,
+                            static_cast<int>(packed.batch),
                             static_cast<int>(packed.lines),
-                            static_cast<int>(k_major ? call_.k : packed.length)};
+                            static_cast<int>(k_major ? call_.k : packed.length),
+                            operand == kA ? std::exchange(arguments_.gather, {}) : RowIndices{}};
       matrix = oriented(target);
       const int chunks = plan_.is_emulated() ? kPieces : kPackRows;  // of a thread
       needed[operand] = divide_up(packed.bytes(), i64{16} * chunks * packer.threads);

@@ -8,7 +8,7 @@
 namespace gemmsmith {
 
 // Raise it with any change to this file or to what it includes.
-constexpr int kTableVersion = 13;
+constexpr int kTableVersion = 14;
 
 enum class Role : u8 { gemm, reduce, pack, split, upload, arrange, route, mix, gate, quantise };
 enum class Fp8 : u8 { none, ocp, fnuz };

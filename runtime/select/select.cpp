@@ -30,16 +30,6 @@ bool reaches(const Kernel& kernel, Operand operand, i64 stride) {
          stride * (kernel.tile[kernel.k_major[operand] ? operand : 2] + 1) < kLimit;
 }
 
-bool loads_in_place(const Signature& call, const Kernel& kernel, Operand operand) {
-  if (takes_any_alignment(kernel)) return true;
-  if (is_in_pieces(kernel.types[operand])) return false;
-  const Input& input = call.inputs[operand];
-  const bool k_major = kernel.k_major[operand];
-  return input.aligned[k_major] && reaches(kernel, operand, input.widest_stride) &&
-         (kernel.family == Family::wgmma ? input.batch_stride < kTensorStrideLimit
-                                         : input.whole_chunks[k_major]);
-}
-
 bool can_pack(const Signature& call, const Kernel& kernel, Operand operand) {
   const bool k_major = kernel.k_major[operand];
   const bool ragged =
@@ -172,7 +162,8 @@ Orders orders_for(std::span<const Kernel* const> kernels, const Workload& work) 
     // Otherwise packing is considered only if it is cheap, or no kernel can do without.
     const bool may_pack =
         call.has_workspace &&
-        (call.batch_invariant || is_cheap_to_pack(work, operand) ||
+        (call.batch_invariant || (operand == kA && call.is_indexed) ||
+         is_cheap_to_pack(work, operand) ||
          !any([&](const Kernel& kernel) { return loads_in_place(call, kernel, operand); }));
     orders.may_pack[operand] = may_pack;
     const Input& input = call.inputs[operand];
@@ -240,6 +231,18 @@ void for_each_type(const Signature& call, Visit visit) {
 }
 
 }  // namespace
+
+bool loads_in_place(const Signature& call, const Kernel& kernel, Operand operand) {
+  const bool gathers = kernel.family == Family::tiled && kernel.tiled.gathers_rows && !call.is_far;
+  if (operand == kA && call.is_indexed && !gathers) return false;
+  if (takes_any_alignment(kernel)) return true;
+  if (is_in_pieces(kernel.types[operand])) return false;
+  const Input& input = call.inputs[operand];
+  const bool k_major = kernel.k_major[operand];
+  return input.aligned[k_major] && reaches(kernel, operand, input.widest_stride) &&
+         (kernel.family == Family::wgmma ? input.batch_stride < kTensorStrideLimit
+                                         : input.whole_chunks[k_major]);
+}
 
 Plan best_plan(const Library& library, const Signature& call) {
   // Selection costs more than a launch, and programs repeat their shapes. Tables stay loaded, so an

@@ -6,6 +6,9 @@
 
 namespace gemmsmith {
 
+// Whether the kernel reads A or B where it is. Otherwise that must first be packed.
+bool loads_in_place(const Signature& call, const Kernel& kernel, Operand operand);
+
 // Throws if the library has no kernel for the call. The call must write something.
 Plan best_plan(const Library& library, const Signature& call);
 

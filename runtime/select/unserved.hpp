@@ -36,6 +36,9 @@ inline std::string missing_options(const Library& library, const Signature& call
   }
   require(call.has_workspace || (call.split_k <= 1 && !call.stream_k), "split_k needs a workspace");
   require(call.has_workspace || call.gated_parts() == 1, "this gated call needs a workspace");
+  require(!call.is_indexed ||
+              round_up(call.k * size_of(call.inputs[kA].type), 128) < (i64{1} << 34) / call.m,
+          "the rows that are given by index must take under 16 GiB");
   require(!call.batch_invariant || call.m * call.k < i64{1} << 32,
           "a batch-invariant call of this size needs the rows of a to start on 16 bytes");
   const char* const scales[] = {"", " with block scales", " with MX scales"};

@@ -9,6 +9,7 @@ import pytest
 
 import gemmsmith
 import harness
+from gemmsmith.calls.prepared import Options, Prepared
 
 TYPES = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
 
@@ -150,6 +151,50 @@ def test_a_tokens_bits_do_not_depend_on_its_batch(device):
     alone = {name: x if name[0] == "w" else x[77:78] for name, x in given.items()}
     result = gemmsmith.moe(**alone, batch_invariant=True, device=device)
     np.testing.assert_array_equal(result, whole[77:78])
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "i8", "f64"])
+@pytest.mark.parametrize(
+    ("layout", "k", "sources"), [("rcr", 64, 900), ("rcr", 37, 5), ("crr", 48, 1), ("crc", 64, 70)]
+)
+def test_rows_by_index(device, dtype, layout, k, sources):
+    _, b, out, ends = harness.operands(device, 150, 40, k, dtype, layout, rows=[9, 9, 140])
+    a = harness.operands(device, sources, 1, k, dtype, layout).a
+    rows = np.random.default_rng(0).integers(-3, sources + 3, 150)
+    rows[:2] = 2**32 + 1, -(2**40)
+    for invariant in (False, True):
+        harness.check(device, a, b, out, ends, rows=rows, batch_invariant=invariant)
+
+
+@harness.needs("gfx942")
+def test_rows_by_index_are_copied_only_if_loads_cannot_reach_them():
+    device = harness.device("gfx942")
+    a, b, out, ends = harness.operands(device, 512, 512, 64, "bf16", rows=[200, 512])
+    rows = np.arange(512, dtype=np.int32) % 2
+    far = np.zeros((2, 2**30 + 64), a.dtype)[:, :64]
+    far[...] = a[:2]
+    for source, is_copied in ((a, False), (far, True)):
+        call = Prepared(source, b, None, ends, Options(out=out, rows=rows, device=device))
+        assert call.choices()[0].packs_a == is_copied
+        harness.assert_exact(call.run(), harness.expected(a[rows], b, ends, {"device": device})[0])
+
+
+@harness.needs("gfx942")
+def test_bad_rows_name_their_cause():
+    a, b, out, ends = harness.operands(harness.device("gfx942"), 8, 4, 16, "i8", rows=[3, 8])
+    rows = np.zeros(8, np.int32)
+    for call, message in (
+        (lambda: gemmsmith.gemm(a, b[0], rows=rows), "only for grouped_gemm"),
+        (lambda: gemmsmith.grouped_gemm(a[:0], b, ends, rows=rows), "no rows to pick"),
+        (lambda: gemmsmith.grouped_gemm(a, b, ends, rows=rows[None]), "with one axis"),
+        (
+            lambda: gemmsmith.grouped_gemm(a, b, ends, rows=out[:2].ravel(), out=out),
+            "overlaps rows",
+        ),
+    ):
+        with pytest.raises((ValueError, TypeError), match=message):
+            call()
+    assert gemmsmith.grouped_gemm(a[:0], b, ends, rows=rows[:0]).shape == (0, 4)
 
 
 @harness.needs("gfx942")

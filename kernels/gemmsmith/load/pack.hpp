@@ -1,6 +1,7 @@
 // Copies a matrix of any layout and alignment to rows that 16-byte loads can read.
 #pragma once
 
+#include "gemmsmith/load/gather.hpp"
 #include "gemmsmith/load/register_staged.hpp"
 
 namespace gemmsmith {
@@ -35,23 +36,40 @@ class Packer {
 
  private:
   GS_DEVICE bool contiguous() const { return job_.source.column_stride == kSize; }
+  GS_DEVICE bool is_aligned() const {
+    const auto& [data, row_stride, column_stride, batch_stride] = job_.source;
+    return contiguous() &&
+           (reinterpret_cast<u64>(data) | row_stride | batch_stride) % kChunkBytes == 0;
+  }
 
   // The chunk that ends a row is filled up with zeros.
   GS_DEVICE void copy(u32 batch, int row, u32 column) const {
     const int rows = min(kPackRows, job_.rows - row);
     const int count = static_cast<int>(job_.columns - column);
-    const char* const first = in_batch(job_.source, batch, row, column);
-    const auto source = [&](int i) { return first + min(i, rows - 1) * job_.source.row_stride; };
-    const char* const end = in_batch(job_.source, job_.batch - 1, job_.rows - 1, job_.columns);
+    const RowIndices& gather = job_.gather;
+    const u32 last = gather.indices ? gather.divisor.divide(gather.last) : job_.rows - 1;
+    const char* const end = in_batch(job_.source, job_.batch - 1, last, job_.columns);
+    const char* sources[kPackRows];
+    bool is_inside = contiguous();
+    GS_UNROLL
+    for (int i = 0; i < kPackRows; ++i) {
+      const u32 own = row + min(i, rows - 1);
+      sources[i] =
+          in_batch(job_.source, batch, gather.indices ? source_row(gather, own) : own, column);
+      is_inside &= sources[i] >= job_.source.data + 4 && sources[i] + 20 <= end;
+    }
     Chunk chunks[kPackRows];
-    if (contiguous() && first >= job_.source.data + 4 && source(kPackRows) + 20 <= end) {
+    if (is_aligned() && count >= kVector) {
       GS_UNROLL
-      for (int i = 0; i < kPackRows; ++i) chunks[i] = load_unaligned(source(i));
+      for (int i = 0; i < kPackRows; ++i) chunks[i] = global_load<Chunk>(sources[i]);
+    } else if (is_inside) {
+      GS_UNROLL
+      for (int i = 0; i < kPackRows; ++i) chunks[i] = load_unaligned(sources[i]);
     } else {
       GS_UNROLL
       for (int i = 0; i < kPackRows; ++i) {
         ScalarChunk<Element> elements;
-        elements.load(source(i), job_.source.column_stride, count);
+        elements.load(sources[i], job_.source.column_stride, count);
         chunks[i] = elements.joined();
       }
     }

@@ -3,8 +3,7 @@
 from typing import Any
 
 from gemmsmith import calls
-from gemmsmith.calls import vectors
-from gemmsmith.calls.arrays import dtype_name
+from gemmsmith.calls import indices, vectors
 from gemmsmith.calls.device import Device
 from gemmsmith.calls.experts import moe
 from gemmsmith.calls.prepared import Options, Prepared
@@ -109,7 +108,9 @@ def grouped_gemm(
         keywords = {"c": c, "counts": counts, "rows": rows, **options}
         return a.tracer.create_proxy("call_function", grouped_gemm, (a, b, offsets), keywords)
     if counts is not None or rows is not None or rank == 3:
-        a, offsets = _with_indices(a, offsets, counts, rows)
+        offsets = _offsets_or_counts(a, offsets, counts, rows)
+    if rows is not None:
+        options["rows"] = indices.narrowed(rows)
     if isinstance(a, list | tuple) != (offsets is None):
         raise TypeError(
             "grouped_gemm takes either two lists of matrices, or two arrays and offsets"
@@ -126,13 +127,11 @@ def grouped_gemm(
     return Prepared(a, b, c, offsets, Options(**options)).run()
 
 
-def _with_indices(a: Any, offsets: Any, counts: Any, rows: Any) -> tuple[Any, Any]:
+def _offsets_or_counts(a: Any, offsets: Any, counts: Any, rows: Any) -> Any:
     """Below this, a call is masked if its A has three axes, and the counts are its offsets."""
     rank = getattr(a, "ndim", 0)
     if counts is not None and rank == 3 and offsets is None and rows is None:
-        return a, counts
+        return counts
     if counts is not None or rank != 2 or offsets is None:
         raise ValueError("a must be [T, K] with offsets and any rows, or [G, M, K] with counts")
-    if getattr(rows, "ndim", 0) != 1 or dtype_name(rows) not in ("int32", "int64"):
-        raise TypeError("rows must be an array of int32 or int64, with one axis")
-    return a[rows.clip(0, a.shape[0] - 1)], offsets
+    return offsets

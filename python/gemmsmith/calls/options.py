@@ -44,6 +44,7 @@ class Options:
     max_compute_units: int | None = None
     kernel: str | None = None
     device: Device | int | str | None = None
+    rows: Any = None  # of grouped_gemm
     preactivation: Any = None  # an output, which autograd keeps for the backward pass
 
     @property

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gemmsmith import _native
-from gemmsmith.calls import fp4, overlaps, problem, scales
+from gemmsmith.calls import fp4, indices, overlaps, problem, scales
 from gemmsmith.calls.arrays import Array, Arrays, MirroredArrays, dtype_name
 from gemmsmith.calls.device import Choice, Device, architecture_of, choose, shared
 from gemmsmith.calls.options import ACTIVATIONS, Options, place_of
@@ -35,16 +35,27 @@ class Prepared:
         given = options.problems(a, b, c)
         grouping = problem.grouping_of(a, b, offsets)
         groups, address = -1, 0
+        picked, rows = None, (0, 0)  # their number; their address, and the rows of A
+        if options.rows is not None:
+            indices.check(a, b, offsets, options.rows)
+            picked, place_of_rows = self._indices(options.rows, "rows")
+            rows = (place_of_rows, a.shape[0]) if picked else rows
         self.problems = []
         for each in given:
             left, right, ends = fp4.paired(each["a"], each["b"], offsets)
             self._arrays.copies += left is not each["a"]
             if offsets is not None:
-                groups, address = self._offsets(ends)
+                groups, address = self._indices(ends, "offsets")
             operands = each | {"a": left, "b": right}
             self.problems.append(
                 problem.Problem(
-                    self._arrays, operands, grouping, groups, options.out_dtype, options.formula
+                    self._arrays,
+                    operands,
+                    grouping,
+                    groups,
+                    options.out_dtype,
+                    options.formula,
+                    picked,
                 )
             )
         present = [scale for each in self.problems for scale in each.scales]
@@ -53,13 +64,16 @@ class Prepared:
             one.set_scales(scaling)
         if self._arrays.copies:
             given = [x | {"b": x["b"].data} if isinstance(x["b"], Weight) else x for x in given]
-            overlaps.check(given, offsets, self._arrays.locate)
+            overlaps.check(
+                [x | {"rows": options.rows} for x in given], offsets, self._arrays.locate
+            )
         self._call_on = functools.partial(
             _call,
             [each.native for each in self.problems],
             grouping,
             len(given) if self._is_list else math.prod(self.problems[0].batch),
             address,
+            rows,
             (scales.block(present, "scale_a", 1), scales.block(present, "scale_b", scales.BLOCK)),
             options,
         )
@@ -117,15 +131,16 @@ class Prepared:
             self._workspace = memory.address if memory else 0, size
         self.device.native.run(self.call, *self._workspace, self._arrays.stream())
 
-    def _offsets(self, offsets: Array) -> tuple[int, int]:
-        view = self._arrays.view(offsets, "offsets")
+    def _indices(self, array: Array, name: str) -> tuple[int, int]:
+        """The number of offsets or rows, and their address in int32."""
+        view = self._arrays.view(array, name)
         if view.dtype not in ("int32", "int64"):
-            raise TypeError(f"offsets are {view.dtype}, but must be int32 or int64")
+            raise TypeError(f"{name} are {view.dtype}, but must be int32 or int64")
         if len(view.shape) != 1:
-            raise ValueError(f"offsets are {list(view.shape)}, but must have one axis")
-        if view.dtype == "int64":  # kernels clamp an offset to the operand, so it must not wrap
-            narrow = self._arrays.convert(offsets.clip(0, 2**31 - 1), "int64", "int32")
-            view = self._arrays.view_of_copy(narrow, "offsets")
+            raise ValueError(f"{name} are {list(view.shape)}, but must have one axis")
+        if view.dtype == "int64":  # kernels clamp an index to the operand, so it must not wrap
+            narrow = self._arrays.convert(array.clip(0, 2**31 - 1), "int64", "int32")
+            view = self._arrays.view_of_copy(narrow, name)
         if view.strides != (1,):
             view = self._arrays.dense(view, view.shape)
         return view.shape[0], view.address
@@ -136,6 +151,7 @@ def _call(
     grouping: int,
     count: int,
     ends: int,
+    rows: tuple[int, int],
     blocks: tuple[int, int],
     options: Options,
     kernel: str | None,
@@ -146,6 +162,7 @@ def _call(
         grouping,
         count,
         ends,
+        *rows,
         options.alpha,
         float(options.beta or 0),
         ACTIVATIONS.index(options.activation),

@@ -36,7 +36,10 @@ Operands = dict[str, Array]  # those that are given, by keyword
 
 
 class Problem:
-    """`groups` is the number of offsets of a ragged problem. `set_scales` completes it."""
+    """`groups` is the number of offsets of a ragged problem, and `rows` that of its row indices.
+
+    `set_scales` completes it.
+    """
 
     def __init__(
         self,
@@ -46,12 +49,14 @@ class Problem:
         groups: int,
         out_dtype: str,
         epilogue: Epilogue | None,
+        rows: int | None = None,
     ) -> None:
         self._arrays = arrays
         weight = given["b"] if isinstance(given["b"], Weight) else None
         self.weights = weight.format if weight else None
         a, b = arrays.view(given["a"], "a"), arrays.view(weight.data if weight else given["b"], "b")
         b = b._replace(shape=weight.shape) if weight else b
+        source, a = a, a if rows is None else a._replace(shape=(rows, *a.shape[1:]))
         self._is_masked = grouping == MASKED  # kernels then leave some rows of `out` as they are
         self._number_dtype = number_dtype(a.dtype)
         self.batch, product = shapes(a.shape, b.shape, grouping, groups)
@@ -77,7 +82,7 @@ class Problem:
                 self.native.take_weights(weight.matrix)
                 self._set(keyword, b._replace(shape=tuple(weight.data.shape)))
             elif use == "kFactor":
-                self._set(keyword, a if keyword == "a" else b)
+                self._set(keyword, source if keyword == "a" else b)
             elif use == "kOutput":
                 view = arrays.view(array, name, written=True)
                 require_output(array, name, extents[shape], out_dtype if name == "out" else None)

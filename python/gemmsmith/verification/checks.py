@@ -44,9 +44,11 @@ def check(
 ) -> None:
     """Operands that are small integers must give `exactly` the reference's result."""
     bounded = not exactly or _rounds(device, options)
-    exact, error = expected(a, b, offsets, options | {"device": device, "bounded": bounded})
+    rows = options.pop("rows", None)
+    picked, indexed = (a, {}) if rows is None else (a[rows.clip(0, len(a) - 1)], {"rows": rows})
+    exact, error = expected(picked, b, offsets, options | {"device": device, "bounded": bounded})
     before = snapshot(out)
-    if run(device, a, b, offsets, out=out, **options) is not out:
+    if run(device, a, b, offsets, out=out, **indexed, **options) is not out:
         raise AssertionError("the call did not return its `out`")
     _assert_right(out, exact, error if bounded else None)
     assert_written_only(out, before)

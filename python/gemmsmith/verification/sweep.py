@@ -143,8 +143,8 @@ class Sweep:
                 self.problem(m + 9, n - 16, k, layout, self.real, rows=[7, m + 5]), layout
             )
             self.with_terms(self.problem(40, n - 1, k, layout, rows=[7, 33], offset=1), layout)
-        if by_rows:
             self.masked(layout)
+            self.indexed(layout)
         if by_depth:
             depths = [0, 3, 2 * k + 4, 2 * k + 4, 3 * k + 4]
             self.check(self.problem(m + 16, n, 3 * k + 9, layout, depths=depths, pad=16))
@@ -168,6 +168,16 @@ class Sweep:
         problem.out[...] = 7
         options = self.options | self.fused_inputs(problem)
         checks.check_masked(self.device, problem._replace(offsets=counts), 7, **options)
+
+    def indexed(self, layout: str) -> None:
+        """Rows come by index from an A that has fewer, and some indices lie outside it."""
+        m = self.m + 20
+        problem = self.problem(m, 32, self.k + 16, layout, rows=[3, m - 2], pad=16)
+        rows = self.random.integers(-2, m // 2 + 2, m, np.int32)
+        terms = self.fused_inputs(problem)
+        checks.check(
+            self.device, problem.a[: m // 2], *problem[1:], rows=rows, **self.options | terms
+        )
 
     def with_terms(self, problem: Operands, layout: str) -> None:
         """Checks with an addend, and with a bias and scales that differ from group to group."""

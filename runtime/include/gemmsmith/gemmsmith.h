@@ -159,6 +159,10 @@ typedef struct gemmsmith_call {
   int block_m, block_n;  /* the rows and columns that share a block scale: 1 or 128 */
   int batch_invariant;   /* a row's bits depend on that row and B alone; see the manual */
   gemmsmith_precision precision;
+  /* Optional, for GEMMSMITH_RAGGED_M, and on the device: for each of the m rows, the row of A that
+   * it takes. A then has `source_rows` rows, and an index outside them is clamped. */
+  const int32_t* rows;
+  int64_t source_rows;
 } gemmsmith_call;
 
 /* One way to run a call. The names live as long as the process. */

@@ -175,3 +175,21 @@ def test_masked_groups_keep_the_other_rows(way):
     (torch.fx.symbolic_trace(masked) if way == "symbolic" else masked)(a, b, counts, out)
     is_used = torch.arange(6, device=PLACE) < counts[:, None]
     assert torch.equal(out, torch.where(is_used[..., None], a @ b, 7))
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
+def test_rows_by_index(dtype):
+    """Later sizes repeat the first call's form, and autograd gets a copy of the rows."""
+    b = torch.randint(-3, 4, (2, 32, 16), device=PLACE).float()
+    for sources, count in ((7, 20), (30, 9), (9, 9), (1, 6), (4, 1)):
+        a = torch.randint(-3, 4, (sources, 32), device=PLACE).float().requires_grad_()
+        rows = torch.randint(-1, sources + 1, (count,), device=PLACE, dtype=dtype)
+        ends = torch.tensor([count // 2, count], device=PLACE, dtype=torch.int32)
+        parts = a[rows.clip(0, sources - 1)].tensor_split([count // 2])
+        exact = torch.cat([part @ each for part, each in zip(parts, b, strict=True)])
+        for _ in range(2):
+            assert torch.equal(gemmsmith.grouped_gemm(a.detach(), b, ends, rows=rows), exact)
+        recorded = gemmsmith.grouped_gemm(a, b, ends, rows=rows)
+        assert torch.equal(*(torch.autograd.grad(x.sum(), a)[0] for x in (recorded, exact)))
+    compiled = torch.compile(gemmsmith.grouped_gemm, backend=BACKEND, fullgraph=True)
+    assert torch.equal(compiled(a.detach(), b, ends, rows=rows), exact)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.compiler import is_dynamo_compiling
 
-from gemmsmith.calls import vectors
+from gemmsmith.calls import indices, vectors
 from gemmsmith.calls.options import Options
 from gemmsmith.calls.pytorch import autocast, autograd, batching, eager, experts, layer, operators
 from gemmsmith.calls.pytorch.eager import AS_GIVEN, replay
@@ -44,11 +44,13 @@ def call_uncast(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -
         return vectors.multiply(_on_matrices, a, b, c, options)
     tensors = [each for each in values if isinstance(each, torch.Tensor)]
     is_recorded = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
-    if (
-        is_compiling
-        or eager.is_seen(tensors)
-        or (is_recorded and (isinstance(a, list | tuple) or options.get("out") is not None))
-    ):
+    is_seen = is_compiling or eager.is_seen(tensors)
+    if (is_seen or is_recorded) and options.get("rows") is not None:
+        options = dict(options)
+        return call_uncast(
+            indices.gathered(a, b, offsets, options.pop("rows")), b, c, offsets, options
+        )
+    if is_seen or (is_recorded and (isinstance(a, list | tuple) or options.get("out") is not None)):
         return operators.call(a, b, c, offsets, Options(**options))
     # A profiler gets the operator's name, but the same launches as if it were not there.
     with torch._C._profiler._RecordFunctionFast(operators.NAME, [a, b]):

@@ -103,6 +103,7 @@ def _run_first(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) ->
         named |= (
             zip(given.input_keywords(), value.values(), strict=True) if is_inputs else {name: value}
         )
+    named.pop("rows", None)  # like the offsets, they are no operand of a problem
     names = [name for name, value in named.items() if isinstance(value, torch.Tensor)]
     # The value of a tensor that is no operand, such as alpha, may change.
     if _replays and prepared.uses_arrays_in_place and set(names) <= set(problem.KEYWORDS):
