@@ -14,16 +14,8 @@ constinit thread_local Lane* lane = nullptr;
 
 namespace {
 
-using boost::context::fiber;
-
 // The nine extra cache lines keep the lanes' stacks in different cache sets.
 constexpr size_t kStackBytes = 64 * 1024 + 9 * 64;
-
-struct BorrowedStack {
-  char* top;
-  boost::context::stack_context allocate() const { return {.size = kStackBytes, .sp = top}; }
-  void deallocate(boost::context::stack_context& /*stack*/) const {}
-};
 
 // Returns the lane, or the scheduler, that runs after this lane has ended.
 Lane& run_lane(Lane& self) {
@@ -69,13 +61,11 @@ void start(Cluster& cluster, u32 first_block) {
       Lane& each = wave.lanes[index];
       each.wave = &wave;
       each.index = index;
-      each.fiber =
-          fiber(std::allocator_arg, BorrowedStack{stacks += kStackBytes}, [&each](fiber&& from) {
-            machine->previous->fiber = std::move(from);
-            Lane& next = run_lane(each);
-            machine->previous = std::exchange(lane, &next);
-            return std::move(next.fiber);
-          });
+      each.fiber.start({std::exchange(stacks, stacks + kStackBytes), kStackBytes},
+                       [&each]() -> Fiber& {
+                         lane = &run_lane(each);
+                         return lane->fiber;
+                       });
     }
   }
 }
@@ -162,11 +152,7 @@ int exchange(const char* name, int value, int argument, Operation operation) {
 
 }  // namespace
 
-void switch_to(Lane& next) {
-  machine->previous = std::exchange(lane, &next);
-  fiber from = std::move(next.fiber).resume();
-  machine->previous->fiber = std::move(from);
-}
+void switch_to(Lane& next) { std::exchange(lane, &next)->fiber.switch_to(next.fiber); }
 
 void check_converged(Site site) {
   const Site first = lane->wave->site;

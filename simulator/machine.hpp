@@ -3,10 +3,10 @@
 #pragma once
 
 #include <array>
-#include <boost/context/fiber.hpp>
 #include <deque>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <sstream>
 #include <vector>
@@ -15,6 +15,7 @@
 #include "simulator/banks.hpp"
 #include "simulator/builtins.hpp"
 #include "simulator/coherence.hpp"
+#include "simulator/fiber/fiber.hpp"
 
 namespace gemmsmith::simulator {
 
@@ -78,7 +79,7 @@ struct Block {
 };
 
 struct Lane {
-  boost::context::fiber fiber;
+  Fiber fiber;
   Wave* wave = nullptr;
   int index = 0;
   // What the lane brings to a collective operation.
@@ -148,7 +149,6 @@ struct Machine {
   Cluster* cluster = nullptr;  // the one that is running
   u64 yields = 0;
   Lane scheduler;
-  Lane* previous = nullptr;
   std::string fault;
 };
 

@@ -27,6 +27,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--arch", help="only these architectures, separated by commas")
+    parser.addoption("--quick", action="store_true", help="no slow tests, and most only on gfx942")
     parser.addoption("--full", action="store_true", help="every kernel, and the largest cases")
     parser.addoption("--library", type=Path, help="sweep the kernels built in this folder")
 
@@ -34,6 +35,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     library = config.getoption("library")
     harness.configure(config.getoption("arch"), config.getoption("full"), library)
+    harness.RUN.quick = config.getoption("quick")
     if library:
         built = json.loads((library / emit.MANIFEST).read_text())["architectures"]
         if set(harness.RUN.architectures or built) != {harness.gpu()}:
@@ -45,6 +47,11 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
         metafunc.parametrize("device", harness.case_architectures(), indirect=True, scope="session")
+
+
+def pytest_runtest_setup(item):
+    if harness.RUN.quick and item.get_closest_marker("slow"):
+        pytest.skip("left out by --quick")
 
 
 def pytest_report_header():

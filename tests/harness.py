@@ -40,6 +40,7 @@ MX = ("gfx950", "gfx1250")
 @dataclass
 class Run:
     architectures: tuple = ()
+    quick: bool = False
     full: bool = False
     library: Path | None = None
 
@@ -63,12 +64,14 @@ def gpu():
 
 def case_architectures():
     local = [gpu()] if gpu() in hardware.architecture_names() else []
-    return RUN.architectures or tuple(dict.fromkeys([*local, *REPRESENTATIVES]))
+    others = REPRESENTATIVES[:1] if RUN.quick else REPRESENTATIVES
+    return RUN.architectures or tuple(dict.fromkeys([*local, *others]))
 
 
 def needs(*architectures):
-    """For tests of fixed architectures, which `--arch` may leave out."""
-    left_out = RUN.architectures and not set(architectures) <= set(RUN.architectures)
+    """For tests of fixed architectures, which `--arch` or `--quick` may leave out."""
+    chosen = case_architectures() if RUN.quick else RUN.architectures
+    left_out = chosen and not set(architectures) <= set(chosen)
     return pytest.mark.skipif(bool(left_out), reason=f"needs {', '.join(architectures)}")
 
 

@@ -55,6 +55,8 @@ def weight_features(family, kernel):
 def features(architecture, kernel):
     family = hardware.architecture(architecture).family
     size = names.DTYPES[kernel["dtype"]].size
+    if harness.RUN.quick:
+        return {family, kernel["pipeline"]}
     if kernel["weights"]:
         return weight_features(family, kernel)
     if kernel["formula"] or kernel["scales"]:
@@ -133,7 +135,7 @@ def built_device(architecture, fusion):
     ("architecture", "fusion", "kernel"),
     [
         pytest.param(architecture, fusion, kernel, id=f"{architecture}-{kernel['name']}")
-        for fusion in (FUSIONS[:1] if harness.RUN.library else FUSIONS)
+        for fusion in (FUSIONS[:1] if harness.RUN.library or harness.RUN.quick else FUSIONS)
         for architecture, (kernels, _) in chosen(fusion).items()
         for kernel in kernels
     ],

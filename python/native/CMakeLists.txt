@@ -5,7 +5,8 @@ nanobind_add_module(_native NOMINSIZE experts.cpp native.cpp replays.cpp)
 _gemmsmith_host_code(_native)
 target_include_directories(_native PRIVATE "${PROJECT_SOURCE_DIR}/configs")
 target_link_libraries(_native PRIVATE gemmsmith_objects)
-install(TARGETS _native DESTINATION gemmsmith)
+add_subdirectory("${PROJECT_SOURCE_DIR}/simulator" "${PROJECT_BINARY_DIR}/gemmsmith_simulator")
+install(TARGETS _native gemmsmith_simulator DESTINATION gemmsmith)
 
 # A wheel carries all that it needs to build kernels.
 if(NOT SKBUILD_STATE STREQUAL "editable")

@@ -19,6 +19,8 @@ from gemmsmith_codegen.errors import BuildError
 from gemmsmith_codegen.plan import planner
 from harness import ROOT
 
+pytestmark = pytest.mark.slow
+
 ON_STACK = "volatile int stack[64]; stack[thread_id() % 64] = 1; dependent_launch_wait();"
 
 

@@ -11,7 +11,7 @@ import harness
 from builds import write_script
 from harness import ROOT
 
-pytestmark = harness.needs("gfx942")
+pytestmark = [harness.needs("gfx942"), pytest.mark.slow]
 TWO_TILES = """kernels:
   - {dtypes: [f16], tile: [32, 32, 32], pipeline: single}
   - {dtypes: [f16], tile: [64, 32, %d], pipeline: single}

@@ -15,6 +15,8 @@ from gemmsmith_codegen import emit
 from gemmsmith_codegen.config import epilogues, hardware, names
 from gemmsmith_codegen.plan import planner, rules
 
+pytestmark = pytest.mark.slow
+
 FAMILIES = ("gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250")
 AMD = [name for name in hardware.architecture_names() if name.startswith("gfx")]
 # Those that come closest to the limits of registers.

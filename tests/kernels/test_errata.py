@@ -13,6 +13,8 @@ from gemmsmith_codegen.config import epilogues, hardware, names
 from gemmsmith_codegen.errors import BuildError
 from gemmsmith_codegen.plan import planner
 
+pytestmark = pytest.mark.slow
+
 AMD = [name for name in hardware.architecture_names() if name.startswith("gfx")]
 PROLOGUE = "v_nop; global_prefetch_b8 v0, s[64:65] scope:SCOPE_SE; "
 COPY = "tensor_load_to_lds s[0:3], s[4:11]; "

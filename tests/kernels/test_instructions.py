@@ -12,6 +12,8 @@ from gemmsmith_codegen import emit
 from gemmsmith_codegen.config import hardware, names
 from gemmsmith_codegen.plan import planner
 
+pytestmark = pytest.mark.slow
+
 # Together they have the whole catalogue, in both encodings of fp8.
 ARCHITECTURES = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250", "sm_90", "gfx908")
 PIPELINES = {

@@ -12,6 +12,8 @@ import planting
 import sweep
 from gemmsmith_codegen.config.names import PIPELINES
 
+pytestmark = pytest.mark.slow
+
 SUBJECTS = {
     "single": ("gfx942", {"pipeline": "single"}),
     "double": ("gfx942", {"pipeline": "double"}),

@@ -9,7 +9,7 @@ import pytest
 import builds
 import harness
 
-pytestmark = harness.needs("gfx942")
+pytestmark = [harness.needs("gfx942"), pytest.mark.slow]
 MACHINES = {"gfx942": 0x4C, "gfx1250": 0x49}  # EF_AMDGPU_MACH, from LLVM's AMDGPU guide
 LAUNCHER = """
 import ctypes, sys, ml_dtypes, numpy, gemmsmith

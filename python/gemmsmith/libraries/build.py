@@ -64,6 +64,10 @@ def compile_folder(
         f"-DGEMMSMITH_HIP_COMPILER={_named_clang()}",
         *(f"-DGEMMSMITH_{name}={'ON' if on else 'OFF'}" for name, on in switches.items()),
     ]
+    if simulator:
+        from gemmsmith.libraries import prebuilt  # CMake runs the generator with no compiled module
+
+        configure.append(f"-DGEMMSMITH_SIMULATOR_ARCHIVE={prebuilt.SIMULATOR}")
     # Ninja runs CMake again by itself when the manifest changes.
     record = work / "gemmsmith-options.txt"
     if not record.exists() or record.read_text() != repr(configure):

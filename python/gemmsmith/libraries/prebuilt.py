@@ -6,6 +6,7 @@ from pathlib import Path
 from gemmsmith import _native
 
 WHEEL = Path(_native.__file__).parent  # where a wheel has its libraries
+SIMULATOR = WHEEL / "libgemmsmith_simulator.a"  # which simulated kernels are linked with
 
 
 def folder(architecture: str, simulated: bool) -> Path | None:

@@ -15,7 +15,7 @@ from gemmsmith import cli
 from gemmsmith.cli import devices, report, timing, worker
 from gemmsmith.cli.operands import Operands, Shape
 
-pytestmark = harness.needs("gfx942")
+pytestmark = [harness.needs("gfx942"), pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")
