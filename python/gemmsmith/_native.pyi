@@ -83,6 +83,7 @@ class Layer:
         sizes: Sizes,
         operands: list[Operand],
         gate: tuple[int, bool, float, float],
+        epilogue: str,
         scale_block: int,
         max_compute_units: int,
         batch_invariant: bool,

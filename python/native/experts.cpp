@@ -1,5 +1,6 @@
 // gemmsmith_moe as Python sees it; calls/experts.py lists the operands.
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
@@ -33,8 +34,9 @@ gemmsmith_array array_of(const nb::tuple& fields) {
 class Layer {
  public:
   Layer(const std::array<int64_t, 5>& sizes, const std::vector<nb::tuple>& operands,
-        const std::tuple<int, bool, float, float>& gate, int scale_block, int max_compute_units,
-        bool batch_invariant) {
+        const std::tuple<int, bool, float, float>& gate, std::string epilogue, int scale_block,
+        int max_compute_units, bool batch_invariant)
+      : epilogue_(std::move(epilogue)) {
     auto each = operands.begin();
     const auto next = [&] { return matrix_of(*each++); };
     const auto bias = [&] {
@@ -57,6 +59,7 @@ class Layer {
     layer_.weights_dtype = weights.dtype;
     layer_.gate = static_cast<gemmsmith_gate>(std::get<0>(gate));
     std::tie(std::ignore, layer_.interleaved, layer_.alpha, layer_.limit) = gate;
+    layer_.epilogue = epilogue_.empty() ? nullptr : epilogue_.c_str();
     layer_.max_compute_units = max_compute_units;
     layer_.batch_invariant = batch_invariant;
     layer_.routing = static_cast<int32_t*>(next().data);
@@ -66,6 +69,7 @@ class Layer {
     gradients_ = {layer_.out, next(), next(), next(), static_cast<float*>(next().data),
                   next().data};
   }
+  Layer(const Layer&) = delete;
 
   size_t workspace_size(const Device& device) const {
     size_t bytes = 0;
@@ -87,6 +91,7 @@ class Layer {
  private:
   const gemmsmith_gradients* gradients() const { return gradients_ ? &*gradients_ : nullptr; }
 
+  std::string epilogue_;
   gemmsmith_layer layer_{};
   std::optional<gemmsmith_gradients> gradients_;
 };
@@ -96,7 +101,7 @@ class Layer {
 void bind_experts(nb::module_& module) {
   nb::class_<Layer>(module, "Layer")
       .def(nb::init<const std::array<int64_t, 5>&, const std::vector<nb::tuple>&,
-                    const std::tuple<int, bool, float, float>&, int, int, bool>())
+                    const std::tuple<int, bool, float, float>&, std::string, int, int, bool>())
       .def("workspace_size", &Layer::workspace_size)
       .def("kernels", &Layer::kernels)
       .def("run", &Layer::run, nb::call_guard<nb::gil_scoped_release>());

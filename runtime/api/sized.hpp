@@ -13,7 +13,7 @@ namespace gemmsmith {
 static_assert(sizeof(gemmsmith_call) == offsetof(gemmsmith_call, source_rows) + sizeof(int64_t));
 static_assert(sizeof(gemmsmith_problem) ==
               offsetof(gemmsmith_problem, sums_b) + sizeof(gemmsmith_vector));
-static_assert(sizeof(gemmsmith_layer) == offsetof(gemmsmith_layer, scale_block) + sizeof(int64_t));
+static_assert(sizeof(gemmsmith_layer) == offsetof(gemmsmith_layer, epilogue) + sizeof(char*));
 static_assert(sizeof(gemmsmith_choice) == offsetof(gemmsmith_choice, reserved) + sizeof(int));
 
 // `min_size` is the structure's size in the first header of this SONAME.

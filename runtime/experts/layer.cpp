@@ -116,7 +116,8 @@ void ExpertLayer::forward() {
   }
   const auto quantised = in_fp8(up, x.up_scales, tokens, true);
   std::optional<Product> first = planned(up, GEMMSMITH_RAGGED_M, epilogue);
-  route(tokens, as_rows(sorted), first && !quantised && !gathers_in_loads(*first, up, epilogue));
+  route(tokens, as_rows(sorted),
+        first && !quantised && !gathers_in_loads(*first, up, x.x, epilogue));
   quantise(quantised);
   add(first);
   if (!is_fused) gate(as_rows(up.d), as_rows(hidden), {}, nullptr);
@@ -130,11 +131,13 @@ void ExpertLayer::forward() {
 
 // The custom epilogue that applies the gate, or null if it needs a launch of its own.
 const char* ExpertLayer::gate_epilogue() const {
-  constexpr const char* kDefinitions[] = {"swiglu", "geglu() = gelu(gate) * up",
-                                          "geglu_tanh() = gelu_tanh(gate) * up"};
-  if (layer_.interleaved || layer_.gate == GEMMSMITH_GATE_CLAMPED) return nullptr;
-  const char* const definition = kDefinitions[layer_.gate];
-  return device_.library.find_epilogue(definition) ? definition : nullptr;
+  const char* const usual = layer_.gate == GEMMSMITH_GATE_SWIGLU ? "swiglu" : nullptr;
+  const char* const name = layer_.epilogue ? layer_.epilogue : usual;
+  const CustomEpilogue* const found = name ? device_.library.find_epilogue(name) : nullptr;
+  if (found == nullptr || layer_.interleaved) return nullptr;
+  require(found->gated_parts == 2 && found->inputs == 0, "the layer's epilogue ", name,
+          " must be gated, and have no inputs");
+  return name;
 }
 
 // If B is fp8, gives the problem its `scales`, and an A that `quantise` makes from the source.
@@ -183,9 +186,9 @@ void ExpertLayer::route(Rows tokens, Rows sorted, bool copies) {
 
 // Makes the product read the tokens themselves, if its kernel can.
 bool ExpertLayer::gathers_in_loads(Product& product, gemmsmith_problem problem,
-                                   const char* epilogue) const {
+                                   const gemmsmith_matrix& tokens, const char* epilogue) const {
   if (product.plan.kernel == nullptr || product.plan.packs[kA]) return false;
-  problem.a = layer_.x;
+  problem.a = tokens;
   gemmsmith_call given = call_of(problem, GEMMSMITH_RAGGED_M, epilogue);
   given.rows = routing_.assignments;
   given.source_rows = layer_.tokens;
@@ -214,9 +217,13 @@ void ExpertLayer::backward(const gemmsmith_gradients& of) {
   const gemmsmith_matrix sorted = sorted_rows(x.hidden), hidden = sorted_rows(x.inner);
   const gemmsmith_matrix of_preactivation = sorted_rows(2 * x.inner, of.preactivation);
 
-  mix(mixing(of_out, as_rows(sorted), true));
-  multiply(product(count, x.inner, x.hidden, sorted, transposed(x.down), hidden),
-           GEMMSMITH_RAGGED_M);
+  const gemmsmith_problem back =
+      product(count, x.inner, x.hidden, sorted, transposed(x.down), hidden);
+  std::optional<Product> first = planned(back, GEMMSMITH_RAGGED_M);
+  // The gradient of `down` reads the same rows along its K, for which they must be copied.
+  if (of.down.data != nullptr || !first || !gathers_in_loads(*first, back, of.out))
+    mix(mixing(of_out, as_rows(sorted), true));
+  add(first);
   gate(as_rows(sorted_rows(2 * x.inner, x.preactivation)), as_rows(hidden),
        as_rows(of_preactivation), of.weights);
   if (of.down.data != nullptr) {

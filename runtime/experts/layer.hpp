@@ -54,7 +54,8 @@ class ExpertLayer {
                                           Rows source, bool gathers);
   void quantise(const std::optional<QuantiseArguments>& arguments);
   void route(Rows tokens, Rows sorted, bool copies);
-  bool gathers_in_loads(Product& product, gemmsmith_problem problem, const char* epilogue) const;
+  bool gathers_in_loads(Product& product, gemmsmith_problem problem, const gemmsmith_matrix& tokens,
+                        const char* epilogue = nullptr) const;
   gemmsmith_call call_of(const gemmsmith_problem& problem, gemmsmith_grouping grouping,
                          const char* epilogue) const;
   // Nothing, if the product has no output.

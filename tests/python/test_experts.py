@@ -106,7 +106,7 @@ def test_gates_and_biases(device, activation, interleaved):
 
 
 @harness.needs("gfx942")
-@pytest.mark.parametrize("activation", ["swiglu", "geglu", "geglu_tanh"])
+@pytest.mark.parametrize("activation", GATES)
 def test_the_first_product_applies_the_gate(activation, tmp_path, monkeypatch):
     """The simulator's report of bank conflicts names each launch. None comes before a build."""
     monkeypatch.setenv("GEMMSMITH_BANK_REPORT", str(report := tmp_path / "launches"))
@@ -114,6 +114,14 @@ def test_the_first_product_applies_the_gate(activation, tmp_path, monkeypatch):
     launches = report.read_text().split()[::2]
     assert len(launches) == 4
     assert launches[1].endswith(f"_with_{activation}")
+
+
+@harness.needs("gfx942")
+def test_a_clamp_without_a_limit(monkeypatch):
+    monkeypatch.setitem(GATES, "swiglu_clamped", lambda g, u: g * sigmoid(1.702 * g) * (u + 1))
+    given = layer(10, 2, 3, 32, 24)
+    result = gemmsmith.moe(**given, activation="swiglu_clamped", limit=math.inf)
+    assert_right(result, given, "swiglu_clamped")
 
 
 @harness.needs("gfx942")

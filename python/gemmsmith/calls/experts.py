@@ -1,5 +1,7 @@
 """A mixture-of-experts layer: checks its arrays, and hands them to gemmsmith_moe."""
 
+import contextlib
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -12,12 +14,15 @@ from gemmsmith.calls.scales import BLOCK, broadcasts
 from gemmsmith.calls.weights.weight import Weight
 from gemmsmith.libraries.cache import Fusion
 from gemmsmith_codegen.config.epilogues import SWIGLU, Epilogue
+from gemmsmith_codegen.errors import ConfigError
 
-GATES = ("swiglu", "geglu", "geglu_tanh", "swiglu_clamped")  # as in gemmsmith_gate
-# The gates that the first product can apply, as layer.cpp looks for them.
-_EPILOGUES = {
-    "geglu": Epilogue("geglu", "gelu(gate) * up"),
-    "geglu_tanh": Epilogue("geglu_tanh", "gelu_tanh(gate) * up"),
+# As in gemmsmith_gate, each with the expression by which the first product applies it.
+GATES = {
+    "swiglu": None,
+    "geglu": "gelu(gate) * up",
+    "geglu_tanh": "gelu_tanh(gate) * up",
+    "swiglu_clamped": "min(gate, {limit}) * sigmoid({alpha} * min(gate, {limit}))"
+    " * (clamp(up, -{limit}, {limit}) + 1)",
 }
 _FLOATS = ("float16", "bfloat16", "float32")
 _HELPERS = ("route_experts", "mix_experts", "gate_experts")
@@ -77,8 +82,8 @@ def moe(
     for name in keywords:
         if name not in Settings._fields:
             raise TypeError(f"moe takes no {name}")
-    if activation not in GATES:
-        raise ValueError(f"activation is {activation!r}, but must be one of {GATES}")
+    if activation not in tuple(GATES):
+        raise ValueError(f"activation is {activation!r}, but must be one of {tuple(GATES)}")
     w_up, scale_up = _with_scales(w_up, scale_up, "up")
     w_down, scale_down = _with_scales(w_down, scale_down, "down")
     given = Operands(
@@ -230,6 +235,17 @@ def _fields(arrays: Arrays, array: Any, name: str, written: bool = False) -> "_n
     return _fields(arrays, arrays.dense(view, view.shape).array, name)
 
 
+@functools.lru_cache(64)
+def _epilogue(activation: str, interleaved: bool, alpha: float, limit: float) -> Epilogue | None:
+    """None if the runtime needs no expression, or if the gate takes a launch of its own."""
+    expression = GATES[activation]
+    if expression is None or interleaved:
+        return None
+    with contextlib.suppress(ConfigError):  # an expression cannot hold an infinite limit
+        return Epilogue(activation, expression.format(alpha=alpha, limit=limit))
+    return None
+
+
 def _run(
     device: Device,
     arrays: Arrays,
@@ -241,11 +257,14 @@ def _run(
     formats = {each.format for each in given[1:3] if isinstance(each, Weight)}
     if len(formats) > 1:
         raise TypeError("w_up and w_down must not be quantised to different formats")
-    gate, block = GATES.index(settings.activation), scale_block(given)
+    gate, block = tuple(GATES).index(settings.activation), scale_block(given)
+    constants = bool(settings.interleaved), float(settings.alpha), float(settings.limit)
+    epilogue = _epilogue(settings.activation, *constants)
     layer = _native.Layer(
         sizes,
         [_fields(arrays, *each) for each in zip(given, given._fields, strict=True)] + rest,
-        (gate, bool(settings.interleaved), float(settings.alpha), float(settings.limit)),
+        (gate, *constants),
+        epilogue.definition if epilogue else "",
         block,
         positive(settings.max_compute_units, "max_compute_units"),
         bool(settings.batch_invariant),
@@ -256,8 +275,7 @@ def _run(
         workspace = arrays.view(arrays.workspace(size), "workspace")
         layer.run(device.native, workspace.address, size, arrays.stream())
 
-    epilogue = SWIGLU if settings.interleaved else _EPILOGUES.get(settings.activation, SWIGLU)
-    fusion = Fusion(epilogue, "blocks" if block else None, next(iter(formats), None))
+    fusion = Fusion(epilogue or SWIGLU, "blocks" if block else None, next(iter(formats), None))
     device = device.serving(layer.workspace_size, fusion)
     try:
         launch()

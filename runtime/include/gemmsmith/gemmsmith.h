@@ -320,6 +320,9 @@ typedef struct gemmsmith_layer {
    * column of their B, and 128 that they are its blocks_b. The backward pass takes neither. */
   gemmsmith_array up_scales, down_scales;
   int64_t scale_block;
+  /* Optional: a custom epilogue of `gate` and `up` that computes this gate; null is "swiglu" for
+   * that gate. If the library has it, and the rows are not interleaved, it saves a launch. */
+  const char* epilogue;
 } gemmsmith_layer;
 
 /* The gradient of out is read. The others are written, unless they are null. */

@@ -1,6 +1,7 @@
 """`moe` on tensors: its gradients, torch.compile, and patched models of transformers."""
 
 import copy
+import functools
 import pickle
 
 import pytest
@@ -72,6 +73,14 @@ def test_gradients_of_each_gate(activation, interleaved):
     ids = torch.randint(-1, 5, (11, 3), device=PLACE)
     tensors = layer(11, 4, 20, 7 if activation == "geglu" else 12, torch.float32, biases=True)
     assert_matches(ours, tensors, ids, 1e-5, activation=activation, interleaved=interleaved)
+
+
+def test_gradients_through_frozen_experts():
+    """Loads may then gather the rows of the result's gradient."""
+    ids = torch.randint(-1, 2, (130, 3), device=PLACE)
+    tensors = layer(130, 2, 136, 64, torch.float16)
+    tensors |= {name: tensors[name].detach() for name in ("w_up", "w_down")}
+    assert_matches(functools.partial(ours, max_compute_units=1), tensors, ids, 4e-3)
 
 
 @pytest.mark.parametrize("arch", [None] if PLACE == "cuda" else ["gfx942", "gfx1100", "gfx1250"])
