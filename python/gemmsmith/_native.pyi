@@ -107,10 +107,27 @@ class Form:
         /,
     ) -> None: ...
 
-class Replays:
+class Torch:
     def __init__(
-        self, torch: ModuleType, watchers: tuple[Any, ...], raw_stream: Any, precision: Any, /
+        self, torch: ModuleType, watchers: tuple[Any, ...], raw_stream: Any, /
     ) -> None: ...
+
+class LayerReplays:
+    def __init__(self, torch: Torch, /) -> None: ...
+    def remember(
+        self,
+        given: tuple[Any, ...],
+        device: Device,
+        layer: Layer,
+        allocate: Callable[..., Any],
+        dtype: Any,
+        kept: object,
+        /,
+    ) -> None: ...
+    def run(self, given: tuple[Any, ...], flags: int, /) -> Any: ...
+
+class Replays:
+    def __init__(self, torch: Torch, precision: Any, /) -> None: ...
     def remember(
         self, a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any], form: Form, /
     ) -> None: ...

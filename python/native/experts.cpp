@@ -4,7 +4,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "handles.hpp"
+#include "tensors.hpp"
 
 namespace gemmsmith::python {
 namespace {
@@ -87,6 +87,7 @@ class Layer {
     check(gemmsmith_moe(device.handle, &layer_, gradients(), pointer(workspace), bytes,
                         pointer(stream)));
   }
+  const gemmsmith_layer& fields() const { return layer_; }
 
  private:
   const gemmsmith_gradients* gradients() const { return gradients_ ? &*gradients_ : nullptr; }
@@ -94,6 +95,82 @@ class Layer {
   std::string epilogue_;
   gemmsmith_layer layer_{};
   std::optional<gemmsmith_gradients> gradients_;
+};
+
+// Runs a forward pass on tensors without Python, once that has checked one which differs only in
+// its addresses and its number of tokens. `given` has the operands of experts.py, then any
+// settings.
+class LayerReplays {
+ public:
+  explicit LayerReplays(Torch torch) : torch_(std::move(torch)) {}
+
+  void remember(const nb::tuple& given, const Device* device, const Layer* layer,
+                nb::object allocate, nb::object dtype, nb::object kept) {
+    Arguments arguments;
+    read(arguments, given);
+    forms_.remember(arguments,
+                    {device, layer, std::move(allocate), std::move(dtype), std::move(kept)});
+  }
+
+  // Returns the result, or None if Python must look at the call.
+  nb::object run(const nb::tuple& given, int flags) const {
+    if (torch_.is_watched(flags)) return nb::none();
+    Arguments arguments;
+    read(arguments, given);
+    const auto form = forms_.find(arguments);
+    if (!form || torch_.is_recorded(arguments, flags)) return nb::none();
+
+    const Tensor& x = arguments.tensors[0];
+    Tensor result;
+    nb::object out = torch_.allocate(form->allocate, x.sizes(), form->dtype, result);
+    if (result.device.device_id != x.device.device_id) return nb::none();
+    gemmsmith_layer layer = form->layer->fields();
+    layer.tokens = x.shape[0];
+    layer.out.data = result.address();
+    std::tie(layer.x.data, layer.up.data, layer.down.data, layer.up_bias.data, layer.down_bias.data,
+             layer.up_scales.data, layer.down_scales.data, layer.ids, layer.weights) =
+        std::tuple_cat(arguments.addresses);
+    gemmsmith_device* const handle = form->device->handle;
+    const auto measure = [&](size_t* bytes) {
+      return gemmsmith_moe_workspace_size(handle, &layer, nullptr, bytes);
+    };
+    const auto run = [&](auto... rest) { return gemmsmith_moe(handle, &layer, nullptr, rest...); };
+    return torch_.launch(form->allocate, x.device, measure, run) ? out : nb::none();
+  }
+
+ private:
+  struct Arguments : Keyed {
+    std::array<void*, 9> addresses{};
+  };
+  struct Form {
+    const Device* device;
+    const Layer* layer;
+    nb::object allocate, dtype;
+    nb::object kept;  // the device, the layer, and the objects that the key names by their address
+  };
+
+  void read(Arguments& arguments, const nb::tuple& given) const {
+    constexpr size_t kIds = 7;  // these and the routing weights have a row for each token, like x
+    for (size_t index = 0; index < given.size() && arguments.is_plain; ++index) {
+      const nb::handle value = PyTuple_GET_ITEM(given.ptr(), index);
+      torch_.add(arguments, value);
+      if (!torch_.is_tensor(value) || !arguments.is_plain) continue;
+      const Tensor& tensor = arguments.tensors[arguments.count - 1];
+      arguments.is_plain = index < arguments.addresses.size() && tensor.ndim > 0;
+      if (!arguments.is_plain) return;
+      arguments.addresses[index] = tensor.address();
+      const int64_t rows = tensor.shape[0];
+      const bool has_tokens =
+          (index == 0 || index >= kIds) && rows == arguments.tensors[0].shape[0];
+      arguments.add(tensor.ndim);
+      arguments.add(has_tokens && rows > 1 ? -1 : rows);
+      arguments.add(tensor.shape + 1, (tensor.ndim - 1) * sizeof(int64_t));
+      arguments.add(tensor.strides, tensor.ndim * sizeof(int64_t));
+    }
+  }
+
+  Torch torch_;
+  Forms<Form> forms_;
 };
 
 }  // namespace
@@ -105,6 +182,10 @@ void bind_experts(nb::module_& module) {
       .def("workspace_size", &Layer::workspace_size)
       .def("kernels", &Layer::kernels)
       .def("run", &Layer::run, nb::call_guard<nb::gil_scoped_release>());
+  nb::class_<LayerReplays>(module, "LayerReplays")
+      .def(nb::init<Torch>())
+      .def("remember", &LayerReplays::remember)
+      .def("run", &LayerReplays::run);
 }
 
 }  // namespace gemmsmith::python

@@ -109,6 +109,7 @@ def grouped_gemm(
         return a.tracer.create_proxy("call_function", grouped_gemm, (a, b, offsets), keywords)
     if counts is not None or rows is not None or rank == 3:
         offsets = _offsets_or_counts(a, offsets, counts, rows)
+    offsets = indices.narrowed(offsets)
     if rows is not None:
         options["rows"] = indices.narrowed(rows)
     if isinstance(a, list | tuple) != (offsets is None):

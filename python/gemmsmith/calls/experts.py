@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from gemmsmith import _native, calls
@@ -154,8 +155,16 @@ def scale_block(given: Operands) -> int:
     return min(fitting)
 
 
-def forward(given: Operands, settings: Settings, keeps: bool = False) -> tuple[Array, ...]:
-    """Returns the result and, if it `keeps` them, the routing and preactivation."""
+def forward(
+    given: Operands,
+    settings: Settings,
+    keeps: bool = False,
+    remember: Callable[[_native.Device, _native.Layer], None] | None = None,
+) -> tuple[Array, ...]:
+    """Returns the result and, if it `keeps` them, the routing and preactivation.
+
+    `remember` gets the call if it has copied no operand, and so can be run again on others.
+    """
     tokens, top_k, experts, _, inner = sizes = sizes_of(given)
     factor = given.w_up if is_fp8(given.w_up) else given.x  # its type picks the default simulator
     device, arrays = place(factor, Options(arch=settings.arch, device=settings.device))
@@ -165,7 +174,9 @@ def forward(given: Operands, settings: Settings, keeps: bool = False) -> tuple[A
         kept = routing, arrays.empty((tokens * top_k, 2 * inner), dtype)
     out = arrays.empty(tuple(given.x.shape), dtype)
     written = [_fields(arrays, each, "out", written=True) for each in (*kept, out)]
-    _run(device, arrays, sizes, given, written, settings)
+    native = _run(device, arrays, sizes, given, written, settings)
+    if remember and not arrays.copies:
+        remember(*native)
     return out, *kept
 
 
@@ -253,7 +264,7 @@ def _run(
     given: Operands,
     rest: list["_native.Operand"],
     settings: Settings,
-) -> None:
+) -> tuple[_native.Device, _native.Layer]:
     formats = {each.format for each in given[1:3] if isinstance(each, Weight)}
     if len(formats) > 1:
         raise TypeError("w_up and w_down must not be quantised to different formats")
@@ -283,3 +294,4 @@ def _run(
         device.build_relatives(layer.kernels, _HELPERS + ("quantise_experts",) * is_fp8(given.w_up))
         launch()
     arrays.finish()
+    return device.native, layer

@@ -13,10 +13,10 @@ def check(a: Array, b: Array, offsets: Array, rows: Array) -> None:
         raise ValueError("a has no rows to pick from")
 
 
-def narrowed(rows: Array) -> Array:
-    """A tensor in int32, since only calls that copy no operand take the fast path."""
-    is_wide = hasattr(rows, "data_ptr") and dtype_name(rows) == "int64"
-    return rows.clip(0, 2**31 - 1).int() if is_wide else rows
+def narrowed(array: Array) -> Array:
+    """Rows or offsets in int32, since only calls that convert no tensor take the fast path."""
+    is_wide = hasattr(array, "data_ptr") and dtype_name(array) == "int64"
+    return array.clip(0, 2**31 - 1).int() if is_wide else array
 
 
 def gathered(a: Array, b: Array, offsets: Array, rows: Array) -> Array:

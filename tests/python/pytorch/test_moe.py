@@ -7,6 +7,7 @@ import pickle
 import pytest
 
 import gemmsmith
+from gemmsmith.calls import experts
 
 torch = pytest.importorskip("torch")
 import torch.nn.functional as F  # noqa: E402
@@ -202,3 +203,34 @@ def test_rows_by_index(dtype):
         assert torch.equal(*(torch.autograd.grad(x.sum(), a)[0] for x in (recorded, exact)))
     compiled = torch.compile(gemmsmith.grouped_gemm, backend=BACKEND, fullgraph=True)
     assert torch.equal(compiled(a.detach(), b, ends, rows=rows), exact)
+
+
+@pytest.mark.parametrize("weights", ["plain", "int4", "fp8"])
+def test_a_known_form_skips_python(weights, monkeypatch):
+    """Each call has new tensors, and must give the bits of one that Python has prepared."""
+    checked = []
+    forward = experts.forward
+    monkeypatch.setattr(experts, "forward", lambda *a, **k: checked.append(a) or forward(*a, **k))
+    for turn, tokens in enumerate((5, 9, 1, 1, 2, 0, 6)):
+        given = {
+            name: x.detach() for name, x in layer(tokens, 3, 64, 32, torch.float16, True).items()
+        }
+        given["ids"] = torch.randint(3, (tokens, 3), device=PLACE)
+        for name in ("up", "down") if weights != "plain" else ():
+            if weights == "int4":
+                given[f"w_{name}"] = gemmsmith.prepare(given[f"w_{name}"], "int4", group_size=32)
+            else:
+                given[f"w_{name}"] = given[f"w_{name}"].to(torch.float8_e4m3fn)
+                given[f"scale_{name}"] = torch.rand(3, device=PLACE)
+        checked.clear()
+        result = ours(**given)
+        assert (
+            not checked
+            or turn in (0, 2, 5)
+            or not hasattr(torch.Tensor, "__dlpack_c_exchange_api__")
+        )
+        apart = given["x"].repeat_interleave(2, 1)[:, ::2]  # it needs a copy
+        assert torch.equal(result, ours(**given | {"x": apart}))
+    with pytest.raises(ValueError, match="topk_ids is"):
+        ours(**given | {"ids": given["ids"][:4]})
+    assert ours(**given | {"x": given["x"].requires_grad_()}).requires_grad

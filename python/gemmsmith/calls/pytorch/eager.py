@@ -26,9 +26,8 @@ _WATCHERS = (*_TRACERS, torch._C._len_torch_function_stack, torch._C._autograd._
 # On some ROCm builds, DLPack's current stream is not PyTorch's.
 _raw_stream = torch._C._cuda_getCurrentRawStream if torch.version.hip else None
 _has_exchange = hasattr(torch.Tensor, "__dlpack_c_exchange_api__")  # from PyTorch 2.10
-_replays = (
-    _native.Replays(torch, _WATCHERS, _raw_stream, Tensors.precision) if _has_exchange else None
-)
+TORCH = _native.Torch(torch, _WATCHERS, _raw_stream) if _has_exchange else None
+_replays = _native.Replays(TORCH, Tensors.precision) if TORCH else None
 
 # Runs a call and records it for autograd, or returns None: if the call's form is new, if it needs
 # gradients and is no plain layer, or for the reasons in its flags.
@@ -112,12 +111,12 @@ def _run_first(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) ->
         kept = native, [x for name, x in named.items() if name not in names]
         parts = given.formula.gated_parts if given.formula else 1
         layer = calls.pytorch.layer.recorder(named, offsets, prepared.device)
-        form = _native.Form(*native, roles, parts, _allocator(a.device), result.dtype, layer, kept)
+        form = _native.Form(*native, roles, parts, allocator(a.device), result.dtype, layer, kept)
         _replays.remember(a, b, c, offsets, options, form)
     return result
 
 
-def _allocator(device: torch.device) -> Callable[..., Any]:
+def allocator(device: torch.device) -> Callable[..., Any]:
     if device.type == "cuda" and device.index == torch.cuda.current_device():
         # What Inductor's code calls: half the time of torch.empty, but only for the current device.
         return torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[no-any-return]

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.compiler import is_dynamo_compiling
 
-from gemmsmith import calls
+from gemmsmith import _native, calls
 from gemmsmith.calls import experts
 from gemmsmith.calls.experts import Operands, Settings
 from gemmsmith.calls.pytorch import autocast, eager, operators
@@ -24,9 +24,14 @@ _SETTINGS = (
     "bool batch_invariant, int? max_compute_units, str? arch, str? library"
 )
 _COUNT = len(Operands._fields)
+_replays = _native.LayerReplays(eager.TORCH) if eager.TORCH else None
 
 
 def call(given: Operands, settings: Settings) -> Any:
+    if _replays and not is_dynamo_compiling():
+        result = _replays.run(_as_replayed(given, settings), eager.AS_GIVEN)
+        if result is not None:
+            return result
     if is_dynamo_compiling() or torch._C._is_any_autocast_enabled():
         given = Operands._make((*map(autocast.cast, given[:3]), *given[3:]))
     tensors = [each.data if isinstance(each, Weight) else each for each in given]
@@ -42,12 +47,32 @@ def call(given: Operands, settings: Settings) -> Any:
     if not is_dynamo_compiling() and torch.autograd.forward_ad._current_level >= 0:
         raise TypeError("moe has no forward-mode derivatives")
     if not (keeps or is_dynamo_compiling() or eager.is_seen(present)):
-        return experts.forward(given, settings)[0]
+        return _infer(given, settings)
     formats = (each.description if isinstance(each, Weight) else None for each in given[1:3])
     arch, library = operators.arch_and_library(settings.device, settings.arch)
     gate = settings.activation, settings.interleaved, float(settings.alpha), float(settings.limit)
     how = settings.batch_invariant, settings.max_compute_units, arch, library
     return torch.ops.gemmsmith.moe(*tensors, *formats, *gate, *how, keeps)[0]
+
+
+def _as_replayed(given: Operands, settings: Settings) -> tuple[Any, ...]:
+    x, *weights = given[:3]
+    data = [each.data if type(each) is Weight else each for each in weights]
+    formats = [each.description if type(each) is Weight else None for each in weights]
+    return x, *data, *given[3:], *formats, *settings
+
+
+def _infer(given: Operands, settings: Settings) -> Any:
+    """Runs a forward pass that keeps nothing, and that autograd and tracers have already seen."""
+    key = _as_replayed(given, settings)
+
+    def remember(device: _native.Device, layer: _native.Layer) -> None:
+        if _replays:
+            allocate, kept = eager.allocator(given.x.device), (device, layer, key[_COUNT:])
+            _replays.remember(key, device, layer, allocate, given.x.dtype, kept)
+
+    result = _replays.run(key, 0) if _replays else None
+    return experts.forward(given, settings, remember=remember)[0] if result is None else result
 
 
 def _unpacked(arguments: tuple[Any, ...]) -> tuple[Operands, Settings]:
@@ -62,8 +87,9 @@ def _unpacked(arguments: tuple[Any, ...]) -> tuple[Operands, Settings]:
 
 
 def _forward(*arguments: Any) -> tuple[Tensor, ...]:
-    out, *kept = experts.forward(*_unpacked(arguments), keeps=arguments[-1])
-    return out, *(kept if arguments[-1] else _kept(arguments))
+    if arguments[-1]:
+        return experts.forward(*_unpacked(arguments), keeps=True)
+    return _infer(*_unpacked(arguments)), *_kept(arguments)
 
 
 def _kept(arguments: tuple[Any, ...]) -> tuple[Tensor, Tensor]:
