@@ -17,6 +17,7 @@ AT(gemmsmith_call, problems, 24);
 AT(gemmsmith_call, alpha, 56);
 AT(gemmsmith_call, kernel, 88);
 AT(gemmsmith_call, block_n, 108);
+AT(gemmsmith_call, source_rows, 128);
 AT(gemmsmith_choice, workspace_bytes, 56);
 AT(gemmsmith_choice, width, 72);
 

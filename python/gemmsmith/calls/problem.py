@@ -73,7 +73,6 @@ class Problem:
         if "out" not in given:
             given = given | {"out": arrays.empty(extents["out"], out_dtype)}
             if self._is_masked:
-                arrays.copies += 1
                 given["out"][...] = 0
         for keyword, array in given.items():
             _, use, shape = OPERANDS[keyword]

@@ -234,3 +234,15 @@ def test_a_known_form_skips_python(weights, monkeypatch):
     with pytest.raises(ValueError, match="topk_ids is"):
         ours(**given | {"ids": given["ids"][:4]})
     assert ours(**given | {"x": given["x"].requires_grad_()}).requires_grad
+
+
+def test_repeated_calls_that_convert_or_clear():
+    a, b = (torch.randint(-3, 4, x, device=PLACE) for x in ((2, 6, 16), (2, 16, 8)))
+    sums = b.sum(1).int()
+    for turn in range(1, 4):
+        counts = torch.tensor([6 - 2 * turn, turn], device=PLACE)
+        scale = torch.full((2, 6, 1), turn, device=PLACE).bfloat16()
+        how = {"scale_a": scale, "scale_out": 0.5**turn, "zero_a": turn, "sums_b": sums}
+        result = gemmsmith.grouped_gemm(a.char(), b.char(), counts=counts, **how)
+        is_used = (torch.arange(6, device=PLACE) < counts[:, None])[..., None]
+        assert torch.equal(result, (a - turn).float() @ b.float() * turn * 0.5**turn * is_used)

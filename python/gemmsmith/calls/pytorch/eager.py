@@ -15,6 +15,7 @@ from gemmsmith.calls.pytorch.tensors import Tensors
 from gemmsmith.calls.weights.weight import Weight
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32)  # those of layers, which autocast casts
+_NUMBERS = {("scale_out", float): torch.float32, ("zero_a", int): torch.int32}
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 # Each tells whether something is active that must see every operator, even on plain tensors.
 _TRACERS = (
@@ -64,9 +65,19 @@ def _has_function_mode() -> bool:
 
 def run(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> Any:
     """Runs a call that autograd, tracers, modes and profilers have already seen."""
+    if isinstance(a, torch.Tensor) and options.get("out") is None:  # which a copy might overlap
+        options = {name: _as_read(name, value, a) for name, value in options.items()}
     view, key = as_replayed(b, options)
     result = replay(a, view, c, offsets, key, 0)
     return _run_first(a, b, c, offsets, options) if result is None else result
+
+
+def _as_read(name: str, value: Any, a: torch.Tensor) -> Any:
+    """Converts a scale or a zero point here, since a call that does so itself is not replayed."""
+    if isinstance(value, torch.Tensor):
+        return value.float() if name.startswith("scale") and value.dtype in FLOATS else value
+    dtype = _NUMBERS.get((name, type(value)))
+    return value if dtype is None else a.new_full((), value, dtype=dtype)
 
 
 def run_keeping(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) -> tuple[Any, Any]:
@@ -111,13 +122,16 @@ def _run_first(a: Any, b: Any, c: Any, offsets: Any, options: dict[str, Any]) ->
         kept = native, [x for name, x in named.items() if name not in names]
         parts = given.formula.gated_parts if given.formula else 1
         layer = calls.pytorch.layer.recorder(named, offsets, prepared.device)
-        form = _native.Form(*native, roles, parts, allocator(a.device), result.dtype, layer, kept)
+        is_cleared = problem.grouping_of(a, b, offsets) == problem.MASKED and given.out is None
+        allocate = allocator(a.device, is_cleared)
+        form = _native.Form(*native, roles, parts, allocate, result.dtype, layer, kept)
         _replays.remember(a, b, c, offsets, options, form)
     return result
 
 
-def allocator(device: torch.device) -> Callable[..., Any]:
-    if device.type == "cuda" and device.index == torch.cuda.current_device():
+def allocator(device: torch.device, clears: bool = False) -> Callable[..., Any]:
+    if not clears and device.type == "cuda" and device.index == torch.cuda.current_device():
         # What Inductor's code calls: half the time of torch.empty, but only for the current device.
         return torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[no-any-return]
-    return lambda shape, _, dtype: torch.empty(shape, dtype=dtype, device=device)
+    new = torch.zeros if clears else torch.empty
+    return lambda shape, _, dtype: new(shape, dtype=dtype, device=device)
