@@ -7,7 +7,6 @@ import sys
 import pytest
 
 import gemmsmith
-import harness
 
 torch = pytest.importorskip("torch")
 from torch import distributed, nn  # noqa: E402
@@ -15,7 +14,6 @@ from torch import distributed, nn  # noqa: E402
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 
 
-@harness.needs("gfx942")
 def test_two_processes(tmp_path):
     command = [sys.executable, __file__, tmp_path / "store"]
     ranks = [subprocess.Popen([*command, str(rank)]) for rank in range(2)]
