@@ -148,6 +148,7 @@ def test_plain_weights_keep_their_values_and_scales():
     np.testing.assert_array_equal(result, x.astype(float) @ w.T * scales)
 
 
+@harness.needs("gfx942")
 @pytest.mark.parametrize("format", [None, "int8"])
 def test_a_scale_for_each_expert(format):
     """There are as many experts as blocks of 128 rows, and the one must not pass for the other."""
