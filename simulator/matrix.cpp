@@ -49,7 +49,7 @@ struct Instruction {
   }
 };
 
-// The groups of a pattern, which are empty where they did not match. A user's first call compiles
+// The groups of a pattern, which are empty where they did not match. Each installation compiles
 // this file, and std::regex would add seconds to that.
 std::array<std::string, 8> parts_of(const std::string& opcode, const char* pattern) {
   regex_t compiled;
