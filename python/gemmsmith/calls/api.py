@@ -109,9 +109,10 @@ def grouped_gemm(
         return a.tracer.create_proxy("call_function", grouped_gemm, (a, b, offsets), keywords)
     if counts is not None or rows is not None or rank == 3:
         offsets = _offsets_or_counts(a, offsets, counts, rows)
-    offsets = indices.narrowed(offsets)
+    if options.get("out") is None:  # a copy would hide that they overlap it
+        offsets, rows = indices.narrowed(offsets), indices.narrowed(rows)
     if rows is not None:
-        options["rows"] = indices.narrowed(rows)
+        options["rows"] = rows
     if isinstance(a, list | tuple) != (offsets is None):
         raise TypeError(
             "grouped_gemm takes either two lists of matrices, or two arrays and offsets"

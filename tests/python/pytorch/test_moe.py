@@ -205,6 +205,15 @@ def test_rows_by_index(dtype):
     assert torch.equal(compiled(a.detach(), b, ends, rows=rows), exact)
 
 
+@pytest.mark.parametrize("name", ["offsets", "rows"])
+def test_indices_in_int64_may_not_overlap_the_output(name):
+    a, b, out = (torch.zeros(x, device=PLACE) for x in ((2, 8), (2, 8, 4), (2, 4)))
+    indices = {key: torch.zeros(2, dtype=torch.int64, device=PLACE) for key in ("offsets", "rows")}
+    indices[name] = out.view(torch.int64)[0]
+    with pytest.raises(ValueError, match="overlap"):
+        gemmsmith.grouped_gemm(a, b, **indices, out=out)
+
+
 @pytest.mark.parametrize("weights", ["plain", "int4", "fp8"])
 def test_a_known_form_skips_python(weights, monkeypatch):
     """Each call has new tensors, and must give the bits of one that Python has prepared."""
