@@ -63,8 +63,9 @@ layouts:
 # LDS reads that transpose. `lanes` says where in a block each of 16 lanes points, in elements; lane
 # i then receives `lane_bytes` of row i.
 transposing_reads:
-  - {feature: lane_copies, element_bytes: 2, lane_bytes: 8, lanes: [m4, m8, k1, k2]}
-  - {feature: lane_copies, element_bytes: 1, lane_bytes: 8, lanes: [m8, k1, k2, k4]}
+  - {feature: ds_read_tr, element_bytes: 2, lane_bytes: 8, lanes: [m4, m8, k1, k2]}
+  - {feature: ds_read_tr, element_bytes: 1, lane_bytes: 8, lanes: [m8, k1, k2, k4]}
+  - {feature: lane_copies, element_bytes: 8, lane_bytes: 8, lanes: [m1, m2, m4, m8]}  # an ordinary read
   - {feature: box_copies, element_bytes: 2, lane_bytes: 16, lanes: [k1, k2, k4, m8]}
   - {feature: box_copies, element_bytes: 1, lane_bytes: 8, lanes: [k1, k2, m8, k4]}
 

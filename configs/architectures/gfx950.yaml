@@ -1,7 +1,7 @@
 # MI350X, MI355X.
 extends: gfx942
 family: cdna4
-features: [mfma, mfma_f64, mfma_bf16, mfma_8bit, mfma_double_k, mfma_f8f6f4, lane_copies]  # 16 bytes to LDS
+features: [mfma, mfma_f64, mfma_bf16, mfma_8bit, mfma_double_k, mfma_f8f6f4, ds_read_tr, lane_copies]  # 16 bytes to LDS
 fp8: ocp
 lds:
   per_block: 163840

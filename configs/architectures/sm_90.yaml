@@ -3,7 +3,7 @@ family: hopper
 vendor: nvidia
 target: sm_90a  # wgmma needs the architecture-specific target
 wave_size: 32
-features: [wgmma, mma_sync, fma_outer, fma]
+features: [wgmma, mma_sync, fma_outer, fma, lane_copies]  # cp.async
 fp8: ocp
 registers: {per_simd: 512, per_wave: 255}
 waves_per_simd: 16

@@ -23,6 +23,11 @@ PIPELINES = {
         {"tile": [64, 64, 64], "waves": [2, 4], "pipeline": "pingpong", "stages": 3},
     ],
     "gfx1250": [{"tile": [64, 64, 64], "waves": [2, 4], "pipeline": "pingpong"}],
+    "sm_90": [
+        {"tile": [64, 64, 64], "instruction": "mma_16x16x16", "pipeline": "ring"},
+        {"tile": [64, 64, 64], "waves": [2, 4], "pipeline": "lockstep"},
+        {"tile": [32, 32, 16], "dtypes": ["f32"], "pipeline": "ring"},
+    ],
 }
 
 

@@ -76,6 +76,12 @@ class DirectToLdsPlan(tiled.TiledPlan[Copier]):
         return (self.stages - 2) * self.copies
 
     @property
+    def copy_steps(self) -> dict[str, int]:
+        """When `lockstep` refills each operand. On Hopper, a burst of copies delays LDS reads."""
+        is_spread = self.kernel.architecture.vendor == "nvidia"
+        return {"a": 0, "b": is_spread * self.kernel.steps // 2}
+
+    @property
     def step_reads(self) -> int:
         return sum(copier.reads for _, copier in self.loads)
 
@@ -83,7 +89,8 @@ class DirectToLdsPlan(tiled.TiledPlan[Copier]):
     def _loop_registers(self) -> int:
         held_steps = 2 if self.kernel.pipeline == "ring" else 1
         # A swizzle gives each transposing read of a step an address of its own.
-        addresses = 0 if self.copies_boxes or all(self.kernel.k_major) else self.step_reads
+        is_plain = self.copies_boxes or all(self.kernel.k_major) or self.kernel.loads_two_rows
+        addresses = 0 if is_plain else self.step_reads
         return 4 * self.step_chunks * held_steps + self.copies + addresses
 
     @property
@@ -118,6 +125,8 @@ def layout_is_readable(kernel: Kernel) -> str | None:
     transposes = all(hardware.transposing_read_for(kernel.architecture, size) for size in sizes)
     if kernel.layout == "any" or not transposes:
         return f"the {kernel.pipeline} pipeline cannot read {kernel.dtype.name} as {kernel.layout}"
+    if kernel.stores_by_k:
+        return f"the {kernel.pipeline} pipeline cannot arrange tiles for {kernel.instruction.name}"
     return None
 
 
@@ -147,6 +156,8 @@ def stages_can_be_counted(kernel: Kernel) -> str | None:
 
 
 def waves_pair_up(kernel: Kernel) -> str | None:
+    if kernel.pipeline == "pingpong" and kernel.architecture.vendor == "nvidia":
+        return "the pingpong pipeline is AMD's; wgmma has teams"
     if kernel.pipeline == "pingpong" and kernel.wave_count != 2 * SIMDS_PER_CU:
         return f"the pingpong pipeline takes {2 * SIMDS_PER_CU} waves, not {kernel.wave_count}"
     return None

@@ -179,6 +179,11 @@ class Kernel:
         is_skinny = self.pipeline == "skinny" and self.instruction.kind == "mma"
         return is_skinny or self.instruction.layout == "mma_loaded"
 
+    @property
+    def read_bytes(self) -> int:
+        """What a lane takes from one row of LDS at a time; see WaveTile::read."""
+        return CHUNK_BYTES // (1 + self.loads_two_rows)
+
     @cached_property
     def lanes(self) -> hardware.LaneLayout:
         layout = hardware.catalogue().layouts[

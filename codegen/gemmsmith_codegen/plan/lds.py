@@ -68,13 +68,14 @@ def write_lanes(kernel: Kernel, width: int) -> range:
 
 
 def fragment_reads(kernel: Kernel, x: Input) -> Phase:
-    lds = kernel.architecture.lds
+    lds, width = kernel.architecture.lds, kernel.read_bytes
+    lanes = lds.read_phase if width == CHUNK_BYTES else range(4 * lds.read_banks // width)
     offsets = (
         hardware.coordinate(x.lanes, x.axis, lane) * x.row_bytes
-        + hardware.coordinate(x.lanes, "k", lane) * CHUNK_BYTES
-        for lane in lds.read_phase
+        + hardware.coordinate(x.lanes, "k", lane) * width
+        for lane in lanes
     )
-    return Phase(tuple(offsets), CHUNK_BYTES, lds.read_banks)
+    return Phase(tuple(offsets), width, lds.read_banks)
 
 
 def transposing_reads(kernel: Kernel, x: Input, read: TransposingRead) -> Phase:
@@ -82,10 +83,10 @@ def transposing_reads(kernel: Kernel, x: Input, read: TransposingRead) -> Phase:
     banks = kernel.architecture.lds.read_banks
 
     def offset(lane: int) -> int:
-        row = hardware.coordinate(x.lanes, x.axis, lane & ~15)
-        k = hardware.coordinate(x.lanes, "k", lane) * CHUNK_BYTES // x.size
-        row += hardware.coordinate(read.lanes, "m", lane)
-        k += hardware.coordinate(read.lanes, "k", lane)
+        own = hardware.coordinate(x.lanes, x.axis, lane)
+        k = hardware.coordinate(x.lanes, "k", lane) * kernel.read_bytes // x.size
+        row = (own & ~15) + hardware.coordinate(read.lanes, "m", own)
+        k += hardware.coordinate(read.lanes, "k", own)
         return (k * x.rows + row) * x.size
 
     return Phase(tuple(map(offset, range(4 * banks // read.lane_bytes))), read.lane_bytes, banks)

@@ -11,7 +11,7 @@ from gemmsmith_codegen.config.epilogues import STORES, SWIGLU, Epilogue
 from gemmsmith_codegen.config.hardware import Architecture, Instruction
 from gemmsmith_codegen.config.names import PREFERRED_PIPELINES
 from gemmsmith_codegen.errors import ConfigError
-from gemmsmith_codegen.plan import rules, tuned_kernels
+from gemmsmith_codegen.plan import direct_to_lds, rules, tuned_kernels
 from gemmsmith_codegen.plan.helpers import Helper, helpers_for
 from gemmsmith_codegen.plan.kernel import Kernel
 from gemmsmith_codegen.plan.rules import Plan
@@ -241,6 +241,8 @@ def _candidates(
     for instruction in instructions:
         is_wgmma = instruction.kind == "wgmma"
         pipelines = [name for name in PREFERRED_PIPELINES if (name == "wgmma") == is_wgmma]
+        if architecture.vendor == "nvidia":  # only f64's rings are timed, and its entries name them
+            pipelines = [name for name in pipelines if name not in direct_to_lds.PIPELINES]
         grids = rules.family_of(entry.pipeline or pipelines[0])[0].wave_grids
         for waves, pipeline in product(
             [entry.waves] if entry.waves else grids,

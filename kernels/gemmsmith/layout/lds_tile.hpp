@@ -60,17 +60,24 @@ struct TransposedTile {
 
   Stored stored;
 
-  GS_DEVICE Chunk read(int row, int byte, int row_step, int byte_step) const {
+  template <class Read>
+  GS_DEVICE Read read(int row, int byte, int row_step, int byte_step) const {
     using Run = Vec<u32, RunBytes / 4>;
     const int lane = row & 15;
-    Run runs[kChunkBytes / RunBytes];
+    constexpr int kRuns = sizeof(Read) / RunBytes;
+    Run runs[kRuns];
     GS_UNROLL
-    for (int i = 0; i < kChunkBytes / RunBytes; ++i) {
-      runs[i] = lds_load_transposed<Run, ElementBytes>(stored.at(
+    for (int i = 0; i < kRuns; ++i) {
+      const u32 address = stored.at(
           byte / ElementBytes + LaneK::of(lane), (row - lane + LaneRow::of(lane)) * ElementBytes,
-          (byte_step + i * RunBytes) / ElementBytes, row_step * ElementBytes));
+          (byte_step + i * RunBytes) / ElementBytes, row_step * ElementBytes);
+      if constexpr (RunBytes == ElementBytes) {  // a run of one element needs no transposing
+        runs[i] = lds_load<Run>(address);
+      } else {
+        runs[i] = lds_load_transposed<Run, ElementBytes>(address);
+      }
     }
-    return bit_cast<Chunk>(runs);
+    return bit_cast<Read>(runs);
   }
 };
 
@@ -86,8 +93,9 @@ struct TileByK {
     return stored.at(byte / 4, row * 4, byte_step / 4, row_step * 4);
   }
   // The caller steps along K in chunks, and each such step is one k here.
-  GS_DEVICE Chunk read(int row, int byte, int row_step, int byte_step) const {
-    return lds_load<Chunk>(at(row, byte, row_step, byte_step / kChunkBytes * 4));
+  template <class Read>
+  GS_DEVICE Read read(int row, int byte, int row_step, int byte_step) const {
+    return lds_load<Read>(at(row, byte, row_step, byte_step / kChunkBytes * 4));
   }
 };
 

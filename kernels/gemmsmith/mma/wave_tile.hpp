@@ -103,23 +103,26 @@ class WaveTile {
  private:
   template <class Lanes, class Tile>
   GS_DEVICE Fragment<Lanes> read(Tile tile, int corner, int row_step, int step) const {
-    constexpr int kReads = Fragment<Lanes>::kReads;
+    // Where a lane has two rows, it reads them in turn, element by element. Chunks would have to
+    // be taken apart into the order of the instruction's registers.
+    constexpr int kOwnRows = requires { Lanes::kRowStep; } ? 2 : 1;
+    using Read = Vec<u32, kChunkBytes / 4 / kOwnRows>;
+    constexpr int kReads = Fragment<Lanes>::kReads * kOwnRows;
     const int own_row = corner + Lanes::Row::of(lane);
-    const int own_byte = Lanes::Group::of(lane) * kChunkBytes;
-    Chunk chunks[kReads];
+    const int own_byte = Lanes::Group::of(lane) * int{sizeof(Read)};
+    Read reads[kReads];
     GS_UNROLL
     for (int i = 0; i < kReads; ++i) {
-      const int byte_step = (step * kReads + i) * Mma::kLaneGroups * kChunkBytes;
+      int rows = row_step;
+      if constexpr (kOwnRows > 1) rows += i % kOwnRows * Lanes::kRowStep;
+      const int bytes = (step * kReads + i) / kOwnRows * Mma::kLaneGroups * int{sizeof(Read)};
       if constexpr (requires { tile.stored; }) {
-        chunks[i] = tile.read(own_row, own_byte, row_step, byte_step);
-      } else if constexpr (requires { Lanes::kRowStep; }) {  // each chunk is of another row
-        chunks[i] = Mma::load(tile.at(own_row, own_byte, row_step + i * Lanes::kRowStep,
-                                      step * Mma::kLaneGroups * kChunkBytes));
+        reads[i] = tile.template read<Read>(own_row, own_byte, rows, bytes);
       } else {
-        chunks[i] = Mma::load(tile.at(own_row, own_byte, row_step, byte_step));
+        reads[i] = Mma::load(tile.at(own_row, own_byte, rows, bytes));
       }
     }
-    return bit_cast<Fragment<Lanes>>(chunks);
+    return bit_cast<Fragment<Lanes>>(reads);
   }
 };
 

@@ -178,6 +178,16 @@ class Buffer {
         : "+r"(word)
         : "l"(base_), "r"(offset), "r"(static_cast<int>(live_ && wanted)));
   }
+  // Each copy is a group of its own, so that waits count them as AMD's do.
+  template <Caching Policy>
+  GS_DEVICE void copy(u32 start, u32 offset, bool wanted) const {
+    asm volatile(
+        "{\n\t.reg .u64 a;\n\tcvt.u64.u32 a, %2;\n\tadd.u64 a, a, %1;\n\t"
+        "cp.async.cg.shared.global.L2::128B [%0], [a], 16, %3;\n\tcp.async.commit_group;\n\t}" ::"r"(
+            start + threadIdx.x % 32 * 16),
+        "l"(base_), "r"(offset), "r"(live_ && wanted ? 16 : 0)
+        : "memory");
+  }
 
  private:
   char* base_;
@@ -221,6 +231,12 @@ template <class Run, int ElementBytes>
 GS_DEVICE Run lds_load_transposed(u32 address);
 
 GS_DEVICE void barrier() { __syncthreads(); }
+GS_DEVICE void barrier_arrive() { barrier(); }
+GS_DEVICE void barrier_wait() {}
+template <int Pending>
+GS_DEVICE void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
 GS_DEVICE void wave_sync() { __syncwarp(); }
 
 // ptxas takes no scheduling hints.
