@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "recent.hpp"
@@ -67,7 +68,8 @@ bool fuses(const Signature& call, const Kernel& kernel) {
   if (call.scaling == Scaling::mx && !call.adjacent_scales) return false;
   if (call.scaling == Scaling::blocks) {
     if (call.has(kBlocksB) && call.inputs[kB].block_shift == 0) return false;
-    if (gated_parts > 1 && call.gate_alignment % (kernel.tile[1] / 2) != 0) return false;
+    const int band = std::gcd(kernel.tile[1] / 2, kScaleBlock);  // no wider one shares a scale
+    if (gated_parts > 1 && call.gate_alignment % band != 0) return false;
   }
   return gated_parts == 1 || kernel.k_major[kB] ||
          call.gate_alignment * size_of(kernel.types[kB]) % 16 == 0;

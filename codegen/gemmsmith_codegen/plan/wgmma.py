@@ -15,6 +15,7 @@ _BARRIER_BYTES = 768  # the work queue and the barriers
 _MAX_STAGES = 16
 _MAX_BOX_ROWS = 256  # of a tensor map
 _BOOKKEEPING_REGISTERS = 36
+_BAND_COLUMNS = 32
 
 
 @dataclass(frozen=True)
@@ -154,6 +155,11 @@ class WgmmaPlan:
         return math.ceil((32 + self.kernel.tile[0]) / 256) * 1024 if self.kernel.scales else 0
 
     @property
+    def scale_bands(self) -> int:
+        """The runs of a tile's columns that each take one of B's scales."""
+        return self.width // math.gcd(_BAND_COLUMNS, self.wide.rows)
+
+    @property
     def handoff(self) -> str:
         """The unit of work at which ping-pong consumers alternate; see sm90/ping_pong.hpp."""
         if self.kernel.teams > 1:
@@ -179,8 +185,10 @@ class WgmmaPlan:
         """A call may narrow the tile to any multiple of this."""
         kernel = self.kernel
         is_direct = kernel.memory_op == "store" and not self.box_columns
-        if self.wide.tiles > 1 or kernel.scales or is_direct:
+        if self.wide.tiles > 1 or is_direct:
             return self.width
+        if kernel.scales:
+            return self.width // self.scale_bands
         if kernel.weights:  # each width has its own copy of the dequantising
             return max(8 * kernel.cluster[1], min(self.width // 4 // 8 * 8, 32))
         if kernel.cluster[1 - kernel.narrow_axis] > 1:  # each block loads half, in eights of rows
@@ -297,9 +305,14 @@ def boxes_fit_tensor_maps(kernel: Kernel) -> str | None:
 
 
 def tile_fits_block_scales(kernel: Kernel) -> str | None:
-    too_large = 128 % (kernel.tile[1] // kernel.gated_parts) or kernel.fragments[0] > 2
-    if kernel.scales and (too_large or kernel.swaps_operands or not kernel.dtype.is_fp8):
-        return "wgmma takes block scales for fp8, on warps of up to 32 rows within one block of N"
+    columns = kernel.inputs[1].rows
+    is_odd = columns % _BAND_COLUMNS and _BAND_COLUMNS % columns
+    is_unfit = is_odd or kernel.fragments[0] > 2 or kernel.swaps_operands
+    if kernel.scales and (is_unfit or not kernel.dtype.is_fp8):
+        return (
+            "wgmma takes block scales for fp8, on warps of up to 32 rows, "
+            f"and columns that divide {_BAND_COLUMNS} or are a multiple of it"
+        )
     return None
 
 

@@ -1,7 +1,8 @@
 // The factors by which a warp scales each K tile's fp8 products before it accumulates them.
 //
-// A K tile is one scale block, and each gated part of the tile lies within one block of B. The
-// scales travel in the K tile's stage, so that the consumers never wait for global memory.
+// A K tile is one scale block. A tile may straddle B's blocks, so its columns are cut into `Bands`
+// that each lie within one. The scales travel in the K tile's stage, so that the consumers never
+// wait for global memory.
 #pragma once
 
 #include "gemmsmith/scheduler.hpp"
@@ -9,17 +10,17 @@
 namespace gemmsmith {
 
 struct Unscaled {
-  static constexpr int kGatedParts = 1;
-  GS_DEVICE static float factor(u32 /*stage*/, int /*strip*/, int /*row*/, int /*half*/) {
+  static constexpr int kBands = 1;
+  GS_DEVICE static float factor(u32 /*stage*/, int /*strip*/, int /*row*/, int /*band*/) {
     return 1;
   }
 };
 
-// A stage holds a word of B's scales for each lane, and then one of A's for each row.
+// A stage holds a word of B's scales for each lane, of which the bands have the first, and then one of A's for each row.
 [[maybe_unused]] constexpr u32 kRowScales = 4 * kWaveSize;
 
 // The producer warp's side. Scales can have any strides, so its lanes copy them word by word.
-template <int Rows, int GatedParts>
+template <int Rows, int Columns, int Bands, int GatedParts>
 class ScaleCopier {
  public:
   template <class Scheduler>
@@ -29,7 +30,10 @@ class ScaleCopier {
         row_(work.row),
         rows_(work.rows),
         shift_(arguments.block_shifts[kA]) {
-    const int column = work.column + lane_id() % GatedParts * (scheduler.columns(work) / 2);
+    constexpr int kInPart = Bands / GatedParts;
+    const int band = lane_id() % Bands;
+    const int column = work.column + min(band % kInPart * (Columns / Bands), work.columns - 1) +
+                       band / kInPart * (scheduler.columns(work) / 2);
     b_ = from_origin(b_, column >> arguments.block_shifts[kB], 0);
   }
 
@@ -59,18 +63,18 @@ class ScaleCopier {
 };
 
 // A consumer warp's side. `scales` is their place in the first stage, and `row` the warp's first.
-template <int GatedParts>
+template <int Bands>
 class BlockScales {
  public:
-  static constexpr int kGatedParts = GatedParts;
+  static constexpr int kBands = Bands;
 
   GS_DEVICE BlockScales(u32 scales, int row)
       : of_b_(scales), of_a_(scales + kRowScales + 4 * (row + lane_id() / 4)) {}
 
   // `row` is 0 or 1, for the two rows that a lane holds in the strip.
-  GS_DEVICE float factor(u32 stage, int strip, int row, int half) const {
+  GS_DEVICE float factor(u32 stage, int strip, int row, int band) const {
     return lds_load<float>(of_a_ + stage + 4 * (64 * strip + 8 * row)) *
-           lds_load<float>(of_b_ + stage + 4 * half);
+           lds_load<float>(of_b_ + stage + 4 * band);
   }
 
  private:

@@ -208,9 +208,9 @@ class Warpgroup {
     ring.wait_until_full();
     GS_UNROLL
     for (int i = 0; i < Strips; ++i) {
-      float factors[Count][Scales::kGatedParts][2];
+      float factors[Count][Scales::kBands][2];
       const auto find_factors = [&](int turn, u32 stage) {
-        assign(factors[turn], [&](int half, int j) { return scales.factor(stage, i, j, half); });
+        assign(factors[turn], [&](int band, int j) { return scales.factor(stage, i, j, band); });
       };
       find_factors(0, ring.offset());
       if (product.is_shared) ping_pong_.await(Handoff::strip);
@@ -237,7 +237,7 @@ class Warpgroup {
         }
         GS_UNROLL
         for (int n = 0; n < Width / 2; ++n) {
-          const float factor = factors[turn][n / 4 * Scales::kGatedParts / Fragments][n / 2 % 2];
+          const float factor = factors[turn][n / 4 * Scales::kBands / Fragments][n / 2 % 2];
           acc[i][n / 4][n % 4] += factor * parts[turn][n / 4][n % 4];
         }
       }
