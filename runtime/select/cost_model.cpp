@@ -83,14 +83,13 @@ void complete(Model model, Plan& plan, int split_k, int tile_width) {
     if (next < filling) weigh_splits(next, plan.reduces());
   }
   if (plan.width == 0) return;
-  // A cluster would have to share its dynamic tile index, and clearing the counter takes a launch.
+  // A cluster would have to share its dynamic tile index. Clearing the counter takes a launch,
+  // which costs some 3 us, and each tile waits for its index.
   constexpr double kLongEnough = 150000;
-  plan.dynamic_tiles =
-      kernel.family == Family::wgmma && kernel.cluster[0] * kernel.cluster[1] == 1 &&
-      work.call.has_workspace && !plan.combines() &&
-      model.tiles(plan.width) > 2 * work.compute_units &&
-      (work.call.grouping == Grouping::batch ? plan.cycles > kLongEnough && work.k >= 128
-                                             : work.k >= 256);
+  plan.dynamic_tiles = kernel.family == Family::wgmma && kernel.cluster[0] * kernel.cluster[1] == 1 &&
+                       work.call.has_workspace && !plan.combines() &&
+                       model.tiles(plan.width) > 2 * work.compute_units && plan.cycles > kLongEnough &&
+                       work.k >= (work.call.grouping == Grouping::batch ? 128 : 256);
 }
 
 }  // namespace
