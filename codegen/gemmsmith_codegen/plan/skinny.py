@@ -8,6 +8,7 @@ from gemmsmith_codegen.plan import tiled
 from gemmsmith_codegen.plan.kernel import Kernel, WavePlan
 
 _BOOKKEEPING_REGISTERS = 36
+_WIDENING_REGISTERS = {"gemm": 20, "grouped": 28}  # measured
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class SkinnyPlan(WavePlan):
         return self.kernel.k_waves * self.kernel.tile[0] * self.row_bytes
 
     @property
+    def widens(self) -> bool:
+        """Whether fp8 is converted to f16 in registers, as for Hopper's mma.sync."""
+        return self.kernel.dtype.is_fp8 and self.kernel.instruction.kind == "mma"
+
+    @property
     def registers(self) -> int:
         kernel = self.kernel
         in_step = sum(x.tiles * x.rows * kernel.step_depth * x.size for x in kernel.inputs)
@@ -40,6 +46,7 @@ class SkinnyPlan(WavePlan):
             lanes = kernel.architecture.wave_size // copies // kernel.lane_groups
             a, b = (rows // lanes for rows in kernel.tile[:2])
             loads = self.steps * (a * kernel.chunk_weights // 2 + 5 * b) + 2 * b
+        loads += self.widens * _WIDENING_REGISTERS[kernel.op]
         return loads + kernel.accumulator_registers + _BOOKKEEPING_REGISTERS
 
     @property
@@ -50,6 +57,12 @@ class SkinnyPlan(WavePlan):
     def blocks_per_cu(self) -> int:
         fitting = self.kernel.resident_blocks(self.registers, self.lds_bytes)
         return self.kernel.blocks_per_cu or max(1, fitting)
+
+    @property
+    def promised_blocks(self) -> int:
+        """Those that ptxas must leave registers for, or it may take twice as many as it needs."""
+        is_estimate_rough = self.kernel.weights or self.kernel.formula
+        return self.kernel.blocks_per_cu or (1 if is_estimate_rough else self.blocks_per_cu)
 
     @property
     def order(self) -> object:
