@@ -71,13 +71,22 @@ struct RowIndices {
   int last;  // an index is clamped to this, and to 0
 };
 
+// Ragged groups, listed with an entry for each row: where its group ends, and which group that is.
+// With fewer rows than groups, a scheduler has less of this to search than of the offsets.
+struct RowGroups {
+  int *ends, *ids;
+};
+
 // What a kernel needs first comes first, since each cache line of arguments is a miss.
 struct Arguments {
   int xcds;  // consecutive blocks go round-robin to this many XCDs, each with its L2
   BatchTiles tiles;
   Problem problem;
-  const Problem* list;  // replaces `problem` in a list
-  const int* offsets;   // the group ends of a ragged problem
+  union {
+    const Problem* list;   // replaces `problem` in a list
+    const int* group_ids;  // with ragged rows, if not null: the matrix of B that each group takes
+  };
+  const int* offsets;  // the group ends of a ragged problem
   Grouping grouping;
   int groups;
   int splits;        // blocks that share the K range of one tile

@@ -173,6 +173,7 @@ class GroupScheduler : public TileWalk<Cluster> {
     // Rows past the last offset get extra tiles, which belong to the last group and have K = 0.
     const int groups = this->arguments_.groups + (is(Grouping::ragged_m) ? 1 : 0);
     for (; first_group_ < groups; first_group_ += kWaveSize) {
+      const int id = id_of(first_group_ + lane_id());
       const Extent mine = extent_of(first_group_ + lane_id());
       const int tiles =
           static_cast<int>(tiles_down(mine) * tiles_across(mine) * this->arguments_.splits);
@@ -181,8 +182,7 @@ class GroupScheduler : public TileWalk<Cluster> {
       if (lane < kWaveSize) {
         const Extent extent{from(lane, mine.row), from(lane, mine.rows), from(lane, mine.columns),
                             from(lane, mine.k), from(lane, mine.depth)};
-        const int group = min(first_group_ + lane, max(this->arguments_.groups - 1, 0));
-        work = place(group, this->tile_ - from(lane, end - tiles), extent);
+        work = place(from(lane, id), this->tile_ - from(lane, end - tiles), extent);
         this->tile_ += this->workers_;
         return true;
       }
@@ -232,7 +232,7 @@ class GroupScheduler : public TileWalk<Cluster> {
     const u32 depth = splits == 1
                           ? extent.depth
                           : shared(quotient(ceil_div(extent.depth, K) + splits - 1, splits) * K);
-    return this->work_at(uniform(group), at, depth, extent);
+    return this->work_at(group, at, depth, extent);
   }
 
   GS_DEVICE bool is(Grouping grouping) const { return this->arguments_.grouping == grouping; }
@@ -248,6 +248,12 @@ class GroupScheduler : public TileWalk<Cluster> {
       value = combine(value, lane_id() >= distance ? earlier : 0);
     }
     return value;
+  }
+
+  GS_DEVICE int id_of(int group) const {
+    group = min(group, max(this->arguments_.groups - 1, 0));
+    const int* const ids = is(Grouping::ragged_m) ? this->arguments_.group_ids : nullptr;
+    return ids != nullptr ? constant_load(ids + group) : group;
   }
 
   GS_DEVICE int offset(int group, int limit) const {

@@ -24,6 +24,7 @@ class Call : public Signature {
 
   const int* offsets;
   RowIndices gather{};
+  RowGroups row_groups{};  // a router may give the same groups in this form too
   double alpha, beta;
   bool writes = false;  // some problem has an output
   bool is_transposed = false;

@@ -24,6 +24,10 @@ std::vector<Region> regions_of(const Submission& submission) {
   if (const auto* indices = reinterpret_cast<const char*>(call.gather.indices)) {
     regions.push_back({indices, indices + call.m * sizeof(int), false});
   }
+  for (const int* list : {call.row_groups.ends, call.row_groups.ids}) {
+    const auto* const bytes = reinterpret_cast<const char*>(list);
+    if (list != nullptr) regions.push_back({bytes, bytes + call.m * sizeof(int), false});
+  }
   for (const Problem& problem : call.problems()) {
     for (const OperandRow& row : kOperandRows) {
       const Footprint footprint = call.footprint(problem, row.operand);

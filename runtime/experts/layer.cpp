@@ -105,6 +105,10 @@ void ExpertLayer::forward() {
   const Rows tokens = rows_of(x.x, x.tokens, x.hidden, "x", false);
   const Rows out = rows_of(x.out, x.tokens, x.hidden, "out", true);
   const gemmsmith_matrix sorted = sorted_rows(x.hidden), hidden = sorted_rows(x.inner);
+  if (count < x.experts) {
+    int* const ends = reinterpret_cast<int*>(temporary(2 * count * 4));
+    row_groups_ = {ends, ends + count};
+  }
 
   gemmsmith_problem up = product(count, 2 * x.inner, x.hidden, sorted, x.up, hidden, x.up_bias);
   const char* const epilogue = gate_epilogue();
@@ -178,7 +182,8 @@ void ExpertLayer::route(Rows tokens, Rows sorted, bool copies) {
   const MixArguments gather = mixing(tokens, sorted, true);
   const bool is_few = routing_.count <= RouteArguments::kMaxGathered &&
                       layer_.tokens * layer_.hidden * size_of(tokens.type) <= kFewBytes;
-  RouteArguments route{gather, static_cast<const char*>(layer_.ids), layer_.has_64_bit_ids != 0};
+  RouteArguments route{gather, static_cast<const char*>(layer_.ids), layer_.has_64_bit_ids != 0,
+                       row_groups_};
   if (!copies || !is_few) route.mix.target.data = nullptr;
   steps_.push_back({Role::route, layer_.experts + 1, route});
   if (copies && !is_few) mix(gather);
@@ -187,13 +192,14 @@ void ExpertLayer::route(Rows tokens, Rows sorted, bool copies) {
 // Makes the product read the tokens themselves, if its kernel can.
 bool ExpertLayer::gathers_in_loads(Product& product, gemmsmith_problem problem,
                                    const gemmsmith_matrix& tokens, const char* epilogue) const {
-  if (product.plan.kernel == nullptr || product.plan.packs[kA]) return false;
+  const Kernel* const kernel = product.plan.kernel;
+  if (kernel == nullptr || kernel->family != Family::tiled || product.plan.packs[kA]) return false;
   problem.a = tokens;
   gemmsmith_call given = call_of(problem, GEMMSMITH_RAGGED_M, epilogue);
   given.rows = routing_.assignments;
   given.source_rows = layer_.tokens;
   const Call indexed(given, device_.library, device_.compute_units, routing_.top_k);
-  if (!loads_in_place(indexed, *product.plan.kernel, kA)) return false;
+  if (!loads_in_place(indexed, *kernel, kA)) return false;
   product.call = indexed;
   return true;
 }
@@ -333,6 +339,7 @@ void ExpertLayer::add(const std::optional<Product>& product) {
   if (!product) return;
   steps_.push_back({Role::gemm, std::ssize(products_), {}});
   products_.push_back(*product);
+  products_.back().call.row_groups = row_groups_;
   product_bytes_ = std::max(product_bytes_, WorkspaceLayout(product->call, product->plan).bytes);
 }
 

@@ -71,6 +71,7 @@ class ExpertLayer {
   char* base_;
   i64 used_ = 0, product_bytes_ = 0;
   Routing routing_{};
+  RowGroups row_groups_{};
   Rows weights_{};
   std::vector<Step> steps_;
   std::vector<Product> products_;

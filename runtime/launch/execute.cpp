@@ -55,6 +55,11 @@ class Execution {
                                ? Guard{reinterpret_cast<u64*>(base_ + layout_.flag), 0}
                                : guard,
                   .gather = call.gather};
+    if (call.row_groups.ends != nullptr) {
+      arguments_.offsets = call.row_groups.ends;
+      arguments_.group_ids = call.row_groups.ids;
+      arguments_.groups = static_cast<int>(call.m);
+    }
   }
 
   u64* flag() const { return arguments_.guard.flag; }

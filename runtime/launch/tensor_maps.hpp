@@ -54,7 +54,7 @@ inline TensorArguments tensor_arguments(Backend& backend, const Signature& call,
     if (runs_along_k(operand) && arguments.grouping == Grouping::ragged_k)
       shape.extents[2] = columns;
     if (matrix.batch_stride != 0) {
-      shape.extents[2] = arguments.groups;
+      shape.extents[2] = call.groups;
       shape.strides[1] = matrix.batch_stride;
     }
     return backend.tensor_map(shape);

@@ -76,6 +76,13 @@ def test_routing(device, routing):
     np.testing.assert_array_equal(gemmsmith.moe(**given, device=device), result)
 
 
+@pytest.mark.parametrize("ids", [[[5, 99], [5, -1], [0, 5], [100, 70]], [[-1, 100]], [[99, 0]]])
+def test_fewer_rows_than_experts(device, ids):
+    """The products then search a list of the rows' experts, and not the offsets of all."""
+    given = layer(len(ids), 2, 100, 32, 16) | {"topk_ids": np.array(ids, np.int32)}
+    assert_right(gemmsmith.moe(**given, device=device), given)
+
+
 @pytest.mark.parametrize("activation", ["swiglu", "geglu"])
 @pytest.mark.parametrize(
     "architecture",

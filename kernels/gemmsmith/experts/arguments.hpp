@@ -37,6 +37,7 @@ struct RouteArguments {
   MixArguments mix;  // if it has a target, the same launch gathers the rows
   const char* ids;
   bool has_wide_ids;
+  RowGroups groups;  // optional
 };
 
 // The target of `mix` is fp8, and its rows are padded to whole runs.

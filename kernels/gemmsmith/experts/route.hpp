@@ -51,6 +51,10 @@ class Router {
         if (id != expert) return;
         global_store(routing_.assignments + first + rank, assignment);
         global_store(routing_.rows + assignment, first + rank);
+        if (given_.groups.ends != nullptr) {
+          global_store(given_.groups.ends + first + rank, first + is_local * total);
+          global_store(given_.groups.ids + first + rank, is_local * expert);
+        }
         if (gathers) lds_store(lds_ + kTokens + 4 * rank, assignment / routing_.top_k);
       });
     }
