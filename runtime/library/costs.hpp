@@ -17,7 +17,11 @@ struct SharedCosts {
   // Split-K within a launch, in cycles: in all, and for each share and each 128 bytes of one that a
   // tile's last block reads. Then the multiple of the time of all shares' bytes.
   double combine_latency, per_share, share_line, combined;
-  double streamed;  // stream-K's blocks are at different K, so share no loads in the L2
+  // Stream-K's blocks are at different K, so they share only the loads that stay in the L2: the
+  // multiple of the others' time that is added, and the bytes that stay.
+  double streamed, cached;
+  double spread;          // how often a ragged group takes a tile more than its mean would
+  double grouped_reduce;  // the cycles in which its scheduler passes a wave's worth of groups
 };
 
 struct EpilogueCosts {
@@ -48,13 +52,21 @@ struct WgmmaCosts {
   // For 128 bytes: read by wgmma, from the L2 when all compute units read, arriving from any block
   // of the cluster, and fetched by this one.
   double operand_read, busy_cache_read, arrival, fetch;
-  double matrix_energy, operand_energy, cache_energy;
+  double matrix_energy, operand_energy, cache_energy, straddle_energy;
   // The extra share of a line's cost: in a box that TMA zero-fills; and for each halving of its
   // alignment below a cache line's, in K-major and in transposed operands.
   double zero_fill, straddle, transposed_straddle;
-  double slow_line;  // the cycles by which that share delays the block's own TMA
-  // The extra share of a call whose tiles end inside a box, or whose clusters share A.
-  double odd_width, shared_a;
+  double contended;                 // for each request that waits for the same line of the L2
+  double slow_line;                 // the cycles by which that share delays the block's own TMA
+  double shared_tall, shared_wide;  // the extra share of `arrival`, if that operand is multicast
+  // The extra share of the matrix time: with block scales, and where a warpgroup converts two
+  // strips.
+  double block_scaled, two_strips;
+  double bubble, scaled_latency;  // added to a K tile by its block scales
+  double crowded;         // the extra share of a K tile where blocks could have been spread out
+  double full_epilogue;   // its multiple where the accumulators leave it hardly a register
+  double grouped_launch;  // to read the offsets
+  double unused_column;   // the extra share of a call for each 64 that the kernel has to spare
   double loop_overlap, tile_overlap;
 };
 
@@ -85,8 +97,7 @@ struct FlatCosts {
 struct WeightCosts {
   double tiled, skinny, skinny_latency, wgmma, wgmma_latency;
   double skinny_a;           // the multiple of a_line, since a lane's chunks of A are adjacent
-  double two_strips;         // the multiple of the matrix time, where a warpgroup has two
-  double combine, stream_k;  // the multiples of what split-K and stream-K add within a launch
+  double combine, stream_k;  // the multiples of the latency of split-K and stream-K within a launch
 };
 
 struct Costs {

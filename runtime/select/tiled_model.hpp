@@ -37,8 +37,7 @@ class TiledModel : public Tiling {
         (rows * element_cycles(kA) + std::min<double>(width, work.n) * element_cycles(kB) +
          (loads_scalars ? c_.scalar_issue * (kernel.tile[0] + width) : 0));
     // Loads can issue during matrix instructions, but FMAs and scalar loads take every issue slot.
-    const bool is_busy =
-        loads_scalars || (size_of(kernel.types[kA]) >= 4 && kernel.types[kA] != Type::tf32);
+    const bool is_busy = loads_scalars || kernel.types[kA] == Type::f32;
     // A K tile on what a compute unit's blocks share, and as the latency of one block.
     const double lds = c_.lds * kernel.tiled.lds_cycles;
     const double shared = is_busy ? overlapped(c_.loop_overlap, matrix, lds) + load

@@ -16,14 +16,30 @@ class WgmmaModel : public Tiling {
     const double extent = work.extent(tall);
     // A warpgroup with no rows leaves the tensor cores to the others.
     const bool is_ragged = tall == kA && work.call.has_ragged_rows();
-    const double used = is_ragged ? std::max(64.0, rows + 32) : in_boxes(extent);
+    const int warpgroups = kernel.threads / 128 - (kernel.threads % 128 == 0 ? 1 : 0);
+    const double each = 1.0 * height / warpgroups;
+    const double used =
+        is_ragged ? std::max(each, rows + each / 2) : each * fast_ceil(extent / each);
     busy_rows_ = kernel.wgmma.consumers > 1 ? height : std::min<double>(height, used);
     matrix_cycles_ = kernel.tile_cycles * (is_fp8(kernel.types[kA]) ? c_.promoted : c_.matrix) *
                      busy_rows_ / (kernel.tile[0] * kernel.tile[1]);
-    if (dequantised > 0 && kernel.accumulator_registers == kernel.tile[wide])
-      matrix_cycles_ *= work.costs.weights.two_strips;
+    const bool has_two_strips = kernel.accumulator_registers == kernel.tile[wide];
+    if (has_two_strips && (dequantised > 0 || is_fp8(kernel.types[kA])))
+      matrix_cycles_ *= 1 + c_.two_strips;
+    if (kernel.scaling == Scaling::blocks) matrix_cycles_ *= 1 + c_.block_scaled;
+    // With one strip each, two warpgroups do not take turns, so they may both be scaling at once.
+    if (kernel.scaling == Scaling::blocks && busy_rows_ > 64 && !has_two_strips)
+      bubble_ = c_.bubble;
+    if (kernel.accumulator_registers >= 192) epilogue_cycles *= c_.full_epilogue;
+    arrival_ = c_.arrival * (1 + c_.shared_tall * (kernel.cluster[wide] - 1) +
+                             c_.shared_wide * (kernel.cluster[tall] - 1));
+    chain_ = c_.min_k_tile + dequantised * work.costs.weights.wgmma_latency / warpgroups +
+             (kernel.scaling == Scaling::blocks ? c_.scaled_latency : 0);
     tall_lines_ = !kernel.k_major[tall] && extent < height ? in_boxes(extent) : rows;
     tall_lines_ *= kernel.tile[2] * work.element_bytes(tall) / kLineBytes;
+    // With few rows of a transposed A, each line holds many k, and every block asks for each.
+    if (tall == kA && !kernel.k_major[kA] && work.groups == 1 && extent < 64)
+      contended_ = c_.contended * 64 / extent / kernel.cluster[wide];
     k_boxes_ = kernel.tile[2] * work.element_bytes(wide) / kLineBytes;
     for (const Operand operand : {kA, kB}) {
       halvings_[operand] = plan.packs[operand] || (operand == kB && dequantised > 0)
@@ -51,7 +67,11 @@ class WgmmaModel : public Tiling {
     // The slowest block has one tile of the full width, and then its share of the edges.
     const double average = breadth * tile_rows / count;
     const double columns = average + (std::min<double>(width, breadth + 8) - average) / turns;
-    const KTile step = k_tile(width, columns, std::min(1.0, share));
+    KTile step = k_tile(width, columns, std::min(1.0, share));
+    const double contended = contended_ * std::min(count, work.compute_units);
+    step.shared = std::max(step.shared, contended);
+    step.own = std::max(step.own, contended);
+    if (kernel.blocks_per_cu > turns) step.shared *= 1 + c_.crowded;
 
     const double steps = k_tiles(splits);
     const double store = store_cycles * rows * columns;
@@ -66,11 +86,11 @@ class WgmmaModel : public Tiling {
                    steps * (consumers > 1 ? step.own : step.shared) + store,
                    (steps * c_.min_k_tile + c_.producer_tile) / blocks);
     const double path = (turns - 1) * tile + std::max(tile, steps * step.shared + store + epilogue);
-    const double handicap = (width < breadth && width % 64 != 0 ? c_.odd_width : 0) +
-                            (kernel.cluster[wide] > 1 ? c_.shared_a : 0);
+    const double handicap = c_.unused_column * (kernel.tile[wide] - columns) / 64;
     return (1 + handicap) * work.with_memory(path, share * steps * step.energy,
                                              tile_extent(kernel, kB, width), share / turns) +
            work.costs.wgmma_epilogue.store_last * rows * columns / 64 + c_.launch +
+           (kernel.grouped ? c_.grouped_launch : 0) +
            (kernel.blocks_per_cu == 1 ? c_.alone_launch : 0) +
            c_.cluster_launch * (kernel.cluster[0] * kernel.cluster[1] - 1);
   }
@@ -98,7 +118,7 @@ class WgmmaModel : public Tiling {
   }
 
   KTile k_tile(int width, double columns, double active) const {
-    const double matrix = matrix_cycles_ * columns;
+    const double matrix = matrix_cycles_ * columns + bubble_;
     const double reads = busy_rows_ * k_boxes_ * ((dequantised > 0 ? 0.25 : 1) + columns / 64);
     const double wide_lines = k_boxes_ * (kernel.k_major[wide] ? columns : in_boxes(columns));
     const int shifted = kernel.k_major[wide] || width >= breadth
@@ -109,17 +129,14 @@ class WgmmaModel : public Tiling {
                      kernel.cluster[tall];
     const double fetched = tall_lines_ / kernel.cluster[wide] + wide_lines / kernel.cluster[tall];
     const double load = (a + b) * (c_.fetch + c_.busy_cache_read * active) +
-                        (a + b - fetched) * c_.slow_line + (tall_lines_ + wide_lines) * c_.arrival;
+                        (a + b - fetched) * c_.slow_line + (tall_lines_ + wide_lines) * arrival_;
     const double shared = overlapped(c_.loop_overlap, matrix, c_.operand_read * reads, load,
                                      dequantised * work.costs.weights.wgmma);
     const int stages = ring_shape(kernel, work.call, width).stages;
-    const int warpgroups = kernel.threads / 128 - (kernel.threads % 128 == 0 ? 1 : 0);
-    const double chain =
-        c_.min_k_tile + dequantised * work.costs.weights.wgmma_latency / warpgroups;
     return {.shared = shared,
-            .own = overlapped(c_.loop_overlap, shared, chain, c_.load_latency / stages),
-            .energy =
-                c_.matrix_energy * matrix + c_.operand_energy * reads + c_.cache_energy * fetched};
+            .own = overlapped(c_.loop_overlap, shared, chain_, c_.load_latency / stages),
+            .energy = c_.matrix_energy * matrix + c_.operand_energy * reads +
+                      c_.cache_energy * fetched + c_.straddle_energy * (a + b - fetched)};
   }
 
   const WgmmaCosts& c_;
@@ -127,6 +144,10 @@ class WgmmaModel : public Tiling {
   double matrix_cycles_;  // for each column of a K tile
   double tall_lines_;     // that a block loads for a K tile
   double k_boxes_;        // the lines of a row of `wide` in a K tile
+  double contended_ = 0;  // the cycles of a K tile for each block that reads the same lines
+  double bubble_ = 0;     // in which the tensor cores idle, for each K tile
+  double arrival_;        // of a line
+  double chain_;          // the least latency of a K tile
   int halvings_[2];
   double fetch_factors_[2];
 };

@@ -1,5 +1,7 @@
 #include "select/workload.hpp"
 
+#include <cmath>
+
 namespace gemmsmith {
 
 Workload::Workload(const Signature& signature, const Table& table)
@@ -45,7 +47,8 @@ double Workload::with_memory(double path, double energy, int width, double busy)
 
 double Workload::reduce_cycles(int splits) const {
   const SharedCosts& c = costs.shared;
-  return c.reduce_launch +
+  const double windows = call.grouping == Grouping::batch ? 0 : 1 + call.groups / wave_size;
+  return c.reduce_launch + c.grouped_reduce * windows +
          c.reduce_tile * groups * fast_ceil(m / 8) * fast_ceil(n / 64) / compute_units +
          splits * (c.per_partial +
                    c.reduced * groups * m * n * size_of(call.accumulator()) / bytes_per_cycle);
@@ -101,11 +104,13 @@ double Tiling::combine_cycles(int width, int splits) const {
   const double bytes = rows * std::min<double>(width, breadth) * 4;
   const double shared = streams ? last_wave * work.compute_units : tiles(width);
   const double loaded = streams ? shared * (rows + width) * work.k * size_of(kernel.types[kB]) : 0;
+  const double distinct = 2 * std::sqrt(shared * rows * width) * work.k * size_of(kernel.types[kB]);
+  const double missed = loaded * std::max(0.0, 1 - c.cached / distinct);
   const WeightCosts& own = work.costs.weights;
   const double multiple = dequantised == 0 ? 1 : streams ? own.stream_k : own.combine;
-  return multiple *
-         (c.combine_latency + shares * (c.per_share + c.share_line * bytes / kLineBytes) +
-          (c.combined * shared * shares * bytes + c.streamed * loaded) / work.bytes_per_cycle);
+  return multiple * (c.combine_latency + shares * c.per_share) +
+         shares * c.share_line * bytes / kLineBytes +
+         (c.combined * shared * shares * bytes + c.streamed * missed) / work.bytes_per_cycle;
 }
 
 }  // namespace gemmsmith

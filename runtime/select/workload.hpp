@@ -58,8 +58,10 @@ struct Tiling {
   double tiles_along(Operand input, int size) const {
     const double clusters = work.extent(input) / (size * kernel.cluster[input]);
     const bool is_ragged = input == kA && work.call.has_ragged_rows();
+    if (!is_ragged) return kernel.cluster[input] * fast_ceil(clusters);
+    const double near = std::min(clusters, 0.25 / clusters);  // to the kink, which is rounded off
     return kernel.cluster[input] *
-           (is_ragged ? std::max(1.0, clusters + 0.5) : fast_ceil(clusters));
+           (std::max(1.0, clusters + 0.5) + work.costs.shared.spread * near * near * near);
   }
   double tiles(int width) const { return tile_rows * tiles_along(wide, width); }
   // The tiles of the busiest compute unit, given the average.
