@@ -57,10 +57,9 @@ struct WgmmaCosts {
   // alignment below a cache line's, in K-major and in transposed operands.
   double zero_fill, straddle, transposed_straddle;
   double contended;                 // for each request that waits for the same line of the L2
-  double slow_line;                 // the cycles by which that share delays the block's own TMA
+  double slow_line;                 // the cycles by which such a dearer line delays the block's TMA
   double shared_tall, shared_wide;  // the extra share of `arrival`, if that operand is multicast
-  // The extra share of the matrix time: with block scales, and where a warpgroup converts two
-  // strips.
+  // The extra share of the matrix time: with block scales, and where a warpgroup has two strips.
   double block_scaled, two_strips;
   double bubble, scaled_latency;  // added to a K tile by its block scales
   double crowded;         // the extra share of a K tile where blocks could have been spread out

@@ -86,9 +86,10 @@ void complete(Model model, Plan& plan, int split_k, int tile_width) {
   // A cluster would have to share its dynamic tile index. Clearing the counter takes a launch,
   // which costs some 3 us, and each tile waits for its index.
   constexpr double kLongEnough = 150000;
-  plan.dynamic_tiles = kernel.family == Family::wgmma && kernel.cluster[0] * kernel.cluster[1] == 1 &&
-                       work.call.has_workspace && !plan.combines() &&
-                       model.tiles(plan.width) > 2 * work.compute_units && plan.cycles > kLongEnough &&
+  plan.dynamic_tiles = kernel.family == Family::wgmma &&
+                       kernel.cluster[0] * kernel.cluster[1] == 1 && work.call.has_workspace &&
+                       !plan.combines() && model.tiles(plan.width) > 2 * work.compute_units &&
+                       plan.cycles > kLongEnough &&
                        work.k >= (work.call.grouping == Grouping::batch ? 128 : 256);
 }
 

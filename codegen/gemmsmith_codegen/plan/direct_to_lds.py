@@ -89,8 +89,8 @@ class DirectToLdsPlan(tiled.TiledPlan[Copier]):
     def _loop_registers(self) -> int:
         held_steps = 2 if self.kernel.pipeline == "ring" else 1
         # A swizzle gives each transposing read of a step an address of its own.
-        is_plain = self.copies_boxes or all(self.kernel.k_major) or self.kernel.loads_two_rows
-        addresses = 0 if is_plain else self.step_reads
+        are_shared = self.copies_boxes or all(self.kernel.k_major) or self.kernel.loads_two_rows
+        addresses = 0 if are_shared else self.step_reads
         return 4 * self.step_chunks * held_steps + self.copies + addresses
 
     @property

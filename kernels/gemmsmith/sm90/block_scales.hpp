@@ -16,7 +16,8 @@ struct Unscaled {
   }
 };
 
-// A stage holds a word of B's scales for each lane, of which the bands have the first, and then one of A's for each row.
+// A stage holds a word of B's scales for each lane, of which the bands have the first, and then one
+// of A's for each row.
 [[maybe_unused]] constexpr u32 kRowScales = 4 * kWaveSize;
 
 // The producer warp's side. Scales can have any strides, so its lanes copy them word by word.

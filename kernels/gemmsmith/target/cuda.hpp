@@ -183,8 +183,8 @@ class Buffer {
   GS_DEVICE void copy(u32 start, u32 offset, bool wanted) const {
     asm volatile(
         "{\n\t.reg .u64 a;\n\tcvt.u64.u32 a, %2;\n\tadd.u64 a, a, %1;\n\t"
-        "cp.async.cg.shared.global.L2::128B [%0], [a], 16, %3;\n\tcp.async.commit_group;\n\t}" ::"r"(
-            start + threadIdx.x % 32 * 16),
+        "cp.async.cg.shared.global.L2::128B [%0], [a], 16, %3;\n\tcp.async.commit_group;\n\t}" ::
+            "r"(start + threadIdx.x % 32 * 16),
         "l"(base_), "r"(offset), "r"(live_ && wanted ? 16 : 0)
         : "memory");
   }
