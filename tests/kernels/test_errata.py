@@ -181,7 +181,7 @@ def test_an_instruction_that_cannot_be_read_is_an_error():
 # Kernels that break a rule without the workarounds, or come nearest to it.
 SAMPLES = {
     "gfx908": "gemm_f32_any.*_single",
-    "gfx90a": "gemm_f16_any_64.*_single",
+    "gfx90a": "gemm_f16_any_64.*_single|grouped_i8_rcr_32x128.*_s3_blocks",
     "gfx942": "gemm_i8_any.*_single_blocks",
     "gfx950": "gemm_fp8_rcr_128.*_32x32x64_ring_blocks|gemm_fp8_any.*_32x32x64_single",
     "gfx1100": "gemm_f32_any.*_single|reduce_gemm_f32",
