@@ -80,6 +80,8 @@ def test_unused_instructions(architecture, tmp_path, work):
 
     only = frozenset([*library["helpers"], *(kernel["name"] for kernel in kernels)])
     emit.generate(planner.Request((architecture,), config, only=only), tmp_path)
-    build.compile_folder(tmp_path, simulator=True, runtime=False, work=work)
+    build.compile_folder(
+        tmp_path, simulator=architecture != harness.gpu(), runtime=False, work=work
+    )
     for kernel in kernels:
         sweep.check_kernel(harness.device(architecture, tmp_path), kernel)
