@@ -30,6 +30,8 @@ using simulator::mbarrier_wait;
 using simulator::warpgroup_barrier;
 using simulator::wgmma_commit;
 
+#define GS_EXIT() return
+
 // These are only hints to a compiler or a cache, so they do nothing here.
 template <class Sum>
 void hold_register(Sum& /*acc*/) {}

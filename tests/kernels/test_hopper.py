@@ -53,3 +53,35 @@ def test_a_long_call_hands_out_its_tiles_by_a_counter(op):
     assert call.workspace_size > 0  # for the counter alone
     for _ in range(2):
         np.testing.assert_array_equal(call.run(), exact)
+
+
+@pytest.mark.parametrize(
+    "tile", ["128x256x64_w8x1_wgmma_c2x1", "192x192x64_w12x1_wgmma", "256x128x64_w1x8_wgmma"]
+)
+def test_warpgroups_take_the_last_k_tiles_in_turn(tile):
+    """Some tiles have rows for only the first warpgroups."""
+    a, b = integers(456, 328), integers(392, 328).T
+    result = gemmsmith.gemm(
+        *(x.astype(np.float16) for x in (a, b)),
+        out_dtype="f32",
+        kernel=f"gemm_f16_rcr_{tile}:{192 if tile.startswith('192') else 256}",
+        split_k=1,
+        max_compute_units=2,
+        device=harness.device("sm_90"),
+    )
+    np.testing.assert_array_equal(result, a @ b)
+
+
+def test_tiles_too_short_for_turns_lie_between_long_ones():
+    ends = np.cumsum([328, 8, 0, 64, 256, 264], dtype=np.int32)
+    a, b = integers(ends[-1], 384).T, integers(ends[-1], 392)
+    result = gemmsmith.grouped_gemm(
+        *(x.astype(np.float16) for x in (a, b)),
+        ends,
+        out_dtype="f32",
+        kernel="grouped_f16_crr_192x192x64_w12x1_wgmma:192",
+        max_compute_units=5,
+        device=harness.device("sm_90"),
+    )
+    parts = zip(np.hsplit(a, ends[:-1]), np.vsplit(b, ends[:-1]), strict=True)
+    np.testing.assert_array_equal(result, [x @ y for x, y in parts])

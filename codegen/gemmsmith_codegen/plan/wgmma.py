@@ -117,6 +117,11 @@ class WgmmaPlan:
         return next(x for x in (64, 32, 16) if x <= kernel.tile[1] // kernel.gated_parts)
 
     @property
+    def stores_whole_boxes(self) -> bool:
+        """Whether a short copy of the plain store, with no edges, pays for its code."""
+        return self.box_columns > 0 and not self.kernel.swaps_operands and self.warps > WARPGROUP
+
+    @property
     def spare_registers(self) -> int:
         return self.register_limit - self.kernel.accumulator_registers - _BOOKKEEPING_REGISTERS
 
@@ -161,11 +166,15 @@ class WgmmaPlan:
 
     @property
     def handoff(self) -> str:
-        """The unit of work at which ping-pong consumers alternate; see sm90/ping_pong.hpp."""
-        if self.kernel.teams > 1:
+        """The unit of work at which consumer warpgroups take turns; see sm90/ping_pong.hpp."""
+        kernel = self.kernel
+        if kernel.teams > 1:
             return "tile"
-        adds_again = self.kernel.dtype.is_fp8 and self.strips > 1
-        return "strip" if adds_again and self.warps == 2 * WARPGROUP else "nothing"
+        if kernel.dtype.is_fp8:
+            return "strip" if self.strips > 1 and self.warps == 2 * WARPGROUP else "nothing"
+        # A warpgroup that converts or adds between its wgmmas cannot fill the tensor cores alone.
+        only_multiplies = not (kernel.weights or kernel.dtype.is_in_pieces)
+        return "tail" if only_multiplies and self.warps > WARPGROUP else "nothing"
 
     @property
     def stages(self) -> int:

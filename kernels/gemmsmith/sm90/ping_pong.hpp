@@ -1,19 +1,23 @@
-// Ping-pong consumers: two warpgroups alternate on the tensor cores, so that each one's wgmmas hide
-// the other's remaining work, which is a tile's epilogue or the f32 accumulation of a strip's fp8
-// products.
+// Consumer warpgroups that take turns on the tensor cores, so that each one's wgmmas hide the
+// others' remaining work.
 #pragma once
 
 #include "gemmsmith/base.hpp"
 
 namespace gemmsmith {
 
-enum class Handoff : u8 { nothing, strip, tile };
+enum class Handoff : u8 {
+  nothing,
+  strip,  // two alternate, to hide the f32 accumulation of a strip's fp8 products
+  tile,   // two alternate, each with its own tiles, to hide the epilogue
+  tail,   // all share a tile, and run its last K tiles one after another, to hide the epilogue
+};
 
 // `At` is the granularity of the alternation; `await` and `pass` do nothing at any other.
 template <Handoff At>
 class PingPong {
  public:
-  static constexpr int kBytes = 16;
+  static constexpr int kBytes = 24;
 
   GS_DEVICE PingPong(u32 barriers, int warpgroup)
       : own_(barriers + 8 * warpgroup), parity_(warpgroup == 0 ? 1 : 0) {}
@@ -30,7 +34,7 @@ class PingPong {
   }
   GS_DEVICE void pass(Handoff handoff) const {
     if (handoff != At) return;
-    if (lane_id() == 0) mbarrier_arrive(own_ ^ 8);
+    if (lane_id() == 0) mbarrier_arrive(At == Handoff::tail ? own_ + 8 : own_ ^ 8);
     wave_sync();  // or ptxas keeps the main loop's addresses out of its uniform registers
   }
 

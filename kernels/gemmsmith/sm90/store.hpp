@@ -91,12 +91,12 @@ class BoxStore {
     }
   }
 
-  // Waits until the TMA stores have read their shared memory.
-  GS_DEVICE static void drain() { tma_store_wait<0>(); }
+  GS_DEVICE static bool has_edges(const Work& work) {
+    return work.rows % kStripRows != 0 || work.columns % Columns != 0;
+  }
 
- private:
   // Straight-line code, since a short call would spend longer on misses in the instruction cache.
-  template <class Out, class Accumulator, int Strips, int Fragments>
+  template <bool HasEdges = true, class Out, class Accumulator, int Strips, int Fragments>
   GS_DEVICE void store_plain(const Out& output, int first_row,
                              const Vec<Accumulator, 4> (&acc)[Strips][Fragments]) {
     constexpr int kPasses = ceil_div(Fragments * 8, Columns);
@@ -112,11 +112,15 @@ class BoxStore {
             acc[pass / kPasses][min(column / 8 + j / 2, Fragments - 1)][2 * i + j % 2];
         return kIsInteger ? bit_cast<float>(sum) : static_cast<float>(sum) * output.factor();
       });
-      send<kIsInteger ? Type::f32 : Out::kType>(tensors_.d, output.target(), output.work, row,
+      send<kIsInteger ? Type::f32 : Out::kType, HasEdges>(tensors_.d, output.target(), output.work, row,
                                                 column, values);
     }
   }
 
+  // Waits until the TMA stores have read their shared memory.
+  GS_DEVICE static void drain() { tma_store_wait<0>(); }
+
+ private:
   template <int Runs>
   GS_DEVICE static Patch<float, 2, 2, Runs, 8, BatchBytes> patch(const Work& work, int row,
                                                                  int column) {
@@ -126,7 +130,7 @@ class BoxStore {
 
   // All boxes of one launch have the same size. `target` begins at the tile's corner, which is
   // `shift` columns further on in `map` than in the output.
-  template <Type To>
+  template <Type To, bool HasEdges = true>
   GS_DEVICE void send(const TensorMap& map, const Matrix& target, const Work& work, int row,
                       int first, const float (&values)[2][Columns / 4], int shift = 0) {
     constexpr int kSize = size_of(To);
@@ -146,7 +150,7 @@ class BoxStore {
       fill<kRowBytes>(box.base + own,
                       [&](int i, int j) { return encode<To, 2>(values[i] + step / 4 + 2 * j); });
       // TMA clips at the tensor's edges, but not at a group's or a tile's.
-      if (row + kStripRows > work.rows || column + kRowBytes / kSize > work.columns) {
+      if (HasEdges && (row + kStripRows > work.rows || column + kRowBytes / kSize > work.columns)) {
         wave_sync();
         copy_out(box, from_origin(target, row, column), work.rows - row,
                  (work.columns - column) * kSize);

@@ -21,6 +21,8 @@ GS_DEVICE bool by_first_warp(u32 flag, int warp, const Decide& decide) {
 struct Product {
   bool is_shared;  // else the second warpgroup has no rows, and skips it
   int width, k_tiles;
+  int tail = 0;        // the K tiles that must wait until the warpgroup before has issued its last
+  bool leads = false;  // the next warpgroup waits for this one
 };
 
 struct InPieces {};  // of emulated f32
@@ -53,12 +55,19 @@ class Warpgroup {
     const int tiles = product.k_tiles;
     if (tiles == 0) return skip(ring, 0);
     ping_pong_.await(Handoff::tile);
-    // This loop runs once. It hides from ptxas that the accumulators start at zero, or each width's
-    // loop would zero its own set.
+    // This loop runs once, and again for a tail. It hides from ptxas that the accumulators start at
+    // zero, or each width's loop would zero its own set.
+    Product part = product;
+    part.k_tiles -= product.tail;
     GS_ROLLED
-    for (int done = 0; done < tiles; done += opt_barrier(tiles)) {
+    for (int left = tiles; left > 0; left -= opt_barrier(part.k_tiles)) {
+      if (At == Handoff::tail && left < tiles) {
+        ping_pong_.await(Handoff::tail);
+        part.k_tiles = left;
+      }
+      part.leads = product.leads && part.k_tiles == left;
       with_constant<Fragments * 8 / WidthStep>((product.width - 1) / WidthStep, [&](auto index) {
-        this->loop<(decltype(index)::value + 1) * WidthStep>(acc, ring, product, scales...);
+        this->loop<(decltype(index)::value + 1) * WidthStep>(acc, ring, part, scales...);
       });
     }
   }
@@ -83,6 +92,7 @@ class Warpgroup {
       previous = ring.stage();
       ring.advance();
     } while (++tile < tiles);
+    if (product.leads) ping_pong_.pass(Handoff::tail);
     ping_pong_.pass(Handoff::tile);
     wgmma_wait<0>();
     hold<Width>(acc);

@@ -4,6 +4,9 @@
 // The four accumulators of a fragment as operands of an asm statement.
 #define GS_FRAGMENT(kind, acc) kind((acc)[0]), kind((acc)[1]), kind((acc)[2]), kind((acc)[3])
 
+// Ends the thread. Unlike after a return, ptxas keeps the code before it ahead of what follows.
+#define GS_EXIT() asm volatile("exit;")
+
 namespace gemmsmith {
 
 GS_DEVICE u32 fetch_dynamic_tile(u32* counter) { return atomicAdd(counter, 1); }
