@@ -62,7 +62,8 @@ WorkspaceLayout::WorkspaceLayout(const Call& call, const Plan& plan) {
     // Never empty, or the call would come back without a workspace.
     counters =
         take(std::max<i64>(shares.tiles, 1) * blocks * (kernel.threads / 32) * i64{sizeof(u64)});
-    partials = take((shares.runs + shares.tiles) * blocks * kernel.tile[0] * kernel.tile[1] * 4);
+    partials = take((shares.runs + shares.tiles) * blocks * kernel.tile[0] * kernel.tile[1] *
+                    size_of(call.accumulator()));
   }
   if (bytes > 0) bytes += kAlignment;
 }

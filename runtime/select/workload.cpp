@@ -101,7 +101,7 @@ double Tiling::combine_cycles(int width, int splits) const {
   const double last_wave =
       1 - (fast_ceil(tiles(width) / work.compute_units) - tiles(width) / work.compute_units);
   const double shares = streams ? 1 + std::min<double>(1 / last_wave, kStreamShares) : splits;
-  const double bytes = rows * std::min<double>(width, breadth) * 4;
+  const double bytes = rows * std::min<double>(width, breadth) * size_of(work.call.accumulator());
   const double shared = streams ? last_wave * work.compute_units : tiles(width);
   const double loaded = streams ? shared * (rows + width) * work.k * size_of(kernel.types[kB]) : 0;
   const double distinct = 2 * std::sqrt(shared * rows * width) * work.k * size_of(kernel.types[kB]);

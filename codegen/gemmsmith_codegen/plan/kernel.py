@@ -150,8 +150,8 @@ class Kernel:
         agprs = self.architecture.registers.agprs
         if agprs == "required" or (agprs == "optional" and self.pipeline == "ring"):
             has_registers &= self.accumulator_registers < 256  # measured: full AGPRs would spill
-        is_apart = self.pipeline in ("skinny", "flat") or self.accumulator == "f64"
-        return is_dense and has_registers and not (is_tiny or is_apart or self.dtype.is_in_pieces)
+        is_apart = self.pipeline in ("skinny", "flat") or self.dtype.is_in_pieces
+        return is_dense and has_registers and not (is_tiny or is_apart)
 
     @property
     def has_totals(self) -> bool:

@@ -36,14 +36,16 @@ class Combiner {
     constexpr int kRuns = sizeof(Fragment) / kChunkBytes;
     constexpr int kCount = Rows * Columns * kRuns;
     constexpr i64 kSlotBytes = i64{Parties} * Threads * kCount * kChunkBytes;
-    using Run = Vec<decltype(+acc[0][0][0]), 4>;
+    constexpr int kValues = kChunkBytes / sizeof(acc[0][0][0]);
+    using Run = Vec<decltype(+acc[0][0][0]), kValues>;
     char* slot = sharing_.slots + share_.first_slot * kSlotBytes +
                  (party_ * kCount * Threads + thread_) * kChunkBytes;
     GS_UNROLL
     for (int n = 0; n < kCount; ++n) {
       const Fragment& fragment = acc[n / kRuns / Columns][n / kRuns % Columns];
-      const int first = n % kRuns * 4;
-      const Run run{fragment[first], fragment[first + 1], fragment[first + 2], fragment[first + 3]};
+      Run run;
+      GS_UNROLL
+      for (int i = 0; i < kValues; ++i) run[i] = fragment[n % kRuns * kValues + i];
       if (is_used(n / kRuns / Columns, n / kRuns % Columns)) {
         global_store(slot + share_.own * kSlotBytes + n * Threads * kChunkBytes, run);
       }
@@ -70,8 +72,9 @@ class Combiner {
         GS_UNROLL
         for (int share = 0; share < kShares; ++share) {
           GS_UNROLL
-          for (int n = 0; n < kFragments * kRuns * 4; ++n)
-            sums[n / 4 / kRuns][n % (4 * kRuns)] += runs[share][n / 4][n % 4];
+          for (int n = 0; n < kFragments * kRuns * kValues; ++n)
+            sums[n / kValues / kRuns][n % (kValues * kRuns)] +=
+                runs[share][n / kValues][n % kValues];
         }
       }
       GS_UNROLL
