@@ -97,6 +97,7 @@ constants:
     full_epilogue: 2.15
     grouped_launch: 3930.0
     unused_column: 0.000549
+    skew: 0.4
     loop_overlap: 0.0997
     tile_overlap: 0.00379
   wgmma_epilogue:
@@ -161,6 +162,7 @@ constants:
     full_epilogue: 1.0
     grouped_launch: 3340.0
     unused_column: 0.0529
+    skew: 0.4
     loop_overlap: 0.0031
     tile_overlap: 0.192
   flat:

@@ -124,7 +124,7 @@ struct TensorArguments {
   int edge_rows[2];           // box height in `edges`, or 0 for a map that is not filled in
   bool stores_boxes;          // the call is aligned, and `d` is filled in if TMA stores it
   bool streams_b, streams_d;  // the L2 should evict these operands first
-  int tail;                   // the K tiles of Handoff::tail, or 0
+  int skew;                   // the K tiles of Handoff::skew, or 0
   u32* tile_counter;          // if not null, a zeroed counter that hands out the tiles in order
   Arguments common;
   TensorMap inputs[2];

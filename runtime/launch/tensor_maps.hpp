@@ -30,14 +30,6 @@ inline void map_weights(Backend& backend, const Signature& call, u32 depth, u32 
   tensors.edge_rows[kB] = static_cast<int>(rows);
 }
 
-// A call that waits for memory would only end later if its warpgroups took turns.
-inline int tail_of(const Signature& call, RingShape ring, int width) {
-  constexpr int kTail = 4, kMinWidth = 128, kMinExtent = 384;
-  const i64 rows = call.has_ragged_rows() ? call.m / std::max(call.groups, 1) : call.m;
-  return width >= kMinWidth && std::min(rows, call.n) >= kMinExtent ? std::min(kTail, ring.stages)
-                                                                    : 0;
-}
-
 inline TensorArguments tensor_arguments(Backend& backend, const Signature& call,
                                         const Kernel& kernel, int width,
                                         const Arguments& arguments) {
@@ -71,7 +63,7 @@ inline TensorArguments tensor_arguments(Backend& backend, const Signature& call,
   TensorArguments tensors{};
   tensors.common = arguments;
   tensors.ring = ring_shape(kernel, call, width);
-  tensors.tail = tail_of(call, tensors.ring, width);
+  tensors.skew = std::min(skew(kernel, call, width), tensors.ring.stages);
   for (const Operand operand : {kA, kB}) {
     const bool k_major = kernel.k_major[operand];
     const int sharers = kernel.cluster[1 - operand];

@@ -66,6 +66,7 @@ struct WgmmaCosts {
   double full_epilogue;   // its multiple where the accumulators leave it hardly a register
   double grouped_launch;  // to read the offsets
   double unused_column;   // the extra share of a call for each 64 that the kernel has to spare
+  double skew;            // the share of the skewed K tiles' time that hides the epilogue
   double loop_overlap, tile_overlap;
 };
 

@@ -8,7 +8,7 @@
 namespace gemmsmith {
 
 // Raise it with any change to this file or to what it includes.
-constexpr int kTableVersion = 14;
+constexpr int kTableVersion = 15;
 
 enum class Role : u8 { gemm, reduce, pack, split, upload, arrange, route, mix, gate, quantise };
 enum class Fp8 : u8 { none, ocp, fnuz };
@@ -44,6 +44,7 @@ struct TiledKernel {
 // A producer warp feeds consumer warpgroups by TMA.
 struct WgmmaKernel {
   int consumers;    // 2 for ping-pong, which overlaps epilogues with main loops
+  bool skews;       // its warpgroups can take the last K tiles in turn
   int box_columns;  // the maximum width of a TMA store box
   int ring_bytes;
   int scale_bytes;  // at the end of each stage

@@ -70,6 +70,16 @@ inline RingShape ring_shape(const Kernel& kernel, const Signature& call, int wid
   return ring;
 }
 
+// The K tiles by which each warpgroup ends a tile after the one before; see sm90/ping_pong.hpp. A
+// call that waits for memory would only end later, and so has none.
+inline int skew(const Kernel& kernel, const Signature& call, int width) {
+  constexpr int kSkew = 4, kMinWidth = 128;
+  constexpr i64 kMinExtent = 384;
+  const i64 groups = call.has_ragged_rows() ? call.groups : 1;
+  const bool is_compute_bound = call.m >= kMinExtent * groups && call.n >= kMinExtent;
+  return kernel.wgmma.skews && width >= kMinWidth && is_compute_bound ? kSkew : 0;
+}
+
 // An input as it is packed or split for a kernel: `batch` times `lines` lines of `length` elements.
 struct PackedInput {
   PackedInput(const Signature& call, const Kernel& kernel, Operand operand);

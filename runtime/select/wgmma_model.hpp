@@ -74,8 +74,14 @@ class WgmmaModel : public Tiling {
     if (kernel.blocks_per_cu > turns) step.shared *= 1 + c_.crowded;
 
     const double steps = k_tiles(splits);
-    const double store = store_cycles * rows * columns;
-    const double epilogue = epilogue_cycles * in_boxes(columns - 6.4) + c_.tile;
+    double store = store_cycles * rows * columns;
+    double epilogue = epilogue_cycles * in_boxes(columns - 6.4) + c_.tile;
+    if (const int skewed = skew(kernel, work.call, width); skewed < steps) {
+      const double hidden = c_.skew * skewed * matrix_cycles_ * columns;
+      const double exposed = (store + epilogue) / (store + epilogue + hidden);
+      store *= exposed;
+      epilogue *= exposed;
+    }
     // Blocks and ping-pong consumers hide each other's waits and epilogues, though only one
     // consumer runs its main loop at a time.
     const int consumers = kernel.wgmma.consumers;

@@ -30,6 +30,7 @@ class WgmmaPlan:
         """Those of WgmmaKernel in runtime/library/table.hpp."""
         return {
             "consumers": self.kernel.teams,
+            "skews": self.handoff == "skew",
             "box_columns": self.box_columns,
             "ring_bytes": self.ring_bytes,
             "scale_bytes": self.scale_bytes,
@@ -174,7 +175,7 @@ class WgmmaPlan:
             return "strip" if self.strips > 1 and self.warps == 2 * WARPGROUP else "nothing"
         # A warpgroup that converts or adds between its wgmmas cannot fill the tensor cores alone.
         only_multiplies = not (kernel.weights or kernel.dtype.is_in_pieces)
-        return "tail" if only_multiplies and self.warps > WARPGROUP else "nothing"
+        return "skew" if only_multiplies and self.warps > WARPGROUP else "nothing"
 
     @property
     def stages(self) -> int:

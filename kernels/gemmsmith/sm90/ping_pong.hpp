@@ -10,7 +10,7 @@ enum class Handoff : u8 {
   nothing,
   strip,  // two alternate, to hide the f32 accumulation of a strip's fp8 products
   tile,   // two alternate, each with its own tiles, to hide the epilogue
-  tail,   // all share a tile, and run its last K tiles one after another, to hide the epilogue
+  skew,   // all share a tile, and run its last K tiles one after another, to hide the epilogue
 };
 
 // `At` is the granularity of the alternation; `await` and `pass` do nothing at any other.
@@ -34,7 +34,7 @@ class PingPong {
   }
   GS_DEVICE void pass(Handoff handoff) const {
     if (handoff != At) return;
-    if (lane_id() == 0) mbarrier_arrive(At == Handoff::tail ? own_ + 8 : own_ ^ 8);
+    if (lane_id() == 0) mbarrier_arrive(At == Handoff::skew ? own_ + 8 : own_ ^ 8);
     wave_sync();  // or ptxas keeps the main loop's addresses out of its uniform registers
   }
 

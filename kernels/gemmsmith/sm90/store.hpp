@@ -112,8 +112,8 @@ class BoxStore {
             acc[pass / kPasses][min(column / 8 + j / 2, Fragments - 1)][2 * i + j % 2];
         return kIsInteger ? bit_cast<float>(sum) : static_cast<float>(sum) * output.factor();
       });
-      send<kIsInteger ? Type::f32 : Out::kType, HasEdges>(tensors_.d, output.target(), output.work, row,
-                                                column, values);
+      send<kIsInteger ? Type::f32 : Out::kType, HasEdges>(tensors_.d, output.target(), output.work,
+                                                          row, column, values);
     }
   }
 

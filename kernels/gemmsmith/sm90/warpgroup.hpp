@@ -21,7 +21,7 @@ GS_DEVICE bool by_first_warp(u32 flag, int warp, const Decide& decide) {
 struct Product {
   bool is_shared;  // else the second warpgroup has no rows, and skips it
   int width, k_tiles;
-  int tail = 0;        // the K tiles that must wait until the warpgroup before has issued its last
+  int skew = 0;        // the last K tiles, which wait until the warpgroup before has issued its own
   bool leads = false;  // the next warpgroup waits for this one
 };
 
@@ -55,14 +55,14 @@ class Warpgroup {
     const int tiles = product.k_tiles;
     if (tiles == 0) return skip(ring, 0);
     ping_pong_.await(Handoff::tile);
-    // This loop runs once, and again for a tail. It hides from ptxas that the accumulators start at
-    // zero, or each width's loop would zero its own set.
+    // This loop runs once, and again for the skewed K tiles. It hides from ptxas that the
+    // accumulators start at zero, or each width's loop would zero its own set.
     Product part = product;
-    part.k_tiles -= product.tail;
+    part.k_tiles -= product.skew;
     GS_ROLLED
     for (int left = tiles; left > 0; left -= opt_barrier(part.k_tiles)) {
-      if (At == Handoff::tail && left < tiles) {
-        ping_pong_.await(Handoff::tail);
+      if (At == Handoff::skew && left < tiles) {
+        ping_pong_.await(Handoff::skew);
         part.k_tiles = left;
       }
       part.leads = product.leads && part.k_tiles == left;
@@ -92,7 +92,7 @@ class Warpgroup {
       previous = ring.stage();
       ring.advance();
     } while (++tile < tiles);
-    if (product.leads) ping_pong_.pass(Handoff::tail);
+    if (product.leads) ping_pong_.pass(Handoff::skew);
     ping_pong_.pass(Handoff::tile);
     wgmma_wait<0>();
     hold<Width>(acc);
