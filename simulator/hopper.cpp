@@ -138,14 +138,15 @@ void mbarrier_wait(u32 barrier, u32 parity) {
   });
 }
 
-void copy_word(u32 target, const void* source) {
+void copy_async(u32 target, const void* source, int bytes) {
   Wave& wave = *lane->wave;
-  wave.block->lds.claim(wave, target, 4);
-  wave.copies.emplace_back(
-      [=, &wave] { std::memcpy(wave.block->lds.land(target, 4), global_read(source, 4), 4); });
+  wave.block->lds.claim(wave, target, bytes);
+  wave.copies.emplace_back([=, &wave] {
+    std::memcpy(wave.block->lds.land(target, bytes), global_read(source, bytes), bytes);
+  });
 }
 
-void mbarrier_arrive_after_words(u32 barrier) {
+void mbarrier_arrive_after_copies(u32 barrier) {
   Wave& wave = *lane->wave;
   auto& copies = mbarrier_at(*wave.block, barrier).copies;
   copies.insert(copies.end(), wave.copies.begin(), wave.copies.end());

@@ -9,8 +9,8 @@ namespace simulator {
 void mbarrier_init(u32 barrier, u32 arrivals);
 void mbarrier_arrive(u32 barrier, int rank, u32 bytes);  // a negative rank is this block
 void mbarrier_wait(u32 barrier, u32 parity);
-void copy_word(u32 target, const void* source);
-void mbarrier_arrive_after_words(u32 barrier);
+void copy_async(u32 target, const void* source, int bytes);
+void mbarrier_arrive_after_copies(u32 barrier);
 void tma_load(u32 target, const TensorMap& map, Coordinates at, u32 barrier, int blocks);
 void tma_store(const TensorMap& map, Coordinates at, u32 source);
 void tma_store_wait(int pending);
@@ -23,14 +23,18 @@ void wgmma_wait(int pending);
 }  // namespace simulator
 
 using simulator::cluster_barrier;
-using simulator::copy_word;
-using simulator::mbarrier_arrive_after_words;
+using simulator::mbarrier_arrive_after_copies;
 using simulator::mbarrier_init;
 using simulator::mbarrier_wait;
 using simulator::warpgroup_barrier;
 using simulator::wgmma_commit;
 
 #define GS_EXIT() return
+
+template <int Bytes>
+void copy_async(u32 target, const void* source) {
+  simulator::copy_async(target, source, Bytes);
+}
 
 // These are only hints to a compiler or a cache, so they do nothing here.
 template <class Sum>

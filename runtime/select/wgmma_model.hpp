@@ -27,7 +27,7 @@ class WgmmaModel : public Tiling {
     if (has_two_strips && (dequantised > 0 || is_fp8(kernel.types[kA])))
       matrix_cycles_ *= 1 + c_.two_strips;
     if (kernel.scaling == Scaling::blocks) matrix_cycles_ *= 1 + c_.block_scaled;
-    // With one strip each, two warpgroups do not take turns, so they may both be scaling at once.
+    // With one strip each, two warpgroups may both be scaling at once.
     if (kernel.scaling == Scaling::blocks && busy_rows_ > 64 && !has_two_strips)
       bubble_ = c_.bubble;
     if (kernel.accumulator_registers >= 192) epilogue_cycles *= c_.full_epilogue;

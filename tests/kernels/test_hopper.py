@@ -85,3 +85,22 @@ def test_tiles_too_short_for_turns_lie_between_long_ones():
     )
     parts = zip(np.hsplit(a, ends[:-1]), np.vsplit(b, ends[:-1]), strict=True)
     np.testing.assert_array_equal(result, [x @ y for x, y in parts])
+
+
+@pytest.mark.parametrize(
+    ("m", "block", "order"), [(392, 1, "F"), (389, 1, "F"), (392, 1, "C"), (392, 128, "F")]
+)
+def test_row_scales_are_copied_in_chunks_or_words(m, block, order):
+    a, b = integers(m, 384), integers(256, 384).T
+    scale_a = np.asarray(2.0 ** integers(-(-m // block), 3), order=order)
+    scale_b = 2.0 ** integers(3, 2)
+    scaled_a = a * np.kron(scale_a, np.ones((block, 128)))[:m]
+    result = gemmsmith.gemm(
+        *(x.astype(ml_dtypes.float8_e4m3fn) for x in (a, b)),
+        scale_a=scale_a,
+        scale_b=scale_b,
+        out_dtype="f32",
+        kernel="gemm_fp8_rcr_256x128x128_w8x1_wgmma_c1x2_blocks:128",
+        device=harness.device("sm_90"),
+    )
+    np.testing.assert_array_equal(result, scaled_a @ (b * np.kron(scale_b, np.ones((128, 128)))))

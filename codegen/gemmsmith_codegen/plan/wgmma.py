@@ -171,10 +171,8 @@ class WgmmaPlan:
         kernel = self.kernel
         if kernel.teams > 1:
             return "tile"
-        if kernel.dtype.is_fp8:
-            return "strip" if self.strips > 1 and self.warps == 2 * WARPGROUP else "nothing"
         # A warpgroup that converts or adds between its wgmmas cannot fill the tensor cores alone.
-        only_multiplies = not (kernel.weights or kernel.dtype.is_in_pieces)
+        only_multiplies = not (kernel.weights or kernel.dtype.is_fp8 or kernel.dtype.is_in_pieces)
         return "skew" if only_multiplies and self.warps > WARPGROUP else "nothing"
 
     @property

@@ -20,7 +20,9 @@ struct Unscaled {
 // of A's for each row.
 [[maybe_unused]] constexpr u32 kRowScales = 4 * kWaveSize;
 
-// The producer warp's side. Scales can have any strides, so its lanes copy them word by word.
+// The producer warp's side. Scales can have any strides, so its lanes copy them word by word,
+// unless A's lie in whole chunks. Each instruction here takes an issue slot from the consumers'
+// FMAs.
 template <int Rows, int Columns, int Bands, int GatedParts>
 class ScaleCopier {
  public:
@@ -36,22 +38,37 @@ class ScaleCopier {
     const int column = work.column + min(band % kInPart * (Columns / Bands), work.columns - 1) +
                        band / kInPart * (scheduler.columns(work) / 2);
     b_ = from_origin(b_, column >> arguments.block_shifts[kB], 0);
+    const u64 offsets = bit_cast<u64>(a_.data) | a_.column_stride | 4 * (row_ | rows_);
+    in_chunks_ = a_.row_stride == 4 && shift_ == 0 && offsets % kChunkBytes == 0;
   }
 
   GS_DEVICE void copy(u32 target, int tile, u32 barrier) const {
     const int lane = opt_barrier(lane_id());  // the producer lacks registers for each row's address
-    copy_word(target + 4 * lane, address(b_, 0, tile));
-    GS_UNROLL
-    for (int first = 0; first < Rows; first += kWaveSize) {
-      if (first > 0 && first % 128 == 0 && first >= rows_) break;
-      const int row = first + lane;
-      copy_word(target + kRowScales + 4 * row,
-                address(a_, (row_ + min(row, rows_ - 1)) >> shift_, tile));
+    copy_async<4>(target + 4 * lane, address(b_, 0, tile));
+    target += kRowScales;
+    if (in_chunks_) {
+      copy_rows<4>(target, 4 * lane, address(a_, row_, tile) + kChunkBytes * lane,
+                   kChunkBytes * kWaveSize);
+    } else if (shift_ == 0) {
+      copy_rows<1>(target, lane, address(a_, row_ + lane, tile), kWaveSize * a_.row_stride);
+    } else {
+      GS_ROLLED
+      for (int row = lane; row < rows_; row += kWaveSize)
+        copy_async<4>(target + 4 * row, address(a_, (row_ + row) >> shift_, tile));
     }
-    mbarrier_arrive_after_words(barrier);
+    mbarrier_arrive_after_copies(barrier);
   }
 
  private:
+  // A lane copies `Run` scales at a time, from `row` on.
+  template <int Run>
+  GS_DEVICE void copy_rows(u32 target, int row, const char* source, i64 step) const {
+    GS_UNROLL
+    for (int first = 0; first < Rows; first += Run * kWaveSize, source += step) {
+      if (first < rows_ - row) copy_async<4 * Run>(target + 4 * (row + first), source);
+    }
+  }
+
   // Absent scales are all read from one word.
   GS_DEVICE static Matrix from_k(const Matrix& matrix, const Work& work) {
     if (matrix.data == nullptr || work.rows == 0 || work.columns == 0)
@@ -61,6 +78,7 @@ class ScaleCopier {
 
   Matrix a_, b_;
   int row_, rows_, shift_;
+  bool in_chunks_;
 };
 
 // A consumer warp's side. `scales` is their place in the first stage, and `row` the warp's first.

@@ -8,9 +8,8 @@ namespace gemmsmith {
 
 enum class Handoff : u8 {
   nothing,
-  strip,  // two alternate, to hide the f32 accumulation of a strip's fp8 products
-  tile,   // two alternate, each with its own tiles, to hide the epilogue
-  skew,   // all share a tile, and run its last K tiles one after another, to hide the epilogue
+  tile,  // two alternate, each with its own tiles, to hide the epilogue
+  skew,  // all share a tile, and run its last K tiles one after another, to hide the epilogue
 };
 
 // `At` is the granularity of the alternation; `await` and `pass` do nothing at any other.

@@ -19,7 +19,6 @@ GS_DEVICE bool by_first_warp(u32 flag, int warp, const Decide& decide) {
 
 // One output tile, as wgmma sees it.
 struct Product {
-  bool is_shared;  // else the second warpgroup has no rows, and skips it
   int width, k_tiles;
   int skew = 0;        // the last K tiles, which wait until the warpgroup before has issued its own
   bool leads = false;  // the next warpgroup waits for this one
@@ -201,17 +200,17 @@ class Warpgroup {
     if constexpr (Width <= PairedWidth) {  // a narrow tile would spend most of its time waiting
       Strip parts[2] = {};
       GS_ROLLED
-      for (; left > 1; left -= 2) promote<Width>(acc, parts, ring, product, scales);
+      for (; left > 1; left -= 2) promote<Width>(acc, parts, ring, scales);
     }
     Strip part[1] = {};
     GS_ROLLED
-    for (; left > 0; --left) promote<Width>(acc, part, ring, product, scales);
+    for (; left > 0; --left) promote<Width>(acc, part, ring, scales);
     ping_pong_.pass(Handoff::tile);
   }
 
   // Takes `Count` K tiles. Each is multiplied while the one before is added to the accumulators.
   template <int Width, int Count, class Stages, class Scales>
-  GS_DEVICE void promote(Accumulators& acc, Strip (&parts)[Count], Stages& ring, Product product,
+  GS_DEVICE void promote(Accumulators& acc, Strip (&parts)[Count], Stages& ring,
                          const Scales& scales) {
     static_assert(Count == 1 || Strips == 1);
     Stages ahead = ring;
@@ -223,12 +222,10 @@ class Warpgroup {
         assign(factors[turn], [&](int band, int j) { return scales.factor(stage, i, j, band); });
       };
       find_factors(0, ring.offset());
-      if (product.is_shared) ping_pong_.await(Handoff::strip);
       hold<Width>(parts);
       wgmma_fence();
       issue<Width>(parts[0], ring.offset(), i, false);
       wgmma_commit();
-      if (product.is_shared) ping_pong_.pass(Handoff::strip);
       if constexpr (Count > 1) {
         ahead.advance();
         ahead.wait_until_full();

@@ -74,12 +74,14 @@ GS_DEVICE void mbarrier_wait(u32 barrier, u32 parity) {
       : "memory");
 }
 
-// Starts to copy four bytes to shared memory.
-GS_DEVICE void copy_word(u32 target, const void* source) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(target), "l"(source) : "memory");
+// Starts a copy to shared memory.
+template <int Bytes>
+GS_DEVICE void copy_async(u32 target, const void* source) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(target), "l"(source), "n"(Bytes)
+               : "memory");
 }
-// This lane arrives once its words have landed.
-GS_DEVICE void mbarrier_arrive_after_words(u32 barrier) {
+// This lane arrives once its copies have landed.
+GS_DEVICE void mbarrier_arrive_after_copies(u32 barrier) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
 }
 
