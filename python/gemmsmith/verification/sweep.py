@@ -112,7 +112,8 @@ class Sweep:
         problem = self.problem(m + 8, 40, 6 * k + 16, self.layout)
         self.check(problem, split_k=5, max_compute_units=units)
         problem = self.problem(16, n, 4 * k, self.layout, batch=5)
-        bias = operands.integers(self.random, (1, problem.b.shape[-1]), np.float32)
+        real = operands.dtype_on(self.device, self.real)
+        bias = operands.integers(self.random, (1, problem.b.shape[-1]), real)
         stream = f"{self.options['kernel']}:stream"
         self.check(problem, kernel=stream, max_compute_units=units, bias=bias)
         self.check(self.problem(16, 16, k, self.layout), kernel=stream)  # its last wave is full
