@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from gemmsmith_codegen.config.types import TYPES
+from gemmsmith_codegen.config.types import TYPES, WEIGHT_BITS
 from gemmsmith_codegen.plan import lds
 from gemmsmith_codegen.plan.kernel import Input, Kernel
 
@@ -128,8 +128,11 @@ class WgmmaPlan:
 
     @property
     def scales_by_vectors(self) -> bool:
-        """Whether calls usually have a scale for each row and column."""
-        return self.kernel.dtype.size == 1 and not self.kernel.scales
+        """Whether calls usually have a scale for each row or column, as 8-bit values do."""
+        kernel = self.kernel
+        if kernel.weights:
+            return WEIGHT_BITS[kernel.weights] == 8 and kernel.group == 128
+        return kernel.dtype.size == 1 and not kernel.scales
 
     @property
     def preloads_vectors(self) -> bool:

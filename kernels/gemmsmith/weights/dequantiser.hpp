@@ -14,6 +14,8 @@ class Dequantiser {
   static constexpr int kMantissaBits = To == Type::f16 ? 10 : 7;
   // bf16 has too few bits for an int8 in its mantissa.
   static constexpr bool kInPairs = PackedMath && (!kIsInteger || kBits < kMantissaBits);
+  // Without packed math, MXFP4's eight magnitudes are scaled once, and each weight is looked up.
+  static constexpr bool kByTable = !PackedMath && Format == Weights::mxfp4;
   static constexpr u32 kBoth = 0x10001;
   // An integer in the low bits of these numbers adds to them: 1024, 128, and 32768 from bit 8.
   static constexpr u32 kMagic = (To == Type::f16 ? 0x6400 : 0x4300) * kBoth;
@@ -27,24 +29,31 @@ class Dequantiser {
   static constexpr int kBytes = 2;  // of a dequantised weight
   static constexpr int kValues = chunk_values(Format);
   static constexpr int kParts = kValues / 8;  // the chunks of `To` that one of weights gives
-  using Scale = Vec<u32, 2>;
+  using Scale = Vec<u32, kByTable ? 4 : 2>;
 
   // Of the chunk that begins at `k`.
   GS_DEVICE static Scale scale(u32 word, int k) {
     const float given = scale_of(word, k) * (kFoldsUnit ? kUnitF16 : 1);
     const u32 rounded = pack_pair<To>(given, given);
-    if constexpr (kInPairs) return {rounded, select_bytes<0, 5, 0, 5>(word, kMagic)};
-    const auto factor =
-        bit_cast<float>(Format == Weights::mxfp4 ? bit_cast<u32>(given) : rounded & 0xffff0000);
-    const auto zero = bit_cast<float>(select_bytes<4, 0, 4, 7>(word, kMagicF32));
-    return {bit_cast<u32>(factor), bit_cast<u32>(-zero * factor)};
+    if constexpr (kByTable) {
+      return table_of(given);
+    } else if constexpr (kInPairs) {
+      return {rounded, select_bytes<0, 5, 0, 5>(word, kMagic)};
+    } else {
+      const auto factor = bit_cast<float>(rounded & 0xffff0000);
+      const auto zero = bit_cast<float>(select_bytes<4, 0, 4, 7>(word, kMagicF32));
+      return {bit_cast<u32>(factor), bit_cast<u32>(-zero * factor)};
+    }
   }
 
   // The pair of a word that belongs to `part`.
   GS_DEVICE static u32 pair(u32 word, int part, Scale scale) {
-    if constexpr (!kInPairs && Format == Weights::mxfp4) {  // two bits need no rounding
-      const auto bits = bit_cast<Vec<u32, 2>>(in_f32(word, part, scale));
-      return select_bytes<2, 3, 6, 7>(bits[0], bits[1]);
+    if constexpr (kByTable) {  // parts 0 and 2 share all but the last step, as do 1 and 3
+      const u32 codes = word >> part % 2 * 4;
+      const u32 low = look_up_bytes(scale[0], scale[1], codes & 0x07070707);
+      const u32 high = masked_or<0x80808080>(part % 2 == 0 ? word << 4 : word,
+                                             look_up_bytes(scale[2], scale[3], codes & 0x07070707));
+      return part < 2 ? select_bytes<0, 4, 2, 6>(low, high) : select_bytes<1, 5, 3, 7>(low, high);
     } else if constexpr (!kInPairs) {
       return pack_finite_bf16(in_f32(word, part, scale));
     } else if constexpr (kIsInteger) {
@@ -71,6 +80,18 @@ class Dequantiser {
     const auto exponent = static_cast<int>(word >> k / kMxBlock % 4 * 8 & 0xff);
     const auto power = bit_cast<float>(max(exponent << 23, 1 << 22));
     return multiply_add(power, 0, power);
+  }
+
+  // The low bytes of the magnitudes in bf16, and then the high ones. Two bits need no rounding.
+  GS_DEVICE static Scale table_of(float scale) {
+    const auto bytes = [&](float first, float second) {
+      const auto bits =
+          bit_cast<Vec<u32, 2>>(multiply_add(Vec<float, 2>{first, second}, scale, -0.0F));
+      return select_bytes<2, 6, 3, 7>(bits[0], bits[1]);
+    };
+    const u32 a = bytes(0, 0.5F), b = bytes(1, 1.5F), c = bytes(2, 3), d = bytes(4, 6);
+    return {select_bytes<0, 1, 4, 5>(a, b), select_bytes<0, 1, 4, 5>(c, d),
+            select_bytes<2, 3, 6, 7>(a, b), select_bytes<2, 3, 6, 7>(c, d)};
   }
 
   // Moves the sign, and the other bits, of two small floats to those of a 16-bit type.
