@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,7 @@ import measure
 import ours
 from gemmsmith.calls.device import Choice
 from gemmsmith.calls.prepared import Prepared
+from gemmsmith_codegen.config.names import WEIGHTS
 from workloads import Workload
 
 
@@ -61,6 +63,9 @@ def candidates(workload: Workload, library: Path | None, most: int) -> list[dict
 def main() -> None:
     parser = compare.common_options(__doc__)
     parser.add_argument("--most", type=int, default=24, help="kernels to time for each problem")
+    parser.add_argument(
+        "--weights", nargs="+", choices=WEIGHTS, default=["int4"], help="for the int4 suites"
+    )
     arguments = parser.parse_args()
     results, rows = {}, []
     # f16 takes the same time as bf16, and would double the kernels to build.
@@ -68,6 +73,8 @@ def main() -> None:
         replace(each, dtype="bf16") if each.dtype == "f16" else each
         for _, each in compare.chosen(arguments)
     ]
+    formats = itertools.cycle(arguments.weights)
+    workloads = [replace(x, fusion=next(formats)) if x.fusion == "int4" else x for x in workloads]
     ours.build(arguments.library, workloads, lambda call: likeliest(call, arguments.most))
     for workload in workloads:
         results[str(workload)] = timed = candidates(workload, arguments.library, arguments.most)

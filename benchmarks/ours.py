@@ -24,11 +24,11 @@ def device(library: Path | None) -> gemmsmith.Device:
 
 
 def _arranged(library: Path | None, x: Inputs) -> Inputs:
-    if x.scales is None:
+    if x.format is None:
         return x
-    return replace(
-        x, b=gemmsmith.prepare(x.b.mT, "int4", x.scales.mT, device=device(library)).T, scales=None
-    )
+    scales = None if x.scales is None else x.scales.mT
+    weight = gemmsmith.prepare(x.b.mT, x.format, scales, device=device(library))
+    return replace(x, b=weight.T, scales=None, format=None)
 
 
 def way(library: Path | None, **options: Any) -> Way:

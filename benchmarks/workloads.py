@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from gemmsmith_codegen.config import names
+from gemmsmith_codegen.config.types import WEIGHT_BITS
 
 DEVICE = "cuda"  # on ROCm too
 BLOCK = 128  # of block scales
@@ -29,6 +30,7 @@ class Inputs:
     offsets: torch.Tensor | None
     keywords: dict[str, Any]  # of our call: its bias, scales, activation and output type
     scales: torch.Tensor | None = None  # of int4 weights, as [K / 128, N]; b is then 0 to 15
+    format: str | None = None  # of quantised weights
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Workload:
     m: int
     n: int
     k: int
-    fusion: str = ""  # gelu (a bias and the tanh form), swiglu, scales of rows or blocks, or int4
+    fusion: str = ""  # gelu (a bias and the tanh form), swiglu, rows or blocks (scales), or weights
 
     def __str__(self) -> str:
         count = f"{self.count}:" if self.op != "gemm" else ""
@@ -81,8 +83,8 @@ class Workload:
             "grouped_k": (1, 1, self.count),
         }[self.op]
         inputs = (a * self.m + b * self.n) * self.k * DTYPES[self.dtype].itemsize
-        if self.fusion == "int4":  # with a 16-bit scale for each group
-            inputs -= self.n * self.k * 3 // 2 - self.n * self.k * 2 // BLOCK
+        if bits := WEIGHT_BITS.get(self.fusion):  # with a 16-bit scale for each group
+            inputs -= self.n * self.k * (16 - bits) // 8 - self.n * self.k * 2 // BLOCK
         columns = self.n // 2 if self.fusion == "swiglu" else self.n
         return inputs + out * self.m * columns * self.out_dtype.itemsize
 
@@ -103,7 +105,11 @@ class Workload:
         if self.fusion == "int4":
             b = torch.randint(16, (self.n, self.k), dtype=torch.uint8, device=DEVICE).mT
             scales = 0.1 + 0.2 * torch.rand(self.k // BLOCK, self.n, dtype=a.dtype, device=DEVICE)
-            return Inputs(a, b, None, {}, scales)
+            return Inputs(a, b, None, {}, scales, "int4")
+        if self.fusion in WEIGHT_BITS:  # the extremes give scales with which nothing is rounded
+            b = torch.randint(-4, 4, (self.n, self.k), dtype=a.dtype, device=DEVICE).mT
+            b[0] = 7 if self.fusion == "fp8" else -4
+            return Inputs(a, b, None, {}, format=self.fusion)
         b = self._matrix(b_batch, self.k, self.n, self.layout[1])
         ends = [end for _, end in self.groups()]
         offsets = torch.tensor(ends, dtype=torch.int32, device=DEVICE) if ends else None

@@ -88,6 +88,11 @@ template <Type In>
 u32 multiply_pairs(u32 a, u32 b) {
   return in_pairs<In>(a, b, [](float x, float y) { return x * y; });
 }
+template <Type In>
+u32 pair_of_e8m0(u32 both, int half) {
+  return in_pairs<In>((both >> 16 * half & 0xffff) * 0x10001, 0x400040,
+                      [](float x, float least) { return x * 0 + (x < least ? least : x); });
+}
 template <u32 Mask>
 u32 masked_or(u32 bits, u32 others) {
   return (bits & Mask) | others;

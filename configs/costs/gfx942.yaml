@@ -21,6 +21,9 @@ constants:
     tiled: 56.0
     skinny: 56.0
     skinny_latency: 250.0
+    int8: 1.0
+    fp8: 1.0
+    mxfp4: 1.0
   tiled:
     launch: 5770.0
     alone_launch: 221.0

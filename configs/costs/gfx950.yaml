@@ -17,6 +17,10 @@ constants:
     uneven: 0.181
     memory_energy: 0.202
     overlap: 0.42
+  weights:
+    int8: 1.0
+    fp8: 1.0
+    mxfp4: 1.0
   tiled:
     launch: 6890.0
     alone_launch: 604.0

@@ -126,6 +126,9 @@ constants:
     skinny_latency: 211.0
     wgmma: 27.7
     wgmma_latency: 1.27
+    int8: 1.2
+    fp8: 1.3
+    mxfp4: 1.5
     skinny_a: 1.26
     combine: 0.91
     stream_k: 0.076

@@ -26,13 +26,11 @@ kernels:
   - {families: *hopper, weights: *nibbles, ops: *both, tile: [16, 64, 128], waves: [1, 4], blocks_per_cu: 4}
   - {families: *hopper, weights: *nibbles, tile: [32, 64, 128], waves: [1, 4], blocks_per_cu: 3}
   - {families: *hopper, weights: *nibbles, ops: *both, tile: [32, 128, 128], waves: [1, 4], blocks_per_cu: 2}
-  - {families: *hopper, weights: *nibbles, ops: *both, tile: [64, 64, 128], waves: [1, 4], blocks_per_cu: 2}
+  - {families: *hopper, weights: *all, ops: *both, tile: [64, 64, 128], waves: [1, 4], blocks_per_cu: 2}
   - {families: *hopper, weights: *nibbles, tile: [64, 192, 128], waves: [1, 12]}
-  - {families: *hopper, weights: *nibbles, ops: *both, tile: [128, 128, 128], waves: [1, 8]}
+  - {families: *hopper, weights: *all, ops: *both, tile: [128, 128, 128], waves: [1, 8]}
   - {families: *hopper, weights: *bytes, ops: *both, tile: [16, 64, 64], waves: [1, 4], blocks_per_cu: 4}
   - {families: *hopper, weights: *bytes, ops: *both, tile: [32, 128, 64], waves: [1, 4], blocks_per_cu: 2}
-  - {families: *hopper, weights: *bytes, tile: [64, 64, 64], waves: [1, 4], blocks_per_cu: 3}
-  - {families: *hopper, weights: *bytes, ops: *both, tile: [128, 128, 64], waves: [1, 8]}
   - {families: *hopper, weights: *all, tile: [256, 128, 64], waves: [1, 8]}
   - {families: *hopper, weights: *all, ops: *both, tile: [128, 256, 64], waves: [1, 8]}
   # With groups of 32 or 64

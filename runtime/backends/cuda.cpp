@@ -94,7 +94,7 @@ class CudaBackend final : public GpuBackend {
     // Widening the L2's fetches slows rows that straddle cache lines, by up to a fifth.
     const bool has_whole_lines = (std::bit_cast<u64>(shape.base) | shape.strides[0]) % 128 == 0;
     TensorMap map;
-    const int type = shape.rounds_to_tf32 ? cuda::kTf32 : cuda::kUint8 + std::countr_zero(size);
+    const int type = shape.rounds_to_tf32 ? cuda::kTf32 : cuda::kUnsigned[std::countr_zero(size)];
     invoke(encode_, &map, type, 3, shape.base, shape.extents, shape.strides, box, steps, 0,
            shape.swizzles ? cuda::kSwizzle32 + std::countr_zero(box[0] * size / 32) : 0,
            has_whole_lines ? cuda::kPromote256 : cuda::kPromoteNone, 0);

@@ -9,7 +9,7 @@ constexpr int kCapabilityMinor = 76;
 constexpr int kMaxDynamicSharedBytes = 8;  // CUfunction_attribute
 constexpr int kClusterDimension = 4;       // CUlaunchAttributeID
 constexpr int kProgrammaticSerialization = 6;
-constexpr int kUint8 = 0;  // CUtensorMapDataType; then 16 and 32 bits
+constexpr int kUnsigned[] = {0, 1, 2, 4};  // CUtensorMapDataType, from 8 to 64 bits
 constexpr int kTf32 = 11;
 constexpr int kSwizzle32 = 1;                     // CUtensorMapSwizzle; then 64 and 128 bytes
 constexpr int kPromoteNone = 0, kPromote256 = 3;  // CUtensorMapL2promotion

@@ -13,20 +13,21 @@ inline void map_weights(Backend& backend, const Signature& call, u32 depth, u32 
                         TensorArguments& tensors) {
   const Problem& problem = tensors.common.problem;
   const WeightLayout layout = call.weight_layout(problem.n, problem.k);
-  const auto map = [&](const Matrix& matrix, u64 words, u64 lines, u32 box_words, u32 box_lines) {
+  // Elements have 8 bytes, since a box is at most 256 of them wide.
+  const auto map = [&](const Matrix& matrix, u64 bytes, u64 lines, u32 box_bytes, u32 box_lines) {
     const bool is_batch = matrix.batch_stride != 0;
     return backend.tensor_map({.base = matrix.data,
-                               .element_bytes = 4,
-                               .extents = {words, lines, is_batch ? u64{1} * call.groups : 1},
-                               .strides = {4 * words, is_batch ? matrix.batch_stride : 4 * words},
-                               .box = {box_words, box_lines},
+                               .element_bytes = 8,
+                               .extents = {bytes / 8, lines, is_batch ? u64{1} * call.groups : 1},
+                               .strides = {bytes, is_batch ? matrix.batch_stride : bytes},
+                               .box = {box_bytes / 8, box_lines},
                                .swizzles = false});
   };
-  const u32 words_per_k = kPanelRows * bits_of(layout.format) / 32;
-  tensors.inputs[kB] = map(problem.operands[kB], u64{words_per_k} * layout.depth(),
-                           layout.rows() / kPanelRows, words_per_k * depth, rows / kPanelRows);
-  tensors.edges[kB] = map(problem.operands[kBlocksB], layout.rows(), layout.groups(), rows,
-                          std::max(depth >> layout.shift, 1U));
+  const u32 bytes_per_k = kPanelRows * bits_of(layout.format) / 8;
+  tensors.inputs[kB] = map(problem.operands[kB], u64{bytes_per_k} * layout.depth(),
+                           layout.rows() / kPanelRows, bytes_per_k * depth, rows / kPanelRows);
+  tensors.edges[kB] = map(problem.operands[kBlocksB], u64{4} * layout.rows(), layout.groups(),
+                          4 * rows, std::max(depth >> layout.shift, 1U));
   tensors.edge_rows[kB] = static_cast<int>(rows);
 }
 

@@ -3,6 +3,17 @@
 #include <cmath>
 
 namespace gemmsmith {
+namespace {
+
+// Of dequantising a weight, as a multiple of int4's.
+double effort(const WeightCosts& costs, Weights format) {
+  if (format == Weights::int8) return costs.int8;
+  if (format == Weights::fp8) return costs.fp8;
+  if (format == Weights::mxfp4) return costs.mxfp4;
+  return format == Weights::none ? 0 : 1;
+}
+
+}  // namespace
 
 Workload::Workload(const Signature& signature, const Table& table)
     : call(signature),
@@ -79,7 +90,7 @@ Tiling::Tiling(const Workload& workload, const Kernel& tiled, const EpilogueCost
   if (is_in_pieces(kernel.types[kA]) && kernel.family == Family::tiled)
     depth *= 1.0 * kPieceProducts / int{kPieces};  // see PieceLoader
 
-  dequantised = call.weights == Weights::none ? 0 : kernel.tile[1] * kernel.tile[2] / 1024.0;
+  dequantised = effort(work.costs.weights, call.weights) * kernel.tile[1] * kernel.tile[2] / 1024;
 
   const Epilogue& epilogue = call.epilogue;
   const bool activates = call.custom != nullptr || epilogue.activation != Activation::none;

@@ -84,7 +84,7 @@ struct Tiling {
   double tile_rows;        // of all groups
   double rows;             // in a tile, on average
   double depth;            // in K tiles
-  double dequantised;      // the weights of a K tile, in units of 1,024
+  double dequantised;      // the weights of a K tile, in units of 1,024 of int4
   double epilogue_cycles;  // in a lane
   double store_cycles;     // for each row, on the compute unit's store path
 };

@@ -44,9 +44,11 @@ def test_special_values(device):
         codes = np.arange(256, dtype=np.uint8)[:, None].repeat(64, 1).view(dtype)
         for scales in (None, np.ones((256, 2), np.float32)):
             np.testing.assert_array_equal(dequantized(codes, "fp8", scales), codes.astype(float))
-    values = np.full((256, 32), 1.5, ml_dtypes.float4_e2m1fn)
-    scales = np.arange(256, dtype=np.uint8)[:, None].view(ml_dtypes.float8_e8m0fnu)
-    expected = values.astype(float) * scales.astype(float)
+    values = (np.arange(256 * 128) // 3 % 16).astype(np.uint8).reshape(256, 128)
+    scales = np.add.outer(np.arange(256), np.arange(4)).astype(np.uint8)
+    values, scales = values.view(ml_dtypes.float4_e2m1fn), scales.view(ml_dtypes.float8_e8m0fnu)
+    expected = values.astype(float) * scales.astype(float).repeat(32, 1)
+    expected[abs(expected) >= 2.0**128] *= np.inf
     np.testing.assert_array_equal(dequantized(values, "mxfp4", scales), expected)
 
 

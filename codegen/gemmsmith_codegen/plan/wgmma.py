@@ -282,7 +282,7 @@ def waves_are_warpgroups(kernel: Kernel) -> str | None:
 def tile_fits_wgmma(kernel: Kernel) -> str | None:
     plan, depth = WgmmaPlan(kernel), ROW_BYTES // kernel.dtype.size
     unit = 16 * plan.wide.tiles
-    if kernel.weights and kernel.tile[2] == 4 * kernel.chunk_weights:  # the most that a box holds
+    if kernel.weights and kernel.tile[2] == 128:
         depth = kernel.tile[2]
     if kernel.tile[2] != depth or plan.width % unit or plan.width > 256:
         return (

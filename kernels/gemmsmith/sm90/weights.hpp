@@ -32,15 +32,15 @@ struct WeightStage {
 
     template <bool Streams>
     GS_DEVICE void load(u32 values, u32 words, int tile, u32 barrier) const {
-      const int k = k_ + tile * K;
+      const int k = k_ + tile * K;  // columns count the maps' elements of 8 bytes
       GS_UNROLL
       for (int part = 0; part < GatedParts; ++part) {
         const u32 row = row_ + part * (tensors_.common.problem.n / 2);
-        const Coordinates panel{k * (kPanelBytes / 4 / K), static_cast<int>(row / kPanelRows),
+        const Coordinates panel{k * (kPanelBytes / 8 / K), static_cast<int>(row / kPanelRows),
                                 layer_};
         tma_load<1, Streams>(values + part * kPartBytes, tensors_.inputs[kB], panel, barrier);
         tma_load<1, Streams>(words + part * kWordBytes, tensors_.edges[kB],
-                             {static_cast<int>(row), k >> shift_, layer_}, barrier);
+                             {static_cast<int>(row / 2), k >> shift_, layer_}, barrier);
       }
     }
 

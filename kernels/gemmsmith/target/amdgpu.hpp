@@ -143,6 +143,8 @@ GS_DEVICE u32 multiply_pairs(u32 a, u32 b) {
   using Pair = Vec<f16, 2>;
   return __builtin_bit_cast(u32, __builtin_bit_cast(Pair, a) * __builtin_bit_cast(Pair, b));
 }
+template <Type In>
+GS_DEVICE u32 pair_of_e8m0(u32 both, int half);  // of bf16, so only in cuda.hpp
 // Converts to the architecture's own fp8 encoding. The instruction does not saturate, so this
 // clamps first, keeping NaN.
 template <bool E5M2>

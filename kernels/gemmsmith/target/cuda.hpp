@@ -87,6 +87,18 @@ GS_DEVICE u32 multiply_pairs(u32 a, u32 b) {
   if constexpr (In == Type::bf16) asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
   return a;
 }
+// The E8M0 scale in the exponent of one half of `both`, twice. Its 0 is a subnormal, and 255 NaN.
+template <Type In>
+GS_DEVICE u32 pair_of_e8m0(u32 both, int half) {
+  static_assert(In == Type::bf16);
+  u16 low, high;
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(low), "=h"(high) : "r"(both));
+  u16 scale = half == 0 ? low : high;
+  asm("max.bf16 %1, %1, %2; fma.rn.bf16 %1, %1, %3, %1; mov.b32 %0, {%1, %1};"
+      : "=r"(both), "+h"(scale)
+      : "h"(u16{0x40}), "h"(u16{0}));
+  return both;
+}
 template <bool E5M2>
 GS_DEVICE u32 pack_fp8(float low, float high) {
   u16 bits;

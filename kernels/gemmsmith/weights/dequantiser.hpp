@@ -37,6 +37,10 @@ class Dequantiser {
     const u32 rounded = pack_pair<To>(given, given);
     if constexpr (kByTable) {
       return table_of(given);
+    } else if constexpr (Format == Weights::mxfp4 && To == Type::bf16) {
+      const int byte = k / kMxBlock % 4;  // bytes 0 and 2 share the work, as do 1 and 3
+      const u32 both = (byte % 2 == 0 ? word << 7 : word >> 1) & 0x7f80 * kBoth;
+      return {pair_of_e8m0<To>(both, byte / 2), 0};
     } else if constexpr (kInPairs) {
       return {rounded, select_bytes<0, 5, 0, 5>(word, kMagic)};
     } else {
@@ -97,6 +101,10 @@ class Dequantiser {
   // Moves the sign, and the other bits, of two small floats to those of a 16-bit type.
   template <int MantissaBits>
   GS_DEVICE static u32 widened(u32 word, int part) {
+    if constexpr (kBits == 4 && MantissaBits == 7) {  // a multiplication makes both copies
+      const int at = part % 2 * 4;
+      return ((word >> part / 2 * 8 & 0xf * kBoth << at) * (0x1040 >> at)) & 0x81c0 * kBoth;
+    }
     constexpr int kShift = 16 - kBits + (Format == Weights::fp8 ? 3 : 1) - MantissaBits;
     constexpr u32 kMagnitude = (0x7fffU >> (16 - kBits) << (16 - kBits) >> kShift) * kBoth;
     const u32 top = word << (16 - kBits - kBits * part);
