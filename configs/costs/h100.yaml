@@ -1,28 +1,28 @@
 source: fitted to timings on an H100
 constants:
   shared:
-    reduce_launch: 1700.0
-    reduce_tile: 383.0
-    per_partial: 49.0
-    pack_launch: 2510.0
-    read: 0.856
-    written: 1.1
-    written_unaligned: 1.9
-    reduced: 1.17
-    packed: 2.04
-    packed_transposed: 2.36
-    written_in_parts: 0.586
-    uneven: 0.0939
-    memory_energy: 0.0198
-    overlap: 0.207
-    combine_latency: 1940.0
-    per_share: 606.0
-    share_line: 0.888
-    combined: 1.19
-    streamed: 0.0707
-    cached: 25000000.0
-    spread: 0.953
-    grouped_reduce: 879.0
+    reduce_launch: 1680.0
+    reduce_tile: 399.0
+    per_partial: 54.4
+    pack_launch: 2370.0
+    read: 0.874
+    written: 1.22
+    written_unaligned: 2.0
+    reduced: 1.1
+    packed: 1.97
+    packed_transposed: 2.57
+    written_in_parts: 0.548
+    uneven: 0.0665
+    memory_energy: 0.0143
+    overlap: 0.18
+    combine_latency: 1500.0
+    per_share: 810.0
+    share_line: 0.863
+    combined: 1.23
+    streamed: 0.0693
+    cached: 16900000.0
+    spread: 0.903
+    grouped_reduce: 881.0
   skinny:
     launch: 3760.0
     load_latency: 527.0
@@ -36,119 +36,118 @@ constants:
     memory: 0.801
     overlap: 0.458
   tiled:
-    launch: 2800.0
-    alone_launch: 1120.0
-    load_latency: 894.0
-    tile: 904.0
-    wave_tile: 57.7
-    matrix: 0.509
-    fma: 0.795
-    lds: 0.376
-    block_scaled: 0.224
-    alone_issue: 1.97
-    vector_read: 3.13
-    scalar_issue: 0.0412
-    scalar_along_k: 0.173
-    scalar_across_k: 0.0322
-    matrix_energy: 0.25
-    load_energy: 0.13
-    loop_overlap: 0.39
-    tile_overlap: 0.00815
+    launch: 2890.0
+    alone_launch: 1110.0
+    load_latency: 916.0
+    tile: 733.0
+    wave_tile: 66.8
+    matrix: 0.608
+    fma: 0.792
+    lds: 0.281
+    block_scaled: 1.12
+    alone_issue: 1.96
+    vector_read: 3.27
+    scalar_issue: 0.0319
+    scalar_along_k: 0.185
+    scalar_across_k: 0.0495
+    matrix_energy: 0.305
+    load_energy: 0.157
+    loop_overlap: 0.409
+    tile_overlap: 0.00762
   tiled_epilogue:
-    aligned: 31.9
-    unaligned: 34.5
-    partial: 2.18
-    fused: 22.3
-    activated: 26.4
-    store_aligned: 11.6
-    store_unaligned: 8.81
-    store_partial: 0.687
+    aligned: 32.0
+    unaligned: 34.6
+    partial: 2.17
+    fused: 18.7
+    activated: 21.3
+    store_aligned: 12.2
+    store_unaligned: 11.3
+    store_partial: 0.684
     store_last: 0.259
   wgmma:
-    launch: 3160.0
-    alone_launch: 649.0
-    cluster_launch: 495.0
-    load_latency: 1180.0
-    tile: 1380.0
-    min_k_tile: 84.6
-    producer_tile: 1480.0
-    matrix: 0.669
-    promoted: 0.66
-    operand_read: 0.742
-    busy_cache_read: 0.953
-    arrival: 0.208
-    fetch: 0.0141
-    matrix_energy: 0.0255
-    operand_energy: 0.14
-    cache_energy: 1.76
-    straddle_energy: 6.27
-    zero_fill: 0.152
-    straddle: 0.101
-    transposed_straddle: 0.118
-    contended: 0.855
-    slow_line: 1.36
-    shared_tall: 2.96
-    shared_wide: 2.33
-    block_scaled: 0.124
-    two_strips: 0.0664
-    bubble: 15.9
-    scaled_latency: 110.0
-    crowded: 0.507
-    full_epilogue: 2.21
-    grouped_launch: 3980.0
-    unused_column: 0.000451
-    skew: 0.294
-    loop_overlap: 0.126
-    tile_overlap: 0.00361
+    launch: 3220.0
+    alone_launch: 671.0
+    cluster_launch: 466.0
+    load_latency: 1190.0
+    tile: 1400.0
+    min_k_tile: 77.0
+    producer_tile: 1460.0
+    matrix: 0.675
+    promoted: 0.669
+    operand_read: 0.75
+    busy_cache_read: 1.01
+    arrival: 0.179
+    fetch: 0.0132
+    matrix_energy: 0.0197
+    operand_energy: 0.13
+    cache_energy: 1.84
+    straddle_energy: 6.84
+    zero_fill: 0.13
+    straddle: 0.095
+    transposed_straddle: 0.113
+    contended: 0.861
+    slow_line: 1.5
+    shared_tall: 3.48
+    shared_wide: 2.75
+    block_scaled: 0.111
+    two_strips: 0.0588
+    bubble: 12.8
+    scaled_latency: 133.0
+    crowded: 0.511
+    full_epilogue: 2.26
+    grouped_launch: 3970.0
+    unused_column: 0.0004
+    skew: 0.285
+    loop_overlap: 0.138
+    tile_overlap: 0.00351
   wgmma_epilogue:
-    aligned: 10.0
-    unaligned: 23.0
-    partial: 0.689
-    fused: 12.0
-    activated: 17.5
-    store_aligned: 4.27
-    store_unaligned: 4.87
-    store_partial: 0.495
-    store_last: 1.33
+    aligned: 9.99
+    unaligned: 23.5
+    partial: 0.611
+    fused: 12.2
+    activated: 16.0
+    store_aligned: 4.38
+    store_unaligned: 5.05
+    store_partial: 0.476
+    store_last: 1.26
   transposed_epilogue:
-    aligned: 2.22
-    unaligned: 248.0
+    aligned: 1.93
+    unaligned: 246.0
     partial: 30.0
-    fused: 10.9
-    activated: 30.4
-    store_aligned: 7.34
-    store_unaligned: 5.58
+    fused: 10.8
+    activated: 29.3
+    store_aligned: 7.48
+    store_unaligned: 5.84
     store_partial: 2.0
     store_last: 0.258
   weights:
     tiled: 22.0
-    skinny: 5.27
-    skinny_latency: 211.0
+    skinny: 13.3
+    skinny_latency: 100.0
     wgmma: 27.7
-    wgmma_latency: 1.27
-    int8: 1.2
+    wgmma_latency: 17.9
+    int8: 1.41
     fp8: 1.3
-    mxfp4: 1.5
-    skinny_a: 1.26
-    combine: 0.91
-    stream_k: 0.076
+    mxfp4: 1.22
+    skinny_a: 1.5
+    combine: 0.758
   weights_wgmma:
-    launch: 1680.0
-    alone_launch: 317.0
+    launch: 1220.0
+    alone_launch: 464.0
     cluster_launch: 582.0
-    load_latency: 960.0
-    tile: 1650.0
-    min_k_tile: 231.0
-    producer_tile: 2790.0
-    matrix: 0.204
+    load_latency: 1250.0
+    tile: 2170.0
+    min_k_tile: 129.0
+    producer_tile: 2990.0
+    matrix: 0.151
     promoted: 0.806
-    operand_read: 0.855
-    busy_cache_read: 0.577
-    arrival: 1.46
-    fetch: 0.028
-    matrix_energy: 0.568
-    operand_energy: 0.405
-    cache_energy: 2.04
+    operand_read: 0.94
+    busy_cache_read: 0.18
+    arrival: 1.86
+    fetch: 0.0281
+    matrix_energy: 0.533
+    operand_energy: 0.118
+    cache_energy: 2.44
     straddle_energy: 0.7
     zero_fill: 3.23
     straddle: 0.947
@@ -158,16 +157,16 @@ constants:
     shared_tall: 0.05
     shared_wide: 0.05
     block_scaled: 0.05
-    two_strips: 2.25
+    two_strips: 3.78
     bubble: 40.0
     scaled_latency: 30.0
-    crowded: 0.0311
+    crowded: 0.0204
     full_epilogue: 1.0
     grouped_launch: 3340.0
-    unused_column: 0.0529
+    unused_column: 0.0562
     skew: 0.4
-    loop_overlap: 0.0031
-    tile_overlap: 0.192
+    loop_overlap: 0.00555
+    tile_overlap: 0.22
   flat:
     wave_slab: 18.1
     aligned_load: 8.81

@@ -96,9 +96,9 @@ struct FlatCosts {
 // Dequantising is in cycles for 1,024 weights: of the compute unit, and of the waves' own time.
 struct WeightCosts {
   double tiled, skinny, skinny_latency, wgmma, wgmma_latency;
-  double int8, fp8, mxfp4;   // their multiples of those, which are int4's
-  double skinny_a;           // the multiple of a_line, since a lane's chunks of A are adjacent
-  double combine, stream_k;  // the multiples of the latency of split-K and stream-K within a launch
+  double int8, fp8, mxfp4;  // their multiples of those, which are int4's
+  double skinny_a;          // the multiple of a_line, since a lane's chunks of A are adjacent
+  double combine;           // the multiple of the latency of split-K and stream-K within a launch
 };
 
 struct Costs {

@@ -36,10 +36,15 @@ void complete(Model model, Plan& plan, int split_k, int tile_width) {
   const auto weigh = [&](int width, int splits, bool stream_k) {
     model.streams = stream_k;
     const bool shares = !plan.reduces() && (splits > 1 || stream_k);
+    // With less than a wave of tiles, stream-K is a split into parts that need not be whole.
+    const double parts =
+        stream_k
+            ? std::clamp<double>((work.compute_units - 0.5) / model.tiles(width), 1, kStreamShares)
+            : splits;
     const double cycles =
-        model.cycles(width, splits) + (plan.reduces() ? work.reduce_cycles(splits)
-                                       : shares       ? model.combine_cycles(width, splits)
-                                                      : 0);
+        model.cycles(width, parts) + (plan.reduces() ? work.reduce_cycles(splits)
+                                      : shares       ? model.combine_cycles(width, splits)
+                                                     : 0);
     if (cycles >= plan.cycles) return;
     plan.cycles = cycles;
     plan.width = width;
@@ -60,8 +65,9 @@ void complete(Model model, Plan& plan, int split_k, int tile_width) {
       const int splits = static_cast<int>(std::max(1.0, std::min(fills * filling, model.depth)));
       if (std::exchange(previous, splits) != splits) weigh(width, splits, false);
     }
-    if (!plan.reduces() && filling < 1 && filling * fast_ceil(1 / filling) > 1.05)
-      weigh(width, 1, true);
+    const double gain =
+        filling < 1 ? filling * fast_ceil(1 / filling) : filling / static_cast<int>(filling);
+    if (!plan.reduces() && filling < 3 && gain > 1.05) weigh(width, 1, true);
   };
   const int widest = tile_width ? tile_width : kernel.tile[model.wide];
   if (tile_width != 0 || kernel.width_step == widest) {

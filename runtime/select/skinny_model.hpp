@@ -17,7 +17,7 @@ class SkinnyModel : public Tiling {
     return costs.skinny.b_line * kernel.tile[1] * kernel.tile[2] * bytes / kLineBytes;
   }
 
-  double cycles(int width, int splits) const {
+  double cycles(int width, double splits) const {
     const WeightCosts& weights = work.costs.weights;
     const double a_line = c_.a_line * (dequantised > 0 ? weights.skinny_a : 1);
     const double step =

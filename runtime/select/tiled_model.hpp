@@ -27,7 +27,7 @@ class TiledModel : public Tiling {
                       c.matrix_energy * matrix + c.load_energy * load);
   }
 
-  double cycles(int width, int splits) const {
+  double cycles(int width, double splits) const {
     constexpr double kSimds = 4;  // in a compute unit
     const bool loads_scalars = kernel.tiled.loads_scalars;
     const double waves = kernel.threads / work.wave_size;

@@ -60,7 +60,7 @@ class WgmmaModel : public Tiling {
         c.arrival * (kernel.tile[0] + (kernel.weights == Weights::none ? kernel.tile[1] : 0)));
   }
 
-  double cycles(int width, int splits) const {
+  double cycles(int width, double splits) const {
     const double count = tiles(width);
     const double share = count * splits / work.compute_units;
     const double turns = rounds(share);

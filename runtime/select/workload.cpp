@@ -117,8 +117,7 @@ double Tiling::combine_cycles(int width, int splits) const {
   const double loaded = streams ? shared * (rows + width) * work.k * size_of(kernel.types[kB]) : 0;
   const double distinct = 2 * std::sqrt(shared * rows * width) * work.k * size_of(kernel.types[kB]);
   const double missed = loaded * std::max(0.0, 1 - c.cached / distinct);
-  const WeightCosts& own = work.costs.weights;
-  const double multiple = dequantised == 0 ? 1 : streams ? own.stream_k : own.combine;
+  const double multiple = dequantised == 0 ? 1 : work.costs.weights.combine;
   return multiple * (c.combine_latency + shares * c.per_share) +
          shares * c.share_line * bytes / kLineBytes +
          (c.combined * shared * shares * bytes + c.streamed * missed) / work.bytes_per_cycle;

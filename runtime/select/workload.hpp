@@ -72,7 +72,7 @@ struct Tiling {
     }
     return work.call.is_ragged() ? std::max(1.0, share + 0.5) : fast_ceil(share);
   }
-  double k_tiles(int splits) const { return splits == 1 ? depth : fast_ceil(depth / splits); }
+  double k_tiles(double splits) const { return splits == 1 ? depth : fast_ceil(depth / splits); }
   // What sharing tiles within the launch adds.
   double combine_cycles(int width, int splits) const;
 
