@@ -17,17 +17,14 @@ std::vector<Region> regions_of(const Submission& submission) {
   const Call& call = *submission.call;
   std::vector<Region> regions{{submission.workspace.data(),
                                submission.workspace.data() + submission.workspace.size(), true}};
-  if (call.is_ragged()) {
-    const char* offsets = reinterpret_cast<const char*>(call.offsets);
-    regions.push_back({offsets, offsets + call.groups * sizeof(int), false});
-  }
-  if (const auto* indices = reinterpret_cast<const char*>(call.gather.indices)) {
-    regions.push_back({indices, indices + call.m * sizeof(int), false});
-  }
-  for (const int* list : {call.row_groups.ends, call.row_groups.ids}) {
+  const auto add_ints = [&](const int* list, i64 count) {
     const auto* const bytes = reinterpret_cast<const char*>(list);
-    if (list != nullptr) regions.push_back({bytes, bytes + call.m * sizeof(int), false});
-  }
+    if (list != nullptr) regions.push_back({bytes, bytes + count * sizeof(int), false});
+  };
+  if (call.is_ragged()) add_ints(call.offsets, call.groups);
+  add_ints(call.gather.indices, call.m);
+  add_ints(call.row_groups.ends, call.m);
+  add_ints(call.row_groups.ids, call.m);
   for (const Problem& problem : call.problems()) {
     for (const OperandRow& row : kOperandRows) {
       const Footprint footprint = call.footprint(problem, row.operand);

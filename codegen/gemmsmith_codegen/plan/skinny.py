@@ -37,6 +37,11 @@ class SkinnyPlan(WavePlan):
         return self.kernel.dtype.is_fp8 and self.kernel.instruction.kind == "mma"
 
     @property
+    def lacks_registers(self) -> bool:
+        """Whether the output is located only after the main loop, which would otherwise spill."""
+        return self.widens or (self.kernel.weights == "fp8" and self.promised_blocks > 1)
+
+    @property
     def registers(self) -> int:
         kernel = self.kernel
         in_step = sum(x.tiles * x.rows * kernel.step_depth * x.size for x in kernel.inputs)
@@ -61,8 +66,7 @@ class SkinnyPlan(WavePlan):
     @property
     def promised_blocks(self) -> int:
         """Those that ptxas must leave registers for, or it may take twice as many as it needs."""
-        is_estimate_rough = self.kernel.weights or self.kernel.formula
-        return self.kernel.blocks_per_cu or (1 if is_estimate_rough else self.blocks_per_cu)
+        return self.kernel.blocks_per_cu or (1 if self.kernel.formula else self.blocks_per_cu)
 
     @property
     def order(self) -> object:
