@@ -122,32 +122,32 @@ constants:
     store_last: 0.258
   weights:
     tiled: 22.0
-    skinny: 13.3
-    skinny_latency: 100.0
-    wgmma: 27.7
-    wgmma_latency: 17.9
-    int8: 1.41
-    fp8: 1.3
+    skinny: 11.3
+    skinny_latency: 132.0
+    wgmma: 27.5
+    wgmma_latency: 18.1
+    int8: 1.42
+    fp8: 1.32
     mxfp4: 1.22
-    skinny_a: 1.5
-    combine: 0.758
+    skinny_a: 1.59
+    combine: 0.745
   weights_wgmma:
-    launch: 1220.0
-    alone_launch: 464.0
+    launch: 1290.0
+    alone_launch: 506.0
     cluster_launch: 582.0
     load_latency: 1250.0
-    tile: 2170.0
-    min_k_tile: 129.0
-    producer_tile: 2990.0
-    matrix: 0.151
+    tile: 2230.0
+    min_k_tile: 127.0
+    producer_tile: 3060.0
+    matrix: 0.138
     promoted: 0.806
-    operand_read: 0.94
-    busy_cache_read: 0.18
-    arrival: 1.86
+    operand_read: 1.02
+    busy_cache_read: 0.168
+    arrival: 1.85
     fetch: 0.0281
-    matrix_energy: 0.533
-    operand_energy: 0.118
-    cache_energy: 2.44
+    matrix_energy: 0.53
+    operand_energy: 0.105
+    cache_energy: 2.48
     straddle_energy: 0.7
     zero_fill: 3.23
     straddle: 0.947
@@ -157,16 +157,16 @@ constants:
     shared_tall: 0.05
     shared_wide: 0.05
     block_scaled: 0.05
-    two_strips: 3.78
+    two_strips: 4.2
     bubble: 40.0
     scaled_latency: 30.0
-    crowded: 0.0204
+    crowded: 0.0197
     full_epilogue: 1.0
     grouped_launch: 3340.0
     unused_column: 0.0562
     skew: 0.4
-    loop_overlap: 0.00555
-    tile_overlap: 0.22
+    loop_overlap: 0.00948
+    tile_overlap: 0.215
   flat:
     wave_slab: 18.1
     aligned_load: 8.81
