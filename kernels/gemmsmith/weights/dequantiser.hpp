@@ -87,13 +87,19 @@ class Dequantiser {
   }
 
   // The low bytes of the magnitudes in bf16, and then the high ones. Two bits need no rounding.
+  // Sums spare a packed multiplication's pair of scalar constants, which AMD's compiler and
+  // emulator read differently.
   GS_DEVICE static Scale table_of(float scale) {
-    const auto bytes = [&](float first, float second) {
-      const auto bits =
-          bit_cast<Vec<u32, 2>>(multiply_add(Vec<float, 2>{first, second}, scale, -0.0F));
-      return select_bytes<2, 6, 3, 7>(bits[0], bits[1]);
+    const auto bytes = [](float first, float second) {
+      return select_bytes<2, 6, 3, 7>(bit_cast<u32>(first), bit_cast<u32>(second));
     };
-    const u32 a = bytes(0, 0.5F), b = bytes(1, 1.5F), c = bytes(2, 3), d = bytes(4, 6);
+    const float half = scale / 2;
+    const float two = scale + scale;
+    const float three = two + scale;
+    const u32 a = bytes(multiply_add(scale, -1, scale), half);
+    const u32 b = bytes(scale, scale + half);
+    const u32 c = bytes(two, three);
+    const u32 d = bytes(two + two, three + three);
     return {select_bytes<0, 1, 4, 5>(a, b), select_bytes<0, 1, 4, 5>(c, d),
             select_bytes<2, 3, 6, 7>(a, b), select_bytes<2, 3, 6, 7>(c, d)};
   }
