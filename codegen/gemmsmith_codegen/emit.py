@@ -1,6 +1,7 @@
 """Writes planned libraries to a folder: kernels, dispatch tables and the manifest."""
 
 import contextlib
+import difflib
 import functools
 import json
 import math
@@ -39,7 +40,7 @@ def write(
     known = [name for library in planned for name in library.names]
     known += (name for _, name in spilled)
     for name in sorted((request.only or set()) - set(known)):
-        raise unknown("kernel", name, known)
+        raise unknown("kernel", name, difflib.get_close_matches(name, known, n=5, cutoff=0))
     files: dict[str, str] = {}
     built: dict[str, list[str]] = {}
     for library in planned:
