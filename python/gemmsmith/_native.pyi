@@ -109,7 +109,7 @@ class Form:
 
 class Torch:
     def __init__(
-        self, torch: ModuleType, watchers: tuple[Any, ...], raw_stream: Any, /
+        self, torch: ModuleType, tracers: tuple[Any, ...], raw_stream: Any, /
     ) -> None: ...
 
 class LayerReplays:

@@ -11,6 +11,7 @@
 
 #include "handles.hpp"
 #include "operands.hpp"
+#include "watchers.hpp"
 
 namespace gemmsmith::python {
 
@@ -33,12 +34,6 @@ struct Exchange {
   int (*view)(void* object, Tensor* tensor);
   int (*current_stream)(int32_t device_type, int32_t device_id, void** stream);
 };
-
-// Steals the reference that a Python C API call returned, and tests its truth.
-inline bool is_true(PyObject* result) {
-  if (result == nullptr) throw nb::python_error();
-  return PyObject_IsTrue(nb::steal(result).ptr()) == 1;
-}
 
 // The tensors of a call, and a key for its form.
 struct Keyed {
@@ -84,35 +79,26 @@ class Forms {
 
 class Torch {
  public:
-  // Each of `watchers` tells whether a tracer, a mode or a profiler is active. `raw_stream`, unless
-  // it is None, gives a GPU's current stream in place of DLPack.
-  Torch(const nb::module_& torch, nb::tuple watchers, nb::object raw_stream)
+  // `raw_stream`, unless it is None, gives a GPU's current stream in place of DLPack.
+  Torch(const nb::module_& torch, nb::tuple tracers, nb::object raw_stream)
       : tensor_(torch.attr("Tensor")),
         parameter_(torch.attr("nn").attr("Parameter")),
         uint8_(torch.attr("uint8")),
         is_grad_enabled_(torch.attr("is_grad_enabled")),
-        is_autocast_enabled_(torch.attr("_C").attr("_is_any_autocast_enabled")),
         increment_version_(torch.attr("_C").attr("_increment_version")),
         saved_tensor_hooks_(
             torch.attr("_C").attr("_autograd").attr("_top_saved_tensors_default_hooks")),
-        forward_ad_(torch.attr("autograd").attr("forward_ad")),
         is_neg_(tensor_.attr("is_neg")),
         requires_grad_(tensor_.attr("requires_grad")),
         raw_stream_(std::move(raw_stream)),
-        watchers_(std::move(watchers)),
+        watchers_(torch, std::move(tracers)),
         exchange_(*static_cast<const Exchange*>(
             nb::cast<nb::capsule>(tensor_.attr("__dlpack_c_exchange_api__")).data())) {
     if (exchange_.major != 1) throw nb::import_error("PyTorch has an unknown version of DLPack");
   }
 
   bool is_watched(int flags) const {
-    if (!(flags & kUnlessWatched)) return false;
-    for (const nb::handle is_active : watchers_) {
-      if (is_true(PyObject_CallNoArgs(is_active.ptr()))) return true;
-    }
-    const bool may_have_tangents = nb::cast<int>(nb::getattr(forward_ad_, level_)) >= 0;
-    return may_have_tangents ||
-           (flags & kUnlessCast && is_true(PyObject_CallNoArgs(is_autocast_enabled_.ptr())));
+    return flags & kUnlessWatched && watchers_.are_active(flags & kUnlessCast);
   }
 
   bool is_recorded(const Keyed& call, int flags) const {
@@ -218,12 +204,10 @@ class Torch {
     arguments.add(tensor.dtype);
   }
 
-  nb::object tensor_, parameter_, uint8_, is_grad_enabled_, is_autocast_enabled_;
-  nb::object increment_version_, saved_tensor_hooks_, forward_ad_, is_neg_, requires_grad_,
-      raw_stream_;
-  nb::tuple watchers_;
+  nb::object tensor_, parameter_, uint8_, is_grad_enabled_, increment_version_;
+  nb::object saved_tensor_hooks_, is_neg_, requires_grad_, raw_stream_;
+  Watchers watchers_;
   const Exchange& exchange_;
-  nb::object level_ = nb::steal(PyUnicode_InternFromString("_current_level"));
 };
 
 }  // namespace gemmsmith::python

@@ -23,11 +23,10 @@ _TRACERS = (
     torch._C._is_tracing,
     torch._C._are_functorch_transforms_active,
 )
-_WATCHERS = (*_TRACERS, torch._C._len_torch_function_stack, torch._C._autograd._profiler_enabled)
 # On some ROCm builds, DLPack's current stream is not PyTorch's.
 _raw_stream = torch._C._cuda_getCurrentRawStream if torch.version.hip else None
 _has_exchange = hasattr(torch.Tensor, "__dlpack_c_exchange_api__")  # from PyTorch 2.10
-TORCH = _native.Torch(torch, _WATCHERS, _raw_stream) if _has_exchange else None
+TORCH = _native.Torch(torch, _TRACERS, _raw_stream) if _has_exchange else None
 _replays = _native.Replays(TORCH, Tensors.precision) if TORCH else None
 
 # Runs a call and records it for autograd, or returns None: if the call's form is new, if it needs
