@@ -8,6 +8,7 @@
 #include <array>
 #include <numeric>
 
+#include "shortcut.hpp"
 #include "tensors.hpp"
 
 namespace gemmsmith::python {
@@ -114,6 +115,17 @@ class Replays {
     return form->layer(nb::make_tuple(out, (flags & kTransposeB) != 0, by_columns), a, b, bias);
   }
 
+  // `gemm` takes a, b and c. Among the keywords, c is in no form's key, and so goes to Python.
+  void answer_for(nb::handle gemm) const {
+    const auto answer = [this](std::span<PyObject* const> given,
+                               const nb::dict& options) -> nb::object {
+      if (given.size() < 2 || given.size() > 3 || !torch_.is_tensor(given[1])) return nb::none();
+      return run(given[0], given[1], given.size() > 2 ? given[2] : Py_None, Py_None, options,
+                 kUnlessWatched | kUnlessCast);
+    };
+    Shortcut<decltype(answer)>::install(gemm, answer);
+  }
+
  private:
   nb::object launch(const Form& form, const Arguments& given) const {
     gemmsmith_problem problem = *form.call->problems;
@@ -194,6 +206,7 @@ void bind_replays(nb::module_& module) {
       .def(nb::init<const nb::module_&, nb::tuple, nb::object>(), given, given, any);
   nb::class_<Replays>(module, "Replays")
       .def(nb::init<Torch, nb::object>())
+      .def("answer_for", &Replays::answer_for, nb::keep_alive<2, 1>())
       .def("remember", &Replays::remember, any, any, any, any, given, given)
       .def("run", &Replays::run, any, any, any, any, given, given);
 }

@@ -77,6 +77,37 @@ class Forms {
   std::unordered_map<std::string, std::shared_ptr<const Form>, Hash, std::equal_to<>> forms_;
 };
 
+// The arguments of recent allocations, since making them takes a fifth as long as allocating.
+class Allocations {
+ public:
+  // A shape, the strides that leave no gaps, and a dtype.
+  nb::object arguments(Sizes sizes, nb::handle dtype) {
+    size_t hash = 0;
+    for (const int64_t size : sizes) hash = (hash + size) * 0x9e3779b97f4a7c15;
+    Slot& slot = slots_[hash >> (64 - kSlotBits)];
+    if (slot.dtype.is(dtype) && std::ranges::equal(slot.sizes, sizes)) return slot.arguments;
+    const auto rank = static_cast<Py_ssize_t>(sizes.size());
+    const nb::object shape = nb::steal(PyTuple_New(rank)), strides = nb::steal(PyTuple_New(rank));
+    for (int64_t axis = rank - 1, stride = 1; axis >= 0;
+         stride *= std::max<int64_t>(sizes[axis--], 1)) {
+      PyTuple_SET_ITEM(shape.ptr(), axis, PyLong_FromLongLong(sizes[axis]));
+      PyTuple_SET_ITEM(strides.ptr(), axis, PyLong_FromLongLong(stride));
+    }
+    slot.arguments = nb::make_tuple(shape, strides, dtype);
+    slot.sizes.assign(sizes.begin(), sizes.end());
+    slot.dtype = dtype;
+    return slot.arguments;
+  }
+
+ private:
+  static constexpr int kSlotBits = 6;
+  struct Slot {
+    std::vector<int64_t> sizes;
+    nb::handle dtype;
+    nb::object arguments;
+  } slots_[1 << kSlotBits];
+};
+
 class Torch {
  public:
   // `raw_stream`, unless it is None, gives a GPU's current stream in place of DLPack.
@@ -134,15 +165,9 @@ class Torch {
 
   // `allocator` takes a shape, strides and a dtype.
   nb::object allocate(nb::handle allocator, Sizes sizes, nb::handle dtype, Tensor& view) const {
-    const auto rank = static_cast<Py_ssize_t>(sizes.size());
-    const nb::object shape = nb::steal(PyTuple_New(rank)), strides = nb::steal(PyTuple_New(rank));
-    for (int64_t axis = rank - 1, stride = 1; axis >= 0;
-         stride *= std::max<int64_t>(sizes[axis--], 1)) {
-      PyTuple_SET_ITEM(shape.ptr(), axis, PyLong_FromLongLong(sizes[axis]));
-      PyTuple_SET_ITEM(strides.ptr(), axis, PyLong_FromLongLong(stride));
-    }
-    nb::object tensor = allocator(shape, strides, dtype);
-    if (exchange_.view(tensor.ptr(), &view) != 0) throw nb::python_error();
+    const nb::object arguments = allocations_.arguments(sizes, dtype);
+    nb::object tensor = nb::steal(PyObject_Call(allocator.ptr(), arguments.ptr(), nullptr));
+    if (!tensor || exchange_.view(tensor.ptr(), &view) != 0) throw nb::python_error();
     return tensor;
   }
 
@@ -207,6 +232,7 @@ class Torch {
   nb::object tensor_, parameter_, uint8_, is_grad_enabled_, increment_version_;
   nb::object saved_tensor_hooks_, is_neg_, requires_grad_, raw_stream_;
   Watchers watchers_;
+  mutable Allocations allocations_;
   const Exchange& exchange_;
 };
 

@@ -3,6 +3,7 @@
 import io
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -155,3 +156,35 @@ assert not {"numpy", "torch"} & set(sys.modules)
 import torch
 """
     subprocess.run([sys.executable, "-c", program], check=True, cwd=harness.ROOT)
+
+
+def python_frames(call):
+    """The functions that `call` enters."""
+    entered = []
+    sys.setprofile(lambda frame, event, _: event == "call" and entered.append(frame.f_code.co_name))
+    try:
+        call()
+    finally:
+        sys.setprofile(None)
+    return entered
+
+
+def test_a_repeated_call_needs_no_python_frame():
+    a, b, c = (tensor(4, 4).detach().half() for _ in range(3))
+    # Python 3.11 takes the shortcut only in a call from native code, such as partial's.
+    call = partial(gemmsmith.gemm, a, b, c, alpha=2.0)
+    assert "gemm" in python_frames(partial(gemmsmith.gemm, a, b, c=c, alpha=2.0))
+    first = call()
+    assert python_frames(call) == []
+    assert torch.equal(call(), first)
+    gemmsmith.gemm(a, b, out=c)
+    with pytest.raises(ValueError, match="the output overlaps a"):
+        partial(gemmsmith.gemm, a, b, out=a)()
+
+
+def test_compiling_gemm_itself_captures_a_repeated_call():
+    a, graphs = tensor(4, 4).detach(), []
+    expected = gemmsmith.gemm(a, a)
+    compiled = torch.compile(gemmsmith.gemm, backend=lambda x, _: graphs.append(x) or x)
+    assert torch.equal(compiled(a, a), expected)
+    assert len(graphs) == 1

@@ -9,7 +9,7 @@ from torch.autograd.graph import increment_version
 from torch.utils._device import DeviceContext
 
 from gemmsmith import _native, calls
-from gemmsmith.calls import problem
+from gemmsmith.calls import api, problem
 from gemmsmith.calls.prepared import Options, Prepared
 from gemmsmith.calls.pytorch.tensors import Tensors
 from gemmsmith.calls.weights.weight import Weight
@@ -28,6 +28,8 @@ _raw_stream = torch._C._cuda_getCurrentRawStream if torch.version.hip else None
 _has_exchange = hasattr(torch.Tensor, "__dlpack_c_exchange_api__")  # from PyTorch 2.10
 TORCH = _native.Torch(torch, _TRACERS, _raw_stream) if _has_exchange else None
 _replays = _native.Replays(TORCH, Tensors.precision) if TORCH else None
+if _replays:
+    _replays.answer_for(api.gemm)
 
 # Runs a call and records it for autograd, or returns None: if the call's form is new, if it needs
 # gradients and is no plain layer, or for the reasons in its flags.
