@@ -99,7 +99,7 @@ class Tile(NamedTuple):
         instructions = hardware.instructions_for(like.architecture, dtype, self.scales)
         ways = product(instructions, TheirPlan.wave_grids)
         kernels = (replace(blank, instruction=x, waves=waves) for x, waves in ways)
-        return next(x for x in kernels if x.steps and not rules.waves_divide_tile(x))
+        return next(x for x in kernels if x.steps and not any(rules.of_waves(x)))
 
 
 @dataclass

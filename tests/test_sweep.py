@@ -32,14 +32,14 @@ def everyday_variant_features(family, kernel):
     if kernel["formula"] and kernel["scales"]:
         return {is_general} if kernel["scales"] == "blocks" else set()
     if kernel["formula"]:  # it changes how B is loaded, but no main loop
-        return {(kernel["op"], is_general), rules.family_of(kernel["pipeline"])[0]}
+        return {(kernel["op"], is_general), rules.family_of(kernel["pipeline"])}
     instruction = (family, kernel["dtype"] == "fp4") if kernel["scales"] == "mx" else None
     return {(kernel["op"], is_general), kernel["pipeline"], (instruction, is_general)}
 
 
 def weight_features(family, kernel):
     """With --full, every kernel of each family. Its siblings have the same source."""
-    body = rules.family_of(kernel["pipeline"])[0].body
+    body = rules.family_of(kernel["pipeline"]).body
     if kernel["formula"]:
         return {(body, kernel["layout"], harness.RUN.full and (family, kernel["op"]))}
     if harness.RUN.full or (family == "hopper" and harness.gpu() == "sm_90"):

@@ -1,11 +1,12 @@
 """Plans the direct-to-LDS pipelines; see load/direct_to_lds.hpp."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gemmsmith_codegen.config import hardware
 from gemmsmith_codegen.config.hardware import CHUNK_BYTES, SIMDS_PER_CU
 from gemmsmith_codegen.plan import lds, tiled
-from gemmsmith_codegen.plan.kernel import Input, Kernel
+from gemmsmith_codegen.plan.kernel import Input
 
 PIPELINES = ("pingpong", "ring", "lockstep")
 _DEFAULT_STAGES = 4  # fewer if they do not fit
@@ -24,6 +25,37 @@ class Copier:
 @dataclass(frozen=True)
 class DirectToLdsPlan(tiled.TiledPlan[Copier]):
     family = "direct_to_lds"
+
+    def rules(self) -> Iterator[str]:
+        kernel, architecture, pipeline = self.kernel, self.kernel.architecture, self.kernel.pipeline
+        if {"lane_copies", "box_copies"}.isdisjoint(architecture.features):
+            yield f"{architecture.name} cannot copy straight to LDS, as a ring of stages does"
+        sizes = (x.size for x in kernel.inputs if not x.k_major)
+        transposes = all(hardware.transposing_read_for(architecture, size) for size in sizes)
+        if kernel.layout == "any" or not transposes:
+            yield f"the {pipeline} pipeline cannot read {kernel.dtype.name} as {kernel.layout}"
+        if kernel.stores_by_k:
+            yield f"the {pipeline} pipeline cannot arrange tiles for {kernel.instruction.name}"
+        yield from super().rules()
+        for x in kernel.inputs:
+            lines, size = x.lines
+            if self.copies_boxes:
+                fits = size.bit_count() == 1 and size <= _MAX_BOX_LINE_BYTES
+                fits = fits and lines % kernel.wave_count == 0
+            else:
+                fits = lines * size % (self.threads * CHUNK_BYTES) == 0
+            if not fits:
+                yield (
+                    f"{kernel.wave_count} waves cannot share the copies of tile {x.axis.upper()}, "
+                    f"{lines} lines of {size} bytes; use powers of two, or fewer waves"
+                )
+        limit = self.countable_stages
+        if not 2 <= self.stages <= limit:
+            yield f"stages is {self.stages}, but this tile's waits can count from 2 to {limit}"
+        if pipeline == "pingpong" and architecture.vendor == "nvidia":
+            yield "the pingpong pipeline is AMD's; wgmma has teams"
+        if pipeline == "pingpong" and kernel.wave_count != 2 * SIMDS_PER_CU:
+            yield f"the pingpong pipeline takes {2 * SIMDS_PER_CU} waves, not {kernel.wave_count}"
 
     @property
     def copies_boxes(self) -> bool:
@@ -112,63 +144,3 @@ class DirectToLdsPlan(tiled.TiledPlan[Copier]):
             tile = lds.tile(*x.lines, phase)
             copies = tile.size // CHUNK_BYTES // self.threads
         return Copier(tile, copies, reads, read)
-
-
-def architecture_copies(kernel: Kernel) -> str | None:
-    if {"lane_copies", "box_copies"}.isdisjoint(kernel.architecture.features):
-        return f"{kernel.architecture.name} cannot copy straight to LDS, as a ring of stages does"
-    return None
-
-
-def layout_is_readable(kernel: Kernel) -> str | None:
-    sizes = (x.size for x in kernel.inputs if not x.k_major)
-    transposes = all(hardware.transposing_read_for(kernel.architecture, size) for size in sizes)
-    if kernel.layout == "any" or not transposes:
-        return f"the {kernel.pipeline} pipeline cannot read {kernel.dtype.name} as {kernel.layout}"
-    if kernel.stores_by_k:
-        return f"the {kernel.pipeline} pipeline cannot arrange tiles for {kernel.instruction.name}"
-    return None
-
-
-def waves_share_copies(kernel: Kernel) -> str | None:
-    architecture = kernel.architecture
-    for x in kernel.inputs:
-        lines, size = x.lines
-        if "box_copies" in architecture.features:
-            fits = size.bit_count() == 1 and size <= _MAX_BOX_LINE_BYTES
-            fits = fits and lines % kernel.wave_count == 0
-        else:
-            fits = lines * size % (kernel.wave_count * architecture.wave_size * CHUNK_BYTES) == 0
-        if not fits:
-            return (
-                f"{kernel.wave_count} waves cannot share the copies of tile {x.axis.upper()}, "
-                f"{lines} lines of {size} bytes; use powers of two, or fewer waves"
-            )
-    return None
-
-
-def stages_can_be_counted(kernel: Kernel) -> str | None:
-    plan = DirectToLdsPlan(kernel)
-    limit = plan.countable_stages
-    if not 2 <= plan.stages <= limit:
-        return f"stages is {plan.stages}, but this tile's waits can count from 2 to {limit}"
-    return None
-
-
-def waves_pair_up(kernel: Kernel) -> str | None:
-    if kernel.pipeline == "pingpong" and kernel.architecture.vendor == "nvidia":
-        return "the pingpong pipeline is AMD's; wgmma has teams"
-    if kernel.pipeline == "pingpong" and kernel.wave_count != 2 * SIMDS_PER_CU:
-        return f"the pingpong pipeline takes {2 * SIMDS_PER_CU} waves, not {kernel.wave_count}"
-    return None
-
-
-RULES: tuple[tiled.Rule, ...] = (
-    *tiled.RULES,
-    architecture_copies,
-    layout_is_readable,
-    tiled.k_holds_two_steps,
-    waves_share_copies,
-    stages_can_be_counted,
-    waves_pair_up,
-)

@@ -1,11 +1,10 @@
 """The plan of the flat pipeline: a block holds whole small matrices in LDS, in any alignment."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gemmsmith_codegen.config.types import TYPES
-from gemmsmith_codegen.plan import tiled
-from gemmsmith_codegen.plan.kernel import Kernel, WavePlan
+from gemmsmith_codegen.plan.kernel import WavePlan
 
 _BOOKKEEPING_REGISTERS = 16
 _CHUNK_REGISTERS = 12  # an unaligned chunk is two loads, and its place
@@ -16,6 +15,20 @@ class FlatPlan(WavePlan):
     family = body = order = "flat"
     wave_grids = ((2, 2),)
     stages = 1
+
+    def rules(self) -> Iterator[str]:
+        yield from super().rules()
+        kernel = self.kernel
+        if (kernel.op, kernel.memory_op) != ("gemm", "store") or kernel.layout == "any":
+            yield "the flat pipeline stores the products of a batch, in a fixed layout"
+        if kernel.formula or kernel.weights or kernel.stages:
+            yield "the flat pipeline takes no custom epilogue, quantised weights or stages"
+        if not {kernel.dtype.size, TYPES[kernel.output].size} <= {2, 4}:
+            yield "the flat pipeline takes and gives f16, bf16 and f32"
+        if kernel.stores_by_k:
+            yield f"the flat pipeline cannot use {kernel.instruction.name}"
+        if any(size % (unit := self.unit) for size in kernel.wave_tile):
+            yield f"the flat pipeline needs a multiple of {unit} rows and columns for each wave"
 
     @property
     def table_fields(self) -> dict[str, object]:
@@ -53,28 +66,3 @@ class FlatPlan(WavePlan):
     @property
     def blocks_per_cu(self) -> int:
         return self.kernel.blocks_per_cu or 1
-
-
-def is_plain_batch(kernel: Kernel) -> str | None:
-    if (kernel.op, kernel.memory_op) != ("gemm", "store") or kernel.layout == "any":
-        return "the flat pipeline stores the products of a batch, in a fixed layout"
-    if kernel.formula or kernel.weights or kernel.stages:
-        return "the flat pipeline takes no custom epilogue, quantised weights or stages"
-    if not {kernel.dtype.size, TYPES[kernel.output].size} <= {2, 4}:
-        return "the flat pipeline takes and gives f16, bf16 and f32"
-    return None
-
-
-def waves_have_whole_units(kernel: Kernel) -> str | None:
-    if kernel.stores_by_k:
-        return f"the flat pipeline cannot use {kernel.instruction.name}"
-    if any(size % (unit := FlatPlan(kernel).unit) for size in kernel.wave_tile):
-        return f"the flat pipeline needs a multiple of {unit} rows and columns for each wave"
-    return None
-
-
-RULES: tuple[Callable[[Kernel], str | None], ...] = (
-    tiled.has_no_cluster,
-    is_plain_batch,
-    waves_have_whole_units,
-)

@@ -1,6 +1,7 @@
 """One GEMM kernel with every choice made, and the geometry that all pipelines share."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -290,6 +291,10 @@ class WavePlan:
     """The base of the plans in which every wave loads and multiplies, and tiles have one width."""
 
     kernel: Kernel
+
+    def rules(self) -> Iterator[str]:
+        if self.kernel.cluster != (1, 1):
+            yield "only the wgmma pipeline takes a cluster; remove it"
 
     @property
     def threads(self) -> int:

@@ -243,7 +243,7 @@ def _candidates(
         pipelines = [name for name in PREFERRED_PIPELINES if (name == "wgmma") == is_wgmma]
         if architecture.vendor == "nvidia":  # only f64's rings are timed, and its entries name them
             pipelines = [name for name in pipelines if name not in direct_to_lds.PIPELINES]
-        grids = rules.family_of(entry.pipeline or pipelines[0])[0].wave_grids
+        grids = rules.family_of(entry.pipeline or pipelines[0]).wave_grids
         for waves, pipeline in product(
             [entry.waves] if entry.waves else grids,
             [entry.pipeline] if entry.pipeline else pipelines,

@@ -1,11 +1,12 @@
 """The plan of a register-staged pipeline: global memory, registers, LDS, fragments."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gemmsmith_codegen.config.hardware import CHUNK_BYTES
 from gemmsmith_codegen.plan import lds, tiled
-from gemmsmith_codegen.plan.kernel import Input, Kernel
+from gemmsmith_codegen.plan.kernel import Input
 
 _TRANSPOSING_REGISTERS = 8
 _PANEL_ROWS = 16  # see weights/layout.hpp
@@ -34,6 +35,16 @@ class Loader:
 @dataclass(frozen=True)
 class RegisterStagedPlan(tiled.TiledPlan[Loader]):
     family = "register_staged"
+
+    def rules(self) -> Iterator[str]:
+        kernel = self.kernel
+        if kernel.stages and kernel.pipeline not in ("single", "prefetch"):
+            yield f"the {kernel.pipeline} pipeline takes no stages; remove them"
+        if kernel.stages and kernel.layout == "any":
+            yield "layout any takes no stages; remove them"
+        if kernel.stores_by_k and (kernel.layout == "any" or kernel.tile[2] < 4):
+            yield "outer products need a fixed layout, and a tile K of 4 or more"
+        yield from super().rules()
 
     @property
     def _loaders(self) -> list[Loader]:
@@ -193,25 +204,3 @@ class RegisterStagedPlan(tiled.TiledPlan[Loader]):
                 lds.Tile(depth, 4 * rows, padding=CHUNK_BYTES), 1, 4, 1, loads, 4 * loads, 0
             )
         return Loader(lds.Tile(depth, 4 * rows), 4, 1, math.gcd(rows // 4, 32), loads, loads, 0)
-
-
-def outer_products_get_whole_chunks(kernel: Kernel) -> str | None:
-    if kernel.stores_by_k and (kernel.layout == "any" or kernel.tile[2] < 4):
-        return "outer products need a fixed layout, and a tile K of 4 or more"
-    return None
-
-
-def takes_stages(kernel: Kernel) -> str | None:
-    if kernel.stages and kernel.pipeline not in ("single", "prefetch"):
-        return f"the {kernel.pipeline} pipeline takes no stages; remove them"
-    if kernel.stages and kernel.layout == "any":
-        return "layout any takes no stages; remove them"
-    return None
-
-
-RULES: tuple[tiled.Rule, ...] = (
-    *tiled.RULES,
-    takes_stages,
-    outer_products_get_whole_chunks,
-    tiled.k_holds_two_steps,
-)

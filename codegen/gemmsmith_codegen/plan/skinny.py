@@ -1,11 +1,10 @@
 """The plan of the skinny pipeline: waves divide K, and load both operands straight to registers."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gemmsmith_codegen.config.hardware import CHUNK_BYTES
-from gemmsmith_codegen.plan import tiled
-from gemmsmith_codegen.plan.kernel import Kernel, WavePlan
+from gemmsmith_codegen.plan.kernel import WavePlan
 
 _BOOKKEEPING_REGISTERS = 36
 _WIDENING_REGISTERS = {"gemm": 20, "grouped": 28}  # measured
@@ -16,6 +15,18 @@ class SkinnyPlan(WavePlan):
     family = body = "skinny"
     wave_grids = ((1, 1),)
     stages = 1
+
+    def rules(self) -> Iterator[str]:
+        yield from super().rules()
+        kernel, waves = self.kernel, self.kernel.k_waves
+        if kernel.layout != "rcr" or kernel.instruction.kind in ("fma", "outer"):
+            yield "the skinny pipeline needs layout rcr, and a matrix instruction"
+        if kernel.scales or kernel.dtype.own_scales:
+            yield "the skinny pipeline takes no scales along K"
+        if kernel.waves != (1, 1) or kernel.stages:
+            yield "the skinny pipeline takes k_waves, and neither waves nor stages"
+        if kernel.tile[2] % (depth := waves * kernel.step_depth):
+            yield f"tile K is {kernel.tile[2]}, but {waves} waves need a multiple of {depth}"
 
     @property
     def steps(self) -> int:
@@ -71,26 +82,3 @@ class SkinnyPlan(WavePlan):
     @property
     def order(self) -> object:
         return self.kernel.instruction, self.kernel.tile[2], self.kernel.k_waves, "skinny"
-
-
-def takes_rows_along_k(kernel: Kernel) -> str | None:
-    if kernel.layout != "rcr" or kernel.instruction.kind in ("fma", "outer"):
-        return "the skinny pipeline needs layout rcr, and a matrix instruction"
-    if kernel.scales or kernel.dtype.own_scales:
-        return "the skinny pipeline takes no scales along K"
-    return None
-
-
-def waves_divide_k(kernel: Kernel) -> str | None:
-    if kernel.waves != (1, 1) or kernel.stages:
-        return "the skinny pipeline takes k_waves, and neither waves nor stages"
-    if kernel.tile[2] % (depth := kernel.k_waves * kernel.step_depth):
-        return f"tile K is {kernel.tile[2]}, but {kernel.k_waves} waves need a multiple of {depth}"
-    return None
-
-
-RULES: tuple[Callable[[Kernel], str | None], ...] = (
-    tiled.has_no_cluster,
-    takes_rows_along_k,
-    waves_divide_k,
-)

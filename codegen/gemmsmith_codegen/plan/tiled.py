@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -11,7 +11,7 @@ from typing import ClassVar, Generic, Protocol, TypeVar
 from gemmsmith_codegen.config.hardware import CHUNK_BYTES
 from gemmsmith_codegen.config.names import SCALE_BLOCKS
 from gemmsmith_codegen.plan import lds
-from gemmsmith_codegen.plan.kernel import Input, Kernel, WavePlan
+from gemmsmith_codegen.plan.kernel import Input, WavePlan
 
 _BOOKKEEPING_REGISTERS = {"gemm": 20, "grouped": 26}  # LDS addresses, the scheduler's state
 _SCALING_REGISTERS = 24  # measured: temporaries
@@ -80,6 +80,36 @@ class TiledPlan(WavePlan, ABC, Generic[_Loads]):
     @abstractmethod
     def _refill(self) -> list[Issues]:
         """What one wave issues to bring one K tile to LDS, in parts that cannot overlap."""
+
+    def rules(self) -> Iterator[str]:
+        yield from super().rules()
+        kernel, depth, name = self.kernel, self.kernel.tile[2], self.kernel.instruction.name
+        if depth < kernel.step_depth or depth.bit_count() != 1:
+            yield f"tile K is {depth}, but {name} needs a power of two from {kernel.step_depth}"
+        for x in kernel.inputs:
+            if not x.k_major and x.rows % (vector := CHUNK_BYTES // x.size):
+                yield (
+                    f"tile {x.axis.upper()} is {x.rows}, "
+                    f"but layout {kernel.layout} needs a multiple of {vector}"
+                )
+        if kernel.scales == "blocks":
+            columns, block = kernel.wave_tile[1] // kernel.gated_parts, SCALE_BLOCKS["blocks"]
+            if kernel.layout != "any" and block % columns:
+                yield f"block scales need a wave's {columns} columns to divide {block}"
+            if kernel.pipeline == "prefetch" and depth > (most := 2 * block):  # it takes halves
+                yield f"with block scales, the prefetch pipeline needs a tile K of up to {most}"
+        # On gfx1250, `opt_barrier_vgpr` can constrain only the first 256 registers.
+        if self._adds_totals and kernel.accumulator_registers > _MAX_TOTALS:
+            yield (
+                f"needs {kernel.accumulator_registers} scaled accumulators a lane "
+                f"of {_MAX_TOTALS}; use a smaller tile or more waves"
+            )
+        # The other pipelines overlap one K step with the next.
+        if kernel.steps < 2 and kernel.pipeline not in ("single", "streamed", "lockstep"):
+            yield (
+                f"tile K is {depth}, but {name} in the {kernel.pipeline} "
+                f"pipeline needs a power of two from {2 * depth}"
+            )
 
     @cached_property
     def loads(self) -> list[tuple[Input, _Loads]]:
@@ -223,6 +253,11 @@ class TiledPlan(WavePlan, ABC, Generic[_Loads]):
         return min(self.loaded_ahead, scaled)
 
     @property
+    def _adds_totals(self) -> bool:
+        """With MX, the matrix instruction writes them itself."""
+        return self.kernel.has_totals and self.kernel.scales != "mx"
+
+    @property
     def _scale_registers(self) -> int:
         kernel = self.kernel
         if not kernel.scales:
@@ -260,7 +295,7 @@ class TiledPlan(WavePlan, ABC, Generic[_Loads]):
     def register_limit(self) -> int:
         kernel, registers = self.kernel, self.kernel.architecture.registers
         limit = kernel.register_limit(kernel.wave_count)
-        if _adds_totals(kernel) and registers.agprs == "optional":  # FMAs cannot read AGPRs
+        if self._adds_totals and registers.agprs == "optional":  # FMAs cannot read AGPRs
             return min(limit, registers.per_wave // 2)
         return limit
 
@@ -296,81 +331,3 @@ class TiledPlan(WavePlan, ABC, Generic[_Loads]):
             share = multiplies * end // ends[-1] - multiplies * begin // ends[-1]
             stretches.append(Stretch(tuple(issue for issue in (*part, (unit, share)) if issue[1])))
         return stretches
-
-
-def _adds_totals(kernel: Kernel) -> bool:
-    """With MX, the matrix instruction writes them itself."""
-    return kernel.has_totals and kernel.scales != "mx"
-
-
-def has_no_cluster(kernel: Kernel) -> str | None:
-    if kernel.cluster != (1, 1):
-        return "only the wgmma pipeline takes a cluster; remove it"
-    return None
-
-
-def k_holds_whole_steps(kernel: Kernel) -> str | None:
-    depth = kernel.step_depth
-    if kernel.tile[2] >= depth and kernel.tile[2].bit_count() == 1:
-        return None
-    return (
-        f"tile K is {kernel.tile[2]}, but {kernel.instruction.name} "
-        f"needs a power of two from {depth}"
-    )
-
-
-def strided_rows_are_whole_chunks(kernel: Kernel) -> str | None:
-    for x in kernel.inputs:
-        if not x.k_major and x.rows % (vector := CHUNK_BYTES // x.size):
-            return (
-                f"tile {x.axis.upper()} is {x.rows}, "
-                f"but layout {kernel.layout} needs a multiple of {vector}"
-            )
-    return None
-
-
-def k_holds_two_steps(kernel: Kernel) -> str | None:
-    """Pipelines that overlap one K step with the next need at least two per K tile."""
-    if kernel.steps >= 2 or kernel.pipeline in ("single", "streamed", "lockstep"):
-        return None
-    return (
-        f"tile K is {kernel.tile[2]}, but {kernel.instruction.name} in the {kernel.pipeline} "
-        f"pipeline needs a power of two from {2 * kernel.tile[2]}"
-    )
-
-
-def waves_lie_within_blocks(kernel: Kernel) -> str | None:
-    columns, block = kernel.wave_tile[1] // kernel.gated_parts, SCALE_BLOCKS["blocks"]
-    if kernel.scales == "blocks" and kernel.layout != "any" and block % columns:
-        return f"block scales need a wave's {columns} columns to divide {block}"
-    return None
-
-
-def fragments_lie_within_blocks(kernel: Kernel) -> str | None:
-    """Prefetching takes half a K tile at a time."""
-    deepest = 2 * SCALE_BLOCKS["blocks"]
-    if kernel.scales == "blocks" and kernel.pipeline == "prefetch" and kernel.tile[2] > deepest:
-        return f"with block scales, the prefetch pipeline needs a tile K of up to {deepest}"
-    return None
-
-
-def totals_fit_low_registers(kernel: Kernel) -> str | None:
-    """On gfx1250, `opt_barrier_vgpr` can constrain only the first 256 registers."""
-    if _adds_totals(kernel) and kernel.accumulator_registers > _MAX_TOTALS:
-        return (
-            f"needs {kernel.accumulator_registers} scaled accumulators a lane "
-            f"of {_MAX_TOTALS}; use a smaller tile or more waves"
-        )
-    return None
-
-
-Rule = Callable[[Kernel], str | None]
-# These hold for every pipeline. They go first, so that a mistake gets the plainest reason.
-RULES: tuple[Rule, ...] = (
-    has_no_cluster,
-    k_holds_whole_steps,
-    strided_rows_are_whole_chunks,
-    waves_lie_within_blocks,
-    fragments_lie_within_blocks,
-    totals_fit_low_registers,
-)

@@ -1,7 +1,7 @@
 """The plan of the wgmma pipeline: a producer warp feeds consumer warpgroups through a ring."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,6 +24,56 @@ class WgmmaPlan:
     family = body = "wgmma"
     order = "wgmma"  # every tile takes K from its start, 128 bytes at a time
     wave_grids = ((8, 1), (12, 1), (4, 1))
+
+    def rules(self) -> Iterator[str]:
+        kernel = self.kernel
+        if kernel.wave_count % WARPGROUP or min(kernel.waves) != 1:
+            yield "wgmma needs waves of [4, 1], [8, 1] or [12, 1], or the same along N"
+        if kernel.swaps_operands and kernel.gated_parts > 1 and kernel.fragments[1] != 2:
+            yield "gated wgmma with waves along N needs 32 columns for each wave"
+        depth = 128 if kernel.weights and kernel.tile[2] == 128 else ROW_BYTES // kernel.dtype.size
+        unit = 16 * self.wide.tiles
+        if kernel.tile[2] != depth or self.width % unit or self.width > 256:
+            yield (
+                f"wgmma needs a tile K of {depth} and a tile {self.wide.axis.upper()} "
+                f"that is a multiple of {unit}, up to 256"
+            )
+
+        if kernel.layout == "any":
+            yield "TMA needs a fixed layout"
+        if kernel.op == "grouped" and kernel.layout == "ccr":
+            yield "only lists can be grouped in layout ccr, and wgmma takes no lists"
+        if kernel.dtype.size != 2 and kernel.layout != "rcr":
+            yield f"wgmma takes {8 * kernel.dtype.size}-bit types only in layout rcr"
+        if not kernel.k_major[1] and kernel.gated_parts > 1 and kernel.tile[1] % 128:
+            yield f"gated wgmma in layout {kernel.layout} needs a tile N that is a multiple of 128"
+        # A K-major operand is one box for each block that shares it.
+        limit = _MAX_BOX_ROWS * kernel.cluster[kernel.narrow_axis]
+        if self.tall.k_major and self.tall.rows > limit:
+            yield (
+                f"needs a tile {self.tall.axis.upper()} of up to {limit} for wgmma in layout "
+                f"{kernel.layout}, since a TMA box has at most {_MAX_BOX_ROWS} rows"
+            )
+
+        columns = kernel.inputs[1].rows
+        is_odd = columns % _BAND_COLUMNS and _BAND_COLUMNS % columns
+        is_unfit = is_odd or kernel.fragments[0] > 2 or kernel.swaps_operands
+        if kernel.scales and (is_unfit or not kernel.dtype.is_fp8):
+            yield (
+                "wgmma takes block scales for fp8, on warps of up to 32 rows, "
+                f"and columns that divide {_BAND_COLUMNS} or are a multiple of it"
+            )
+        if kernel.weights and (not kernel.swaps_operands or kernel.cluster[0] > 1):
+            yield "wgmma takes quantised weights with waves along N, and shares none in a cluster"
+        if kernel.weights and self.width % (step := self.width_step):
+            yield f"with quantised weights, wgmma needs a tile M that is a multiple of {step}"
+
+        if math.prod(kernel.cluster) > 2:
+            yield "cluster must be [1, 1], [2, 1] or [1, 2]"
+        if kernel.stages == 1:
+            yield "the ring needs at least 2 stages"
+        if kernel.dtype.is_in_pieces and (self.strips > 1 or self.stages < 3):
+            yield "wgmma takes bf16x3 with 16 rows for each wave, and at least 3 stages"
 
     @property
     def table_fields(self) -> dict[str, object]:
@@ -269,95 +319,3 @@ class WgmmaPlan:
             return 2048  # see sm90/transposed_store.hpp
         row_bytes = min(512, self.kernel.tile[1] * TYPES[self.kernel.output].size)
         return max(self.staging.size, math.ceil(8 * row_bytes / 2048) * 2048)
-
-
-def waves_are_warpgroups(kernel: Kernel) -> str | None:
-    if kernel.wave_count % WARPGROUP or min(kernel.waves) != 1:
-        return "wgmma needs waves of [4, 1], [8, 1] or [12, 1], or the same along N"
-    if kernel.swaps_operands and kernel.gated_parts > 1 and kernel.fragments[1] != 2:
-        return "gated wgmma with waves along N needs 32 columns for each wave"
-    return None
-
-
-def tile_fits_wgmma(kernel: Kernel) -> str | None:
-    plan, depth = WgmmaPlan(kernel), ROW_BYTES // kernel.dtype.size
-    unit = 16 * plan.wide.tiles
-    if kernel.weights and kernel.tile[2] == 128:
-        depth = kernel.tile[2]
-    if kernel.tile[2] != depth or plan.width % unit or plan.width > 256:
-        return (
-            f"wgmma needs a tile K of {depth} and a tile {plan.wide.axis.upper()} "
-            f"that is a multiple of {unit}, up to 256"
-        )
-    return None
-
-
-def layout_fits_wgmma(kernel: Kernel) -> str | None:
-    if kernel.layout == "any":
-        return "TMA needs a fixed layout"
-    if kernel.op == "grouped" and kernel.layout == "ccr":
-        return "only lists can be grouped in layout ccr, and wgmma takes no lists"
-    if kernel.dtype.size != 2 and kernel.layout != "rcr":
-        return f"wgmma takes {8 * kernel.dtype.size}-bit types only in layout rcr"
-    if not kernel.k_major[1] and kernel.gated_parts > 1 and kernel.tile[1] % 128:
-        return f"gated wgmma in layout {kernel.layout} needs a tile N that is a multiple of 128"
-    return None
-
-
-def boxes_fit_tensor_maps(kernel: Kernel) -> str | None:
-    """A K-major operand is one box for each block that shares it."""
-    tall, limit = WgmmaPlan(kernel).tall, _MAX_BOX_ROWS * kernel.cluster[kernel.narrow_axis]
-    if tall.k_major and tall.rows > limit:
-        return (
-            f"needs a tile {tall.axis.upper()} of up to {limit} for wgmma in layout "
-            f"{kernel.layout}, since a TMA box has at most {_MAX_BOX_ROWS} rows"
-        )
-    return None
-
-
-def tile_fits_block_scales(kernel: Kernel) -> str | None:
-    columns = kernel.inputs[1].rows
-    is_odd = columns % _BAND_COLUMNS and _BAND_COLUMNS % columns
-    is_unfit = is_odd or kernel.fragments[0] > 2 or kernel.swaps_operands
-    if kernel.scales and (is_unfit or not kernel.dtype.is_fp8):
-        return (
-            "wgmma takes block scales for fp8, on warps of up to 32 rows, "
-            f"and columns that divide {_BAND_COLUMNS} or are a multiple of it"
-        )
-    return None
-
-
-def weights_are_tall(kernel: Kernel) -> str | None:
-    plan = WgmmaPlan(kernel)
-    if kernel.weights and (not kernel.swaps_operands or kernel.cluster[0] > 1):
-        return "wgmma takes quantised weights with waves along N, and shares none in a cluster"
-    if kernel.weights and plan.width % plan.width_step:
-        return (
-            f"with quantised weights, wgmma needs a tile M that is a multiple of {plan.width_step}"
-        )
-    return None
-
-
-def ring_holds_pieces(kernel: Kernel) -> str | None:
-    plan = WgmmaPlan(kernel)
-    if kernel.dtype.is_in_pieces and (plan.strips > 1 or plan.stages < 3):
-        return "wgmma takes bf16x3 with 16 rows for each wave, and at least 3 stages"
-    return None
-
-
-def ring_is_possible(kernel: Kernel) -> str | None:
-    if math.prod(kernel.cluster) > 2:
-        return "cluster must be [1, 1], [2, 1] or [1, 2]"
-    return "the ring needs at least 2 stages" if kernel.stages == 1 else None
-
-
-RULES: tuple[Callable[[Kernel], str | None], ...] = (
-    waves_are_warpgroups,
-    tile_fits_wgmma,
-    layout_fits_wgmma,
-    boxes_fit_tensor_maps,
-    tile_fits_block_scales,
-    weights_are_tall,
-    ring_is_possible,
-    ring_holds_pieces,
-)

@@ -3,7 +3,6 @@
 import io
 import subprocess
 import sys
-from functools import partial
 
 import pytest
 
@@ -158,28 +157,29 @@ import torch
     subprocess.run([sys.executable, "-c", program], check=True, cwd=harness.ROOT)
 
 
-def python_frames(call):
-    """The functions that `call` enters."""
-    entered = []
-    sys.setprofile(lambda frame, event, _: event == "call" and entered.append(frame.f_code.co_name))
-    try:
-        call()
-    finally:
-        sys.setprofile(None)
-    return entered
+# Python 3.11 takes the shortcut only in a call from native code, such as partial's.
+SHORTCUT = f"""
+import sys, torch, gemmsmith
+from functools import partial
+
+a, b, c = (torch.randn(4, 4, device="{PLACE}") for _ in range(3))
+entered = []
+sys.setprofile(lambda frame, *_: entered.append(frame.f_code.co_name))
+first = gemmsmith.gemm(a, b, c, alpha=2.0)
+assert "gemm" in entered
+entered.clear()
+assert torch.equal(partial(gemmsmith.gemm, a, b, c, alpha=2.0)(), first)
+assert "gemm" not in entered
+assert torch.equal(partial(gemmsmith.gemm, a, b, c=c, alpha=2.0)(), first)
+gemmsmith.gemm(a, b, out=c)
+partial(gemmsmith.gemm, a, b, out=a)()
+"""
 
 
 def test_a_repeated_call_needs_no_python_frame():
-    a, b, c = (tensor(4, 4).detach().half() for _ in range(3))
-    # Python 3.11 takes the shortcut only in a call from native code, such as partial's.
-    call = partial(gemmsmith.gemm, a, b, c, alpha=2.0)
-    assert "gemm" in python_frames(partial(gemmsmith.gemm, a, b, c=c, alpha=2.0))
-    first = call()
-    assert python_frames(call) == []
-    assert torch.equal(call(), first)
-    gemmsmith.gemm(a, b, out=c)
-    with pytest.raises(ValueError, match="the output overlaps a"):
-        partial(gemmsmith.gemm, a, b, out=a)()
+    """In a new process, since torch.export may leave its own evaluator of frames behind."""
+    done = subprocess.run([sys.executable, "-c", SHORTCUT], capture_output=True, text=True)
+    assert "ValueError: the output overlaps a" in done.stderr
 
 
 def test_compiling_gemm_itself_captures_a_repeated_call():
