@@ -100,23 +100,8 @@ def describe(planned: list[Library]) -> dict[str, Any]:
 
 def _describe(plan: Plan) -> dict[str, Any]:
     kernel = plan.kernel
-    copied = (
-        "name",
-        "source",
-        "op",
-        "layout",
-        "tile",
-        "waves",
-        "pipeline",
-        "epilogue",
-        "cluster",
-        "teams",
-        "narrow_axis",
-        "combines",
-        "scales",
-        "weights",
-        "group",
-    )
+    copied = ["name", "source", "op", "layout", "tile", "waves", "pipeline", "epilogue", "cluster"]
+    copied += ["teams", "narrow_axis", "combines", "scales", "weights", "group"]
     return {
         **{key: getattr(kernel, key) for key in copied},
         "formula": kernel.formula and kernel.formula.definition,

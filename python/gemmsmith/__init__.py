@@ -6,20 +6,9 @@ from typing import TYPE_CHECKING, Any
 from gemmsmith import registration
 
 if TYPE_CHECKING:
-    from gemmsmith.calls.api import (
-        Device,
-        Epilogue,
-        Weight,
-        gemm,
-        grouped_gemm,
-        linear,
-        load_epilogues,
-        moe,
-        patch,
-        prepare,
-    )
+    from gemmsmith.calls.api import *  # noqa: F403
 
-__all__ = [
+__all__ = [  # noqa: F405
     "Device",
     "Epilogue",
     "Weight",

@@ -34,20 +34,13 @@ def _rows(macro: str, table: str = "types.def") -> list[list[str]]:
     return [row.replace(" ", "").split(",") for row in rows]
 
 
-_FNUZ = {name: array for name, _, array in _rows("FNUZ")}
-TYPES = {
-    name: Type(
-        name,
-        int(size),
-        int(values),
-        frozenset(uses.split("|")),
-        acc,
-        out,
-        ocp,
-        _FNUZ.get(name, ocp),
-    )
-    for name, size, values, uses, acc, out, _, ocp in _rows("TYPE")
-}
+def _type(row: list[str]) -> Type:
+    name, size, values, uses, acc, out, _, ocp = row
+    fnuz = {each: array for each, _, array in _rows("FNUZ")}.get(name, ocp)
+    return Type(name, int(size), int(values), frozenset(uses.split("|")), acc, out, ocp, fnuz)
+
+
+TYPES = {each.name: each for each in map(_type, _rows("TYPE"))}
 ARRAY_TYPES = {name: each for name, each in TYPES.items() if "kCompute" not in each.uses}
 WEIGHT_BITS = {name: int(bits) for name, bits, _ in _rows("FORMAT", "weights.def")}
 

@@ -60,9 +60,5 @@ class FlatPlan(WavePlan):
         return self.kernel.accumulator_registers + fragments + _BOOKKEEPING_REGISTERS
 
     @property
-    def register_limit(self) -> int:
-        return min(self.kernel.register_limit(self.kernel.wave_count), 256)
-
-    @property
     def blocks_per_cu(self) -> int:
         return self.kernel.blocks_per_cu or 1

@@ -306,6 +306,10 @@ class WavePlan:
         return math.ceil(self.kernel.wave_count * (self.kernel.blocks_per_cu or 1) / SIMDS_PER_CU)
 
     @property
+    def register_limit(self) -> int:
+        return min(self.kernel.register_limit(self.kernel.wave_count), 256)
+
+    @property
     def tile_cycles(self) -> float:
         return self.kernel.matrix_cycles
 

@@ -66,10 +66,6 @@ class SkinnyPlan(WavePlan):
         return loads + kernel.accumulator_registers + _BOOKKEEPING_REGISTERS
 
     @property
-    def register_limit(self) -> int:
-        return min(self.kernel.register_limit(self.kernel.wave_count), 256)
-
-    @property
     def blocks_per_cu(self) -> int:
         fitting = self.kernel.resident_blocks(self.registers, self.lds_bytes)
         return self.kernel.blocks_per_cu or max(1, fitting)
