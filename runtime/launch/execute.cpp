@@ -24,6 +24,7 @@ class Execution {
   Execution(gemmsmith_device& device, const Call& call, const Plan& plan, std::span<char> workspace,
             void* stream, Guard guard = {})
       : backend_(*device.backend),
+        device_units_(device.compute_units),
         call_(call),
         plan_(plan),
         layout_(call, plan),
@@ -221,9 +222,12 @@ class Execution {
 
   void multiply_slabs(const Kernel& kernel) {
     const Slabs slabs(call_, kernel, resident(kernel));
-    const auto grid = static_cast<u32>(std::min(slabs.count, resident(kernel)));
-    const FlatArguments arguments = flat_arguments(call_, kernel, slabs, grid);
-    submission_.starts_early = grid == resident(kernel);  // as in `multiply`
+    // The GPU hands out the slabs in order, which its memory serves best.
+    constexpr i64 kMaxGrid = 1 << 20;  // HIP counts a grid's threads in 32 bits
+    const i64 most = call_.compute_units < device_units_ ? resident(kernel) : kMaxGrid;
+    const auto grid = static_cast<u32>(std::min(slabs.count, most));
+    const FlatArguments arguments = flat_arguments(call_, kernel, slabs, resident(kernel));
+    submission_.starts_early = grid >= resident(kernel);  // as in `multiply`
     backend_.launch(submission_, kernel, grid, &arguments);
   }
 
@@ -259,6 +263,7 @@ class Execution {
   }
 
   Backend& backend_;
+  int device_units_;
   const Call& call_;
   const Plan& plan_;
   WorkspaceLayout layout_;

@@ -12,40 +12,36 @@
 namespace gemmsmith {
 
 inline FlatArguments flat_arguments(const Call& call, const Kernel& kernel, const Slabs& slabs,
-                                    u32 blocks) {
+                                    i64 resident) {
   const Problem& problem = call.problems()[0];
   const auto over = [](i64 divisor) { return Reciprocal(static_cast<u32>(divisor)); };
   u32 lds = 16;  // after the zeros
   const auto input = [&](Operand operand) {
     const Matrix& matrix = problem.operands[operand];
-    const bool k_major = kernel.k_major[operand], aligned = call.inputs[operand].aligned[k_major];
-    const auto begin = std::bit_cast<i64>(matrix.data);
-    const auto end = std::bit_cast<i64>(call.footprint(problem, operand).end);
+    const bool k_major = kernel.k_major[operand];
+    const char* const begin = matrix.data;
+    const char* const end = call.footprint(problem, operand).end;
     const Slabs::Lines lines = slabs.in_lds(operand);
     const i64 size = size_of(kernel.types[operand]);
-    const i64 bytes = call.rows(operand) * call.k * size;  // of a matrix without gaps
-    const bool is_cut = operand == kA && slabs.in_matrix > 1;
-    const i64 slab_bytes = !is_cut   ? slabs.matrices * bytes
-                           : k_major ? slabs.rows * call.k * size
-                                     : 0;
-    // The last slab of a matrix may load as if it were whole, and a load takes up to 48 bytes.
-    const i64 overrun = 48 + (is_cut ? slabs.rows * size : 0);
-    const i64 outer =
-        matrix.batch_stride == 0 ? call.groups : divide_up(overrun, matrix.batch_stride);
-    FlatInput found{
-        .data = begin,
-        .first = round_up(begin, 16),
-        .last = end - end % 16 - (aligned ? 16 : 32),
-        .batch_stride = matrix.batch_stride,
-        .line_stride = static_cast<u32>(k_major ? matrix.row_stride : matrix.column_stride),
-        .inner_matrices = static_cast<int>(call.groups - outer),
-        .slab_bytes = static_cast<int>(matrix.batch_stride == bytes ? slab_bytes : 0),
-        .aligned = aligned,
-        .chunks = over(lines.chunks),
-        .lines = over(lines.lines),
-        .lds = std::exchange(lds, lds + slabs.matrices * lines.bytes()),
-        .pitch = static_cast<u32>(lines.pitch()),
-        .tail = {}};
+    const i64 stride = k_major ? matrix.row_stride : matrix.column_stride;
+    const i64 gap = slabs.matrices > 1 ? matrix.batch_stride - lines.lines * stride : 0;
+    const i64 length = k_major ? call.k : operand == kA ? slabs.rows : call.n;
+    // Measured: a prefetch pays only where blocks are out of step, as later waves are.
+    const bool prefetches = gap == 0 && stride == length * size && slabs.count > 2 * resident;
+    FlatInput found{.data = begin,
+                    .first = begin + -std::bit_cast<u64>(begin) % kWindowStep,
+                    .last = end - std::bit_cast<u64>(end) % kWindowStep - kWindowBytes,
+                    .batch_stride = matrix.batch_stride,
+                    .line_stride = static_cast<u32>(stride),
+                    .gap = static_cast<u32>(gap),
+                    .prefetched = static_cast<u32>(prefetches ? stride : 0),
+                    .aligned = slabs.is_aligned(operand),
+                    .chunks = over(lines.chunks),
+                    .lines = over(lines.lines),
+                    .step = static_cast<u32>(std::max<i64>(kernel.threads / lines.chunks, 1)),
+                    .lds = std::exchange(lds, lds + slabs.matrices * lines.bytes()),
+                    .pitch = static_cast<u32>(lines.pitch()),
+                    .tail = {}};
     std::memset(found.tail, 0xff, (call.k * size - 1) % 16 + 1);
     return found;
   };
@@ -56,15 +52,14 @@ inline FlatArguments flat_arguments(const Call& call, const Kernel& kernel, cons
           .matrices = static_cast<int>(slabs.matrices),
           .rows = static_cast<int>(slabs.rows),
           .slabs = over(slabs.in_matrix),
-          .each = static_cast<u32>(slabs.count / blocks),
-          .extra = static_cast<u32>(slabs.count % blocks),
+          .all_slabs = static_cast<u32>(slabs.count),
           .inputs = {input(kA), input(kB)},
           .tiles = static_cast<u32>(slabs.tiles(kernel)),
           .tiles_across = over(divide_up(call.n, kernel.flat.wave_tile[1])),
           .sharers = over(slabs.sharers(kernel)),
           .d = {.data = problem.operands[kD].data,
                 .row_bytes = over(slabs.row_bytes),
-                .lds = lds,
+                .lds = static_cast<u32>(lds + slabs.skew),
                 .skew = static_cast<u32>(slabs.skew),
                 .alpha = static_cast<float>(call.alpha)}};
 }

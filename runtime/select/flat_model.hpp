@@ -20,10 +20,8 @@ inline double flat_cycles(const Workload& work, const Kernel& kernel) {
     const Slabs::Lines lines = slabs.in_lds(operand);
     const double loads =
         fast_ceil(1.0 * slabs.matrices * lines.lines * lines.chunks / work.wave_size);
-    const double often = operand == kA ? 1 : std::min(1.0, 1 / turns + 1.0 / slabs.in_matrix);
-    const bool aligned = work.call.inputs[operand].aligned[kernel.k_major[operand]];
-    issue += often * loads * (aligned ? c.aligned_load : c.unaligned_load);
-    latency += often * fast_ceil(loads / waves / flat.in_flight) * c.load_latency;
+    issue += loads * (slabs.is_aligned(operand) ? c.aligned_load : c.unaligned_load);
+    latency += fast_ceil(loads / waves / flat.in_flight) * c.load_latency;
   }
   const double rows = work.m / slabs.in_matrix;
   const double tiles =

@@ -64,6 +64,11 @@ class Slabs {
   };
   Lines in_lds(Operand operand) const { return in_lds(operand, operand == kA ? rows : call_.n); }
 
+  bool is_aligned(Operand operand) const {
+    const Input& input = call_.inputs[operand];
+    return input.aligned[input.k_major] && input.whole_chunks[input.k_major];
+  }
+
   // The wave tiles of one matrix of a slab, and the waves that share each so that none idles.
   i64 tiles(const Kernel& kernel) const {
     return divide_up(rows, kernel.flat.wave_tile[0]) * divide_up(call_.n, kernel.flat.wave_tile[1]);
@@ -78,7 +83,7 @@ class Slabs {
 
  private:
   static constexpr i64 kReach = i64{1} << 29;  // offsets within a slab are 32-bit
-  static constexpr i64 kMinBytes = 48;         // of an input, so that it holds two aligned chunks
+  static constexpr i64 kMinBytes = 48;         // of an input, so that it holds a window
   static constexpr i64 kSpareBytes = 64;       // the zeros, and the output's shift and first skew
 
   Lines in_lds(Operand operand, i64 extent) const {

@@ -151,7 +151,7 @@ def test_variants_need_no_scratch(name, tmp_path):
 
 @pytest.mark.parametrize("name", [pytest.param(x, marks=harness.needs(x)) for x in AMD])
 def test_flat_kernels(name, tmp_path):
-    """With --full, every one. Only the ends of an operand take narrow loads."""
+    """With --full, every one. Only the ends of an operand are loaded by elements."""
     if name not in ("gfx942", "gfx1100", "gfx1250") and not harness.RUN.full:
         pytest.skip("runs with --full")
     plans = planner.libraries(planner.Request((name,)))[0].plans
@@ -163,7 +163,8 @@ def test_flat_kernels(name, tmp_path):
     for kernel in only:
         code = code_object.disassemble(tmp_path / name / f"{kernel}.hsaco")
         loads = [each.opcode for each in code if each.kind == "load"]
-        assert sum(not x.endswith(("x4", "b128")) for x in loads) <= 2 * 8 < len(loads), kernel
+        narrow = [x for x in loads if not x.endswith(("x4", "b128", "x2", "b64"))]
+        assert len(narrow) <= 2 * 8 < len(loads), kernel
 
 
 def high_registers(listing):

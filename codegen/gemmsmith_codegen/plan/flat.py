@@ -7,7 +7,7 @@ from gemmsmith_codegen.config.types import TYPES
 from gemmsmith_codegen.plan.kernel import WavePlan
 
 _BOOKKEEPING_REGISTERS = 16
-_CHUNK_REGISTERS = 12  # an unaligned chunk is two loads, and its place
+_CHUNK_REGISTERS = 10  # an unaligned chunk is a window of six words, and its place
 
 
 @dataclass(frozen=True)

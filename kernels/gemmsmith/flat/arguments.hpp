@@ -6,22 +6,26 @@
 
 namespace gemmsmith {
 
+// An unaligned chunk is loaded in a window of this size, which starts on a multiple of the step.
+constexpr int kWindowBytes = 24, kWindowStep = 8;
+
 // A or B. A line runs along its contiguous axis.
 struct FlatInput {
-  i64 data;
-  i64 first, last;  // the lowest and highest aligned addresses that a load may take
+  const char* data;
+  const char *first, *last;  // the lowest and highest addresses at which a window may start
   i64 batch_stride;
   u32 line_stride;
-  int inner_matrices;        // those whose loads stay clear of the end
-  int slab_bytes;            // from one slab to the next, or 0 if there are gaps
-  bool aligned;              // every line starts on 16 bytes
+  u32 gap;                   // what a matrix adds to the stride of its last line, modulo 2^32
+  u32 prefetched;            // the bytes of a line if a slab is prefetched as one run, and else 0
+  bool aligned;              // every line is whole, aligned chunks
   Reciprocal chunks, lines;  // in LDS: of a line, and of a matrix
+  u32 step;                  // the lines that a block's threads cover at once
   u32 lds, pitch;
   u32 tail[4];  // masks the chunk in which K ends
 };
 
 // LDS has the output as it lies in memory, with `skew` bytes between rows to spread them over the
-// banks.
+// banks. That is a chunk, or 0.
 struct FlatOutput {
   char* data;
   Reciprocal row_bytes;
@@ -33,7 +37,7 @@ struct FlatArguments {
   int count, m, n, k;
   int matrices, rows;  // of a whole slab
   Reciprocal slabs;    // of a matrix
-  u32 each, extra;     // a block takes this many slabs, and the first `extra` blocks one more
+  u32 all_slabs;
   FlatInput inputs[2];
   u32 tiles;  // the wave tiles of one matrix of a slab
   Reciprocal tiles_across;

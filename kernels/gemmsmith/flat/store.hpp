@@ -6,7 +6,7 @@
 
 namespace gemmsmith {
 
-// A chunk that spans two rows stays whole, and takes the skew of the row in which it begins.
+// The skew after a row repeats the start of the next, so a chunk that spans both is whole in LDS.
 // Only the last `Unit` rows and columns of a tile can lie past the edge.
 template <class Mma, Type Out, int Threads, int Unit>
 class SlabStore {
@@ -41,8 +41,9 @@ class SlabStore {
     const int first = (begin_ + kChunkBytes - 1) & -kChunkBytes, last = end_ & -kChunkBytes;
     GS_ROLLED
     for (int byte = first + thread_id() * kChunkBytes; byte < last; byte += Threads * kChunkBytes) {
-      global_store(base_ + byte, lds_load<Chunk>(at(byte)));
+      global_store(base_ + static_cast<u32>(byte), lds_load<Chunk>(at(byte)));
     }
+    if (thread_id() >= 2 * kChunkBytes / kSize) return;
     // The elements before the first whole chunk, and after the last.
     const int own = thread_id() * kSize;
     const int byte = own < kChunkBytes ? own : max(first, last) + own - kChunkBytes;
@@ -52,8 +53,7 @@ class SlabStore {
 
  private:
   GS_DEVICE u32 at(int byte) const {
-    return lds_ + byte +
-           d_.skew * d_.row_bytes.divide((byte & -kChunkBytes) - begin_ + d_.row_bytes.value);
+    return lds_ + byte + d_.skew * d_.row_bytes.divide(byte - begin_);
   }
 
   template <int Run, int Rows, int Columns>
@@ -61,25 +61,29 @@ class SlabStore {
                             const Corner& corner) const {
     const int own_row = corner.row + Mma::D::Row::of(lane_id());
     const int own_column = corner.column + Mma::D::Column::of(lane_id());
-    GS_UNROLL
-    for (int n = 0; n < Rows * Columns * kHeld; n += Run) {
-      const int i = n / (Columns * kHeld), j = n / kHeld % Columns, index = n % kHeld;
-      const int down = i * Mma::kM + Mma::D::IndexRow::of(index);
-      const int across = j * Mma::kN + Mma::D::IndexColumn::of(index);
-      const u32 row = corner.matrix * rows_ + own_row + down;
-      const u32 start = begin_ + row * d_.row_bytes.value;
-      u32 address = lds_ + start + d_.skew * (row + 1) + own_column * kSize;
-      if (across * kSize < kChunkBytes &&
-          own_column + across < static_cast<int>(-start % kChunkBytes / kSize))
-        address -= d_.skew;
-      float values[Run];
+    const u32 pitch = d_.row_bytes.value + d_.skew;
+    // Or nvcc works it out again for each store at an edge.
+    const u32 own =
+        opt_barrier(lds_ + begin_ + (corner.matrix * rows_ + own_row) * pitch + own_column * kSize);
+    // Stores the runs of the first `columns`, and `back` bytes before their places.
+    const auto store = [&](int columns, int back) {
       GS_UNROLL
-      for (int x = 0; x < Run; ++x) values[x] = acc[i][j][index + x];
-      const auto bits = encode<Out, Run>(values);
-      if ((down < Rows * Mma::kM - Unit || down < rows_ - own_row) &&
-          (across < Columns * Mma::kN - Unit || across < columns_ - own_column))
-        lds_store(address + across * kSize, bits);
-    }
+      for (int n = 0; n < Rows * Columns * kHeld; n += Run) {
+        const int i = n / (Columns * kHeld), j = n / kHeld % Columns, index = n % kHeld;
+        const int down = i * Mma::kM + Mma::D::IndexRow::of(index);
+        const int across = j * Mma::kN + Mma::D::IndexColumn::of(index);
+        if (back > 0 && across >= columns) continue;
+        float values[Run];
+        GS_UNROLL
+        for (int x = 0; x < Run; ++x) values[x] = acc[i][j][index + x];
+        const auto bits = encode<Out, Run>(values);
+        if ((down < Rows * Mma::kM - Unit || down < rows_ - own_row) &&
+            ((back == 0 && across < Columns * Mma::kN - Unit) || across < columns - own_column))
+          lds_store(own + down * pitch + across * kSize - back, bits);
+      }
+    };
+    store(columns_, 0);
+    if (d_.skew != 0 && corner.column == 0) store(kChunkBytes / kSize, kChunkBytes);
   }
 
   const FlatOutput& d_;

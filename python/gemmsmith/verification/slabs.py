@@ -38,6 +38,11 @@ def check_kernel(device: Device, kernel: dict[str, Any]) -> None:
     # Tall matrices take several slabs, and a block several of those.
     fitting = kernel["lds_bytes"] // (40 * size + 19 * TYPES[kernel["output"]].size)
     checks.check(device, *problem(many // 2, fitting + 5, 19, 35, offset=1), **options)
+    # Lines of more chunks than a block has threads, where they fit; and a block for each slab.
+    long = min(kernel["threads"] * 16 // size + 9, kernel["lds_bytes"] // 16 - 4)
+    sizes = {"rcr": (2, 3, long), "rrr": (2, long, 3)}.get(kernel["layout"], (long, 3, 2))
+    checks.check(device, *problem(9, *sizes), **options)
+    checks.check(device, *problem(5, 35, 65, 9, offset=1), kernel=kernel["name"])
     side = math.isqrt(kernel["lds_bytes"] // size // 3)
     a, b, out = problem(3, 40, side, side + 1)
     checks.check(device, np.broadcast_to(a[:1], a.shape), b, out, **options)
