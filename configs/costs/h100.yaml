@@ -123,31 +123,31 @@ constants:
   weights:
     tiled: 22.0
     skinny: 11.3
-    skinny_latency: 132.0
-    wgmma: 27.5
-    wgmma_latency: 18.1
-    int8: 1.42
-    fp8: 1.32
+    skinny_latency: 123.0
+    wgmma: 27.0
+    wgmma_latency: 19.2
+    int8: 1.4
+    fp8: 1.3
     mxfp4: 1.22
-    skinny_a: 1.59
-    combine: 0.745
+    skinny_a: 1.32
+    combine: 0.77
   weights_wgmma:
-    launch: 1290.0
-    alone_launch: 506.0
+    launch: 1340.0
+    alone_launch: 605.0
     cluster_launch: 582.0
-    load_latency: 1250.0
-    tile: 2230.0
-    min_k_tile: 127.0
-    producer_tile: 3060.0
-    matrix: 0.138
+    load_latency: 1230.0
+    tile: 2260.0
+    min_k_tile: 115.0
+    producer_tile: 3140.0
+    matrix: 0.111
     promoted: 0.806
-    operand_read: 1.02
-    busy_cache_read: 0.168
-    arrival: 1.85
+    operand_read: 1.1
+    busy_cache_read: 0.152
+    arrival: 1.81
     fetch: 0.0281
-    matrix_energy: 0.53
-    operand_energy: 0.105
-    cache_energy: 2.48
+    matrix_energy: 0.519
+    operand_energy: 0.0844
+    cache_energy: 2.54
     straddle_energy: 0.7
     zero_fill: 3.23
     straddle: 0.947
@@ -157,34 +157,34 @@ constants:
     shared_tall: 0.05
     shared_wide: 0.05
     block_scaled: 0.05
-    two_strips: 4.2
+    two_strips: 5.29
     bubble: 40.0
     scaled_latency: 30.0
-    crowded: 0.0197
+    crowded: 0.0196
     full_epilogue: 1.0
     grouped_launch: 3340.0
-    unused_column: 0.0562
+    unused_column: 0.0619
     skew: 0.4
-    loop_overlap: 0.00948
-    tile_overlap: 0.215
+    loop_overlap: 0.0263
+    tile_overlap: 0.201
   flat:
-    wave_slab: 18.1
-    aligned_load: 8.81
-    unaligned_load: 13.6
-    store: 5.33
-    tile: 14.6
-    tile_step: 5.66
-    addresses: 9.0
-    step: 2.07
-    fma_step: 32.2
-    gather_step: 8.6
-    staged: 14.6
-    staged_halves: 9.29
-    launch: 2560.0
-    slab_latency: 577.0
-    load_latency: 960.0
-    product_latency: 7.18
-    ramp: 0.568
-    read: 1.21
-    written: 1.1
-    overlap: 0.277
+    wave_slab: 9.15
+    aligned_load: 8.14
+    unaligned_load: 12.6
+    store: 7.19
+    tile: 5.85
+    tile_step: 5.07
+    addresses: 15.5
+    step: 1.94
+    fma_step: 29.0
+    gather_step: 2.26
+    staged: 9.04
+    staged_halves: 5.61
+    launch: 2940.0
+    slab_latency: 670.0
+    load_latency: 577.0
+    product_latency: 12.0
+    ramp: 0.606
+    read: 0.832
+    written: 0.743
+    overlap: 0.491
